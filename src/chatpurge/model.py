@@ -12,6 +12,8 @@ VERSION = 1
 BUILTIN = "builtin"
 # In place of a digest, for a chat that went before its user was learnt. A hold on any user covers it.
 UNKNOWN_USER = "unknown"
+# The user id under which LangGraph threads were stored if their runs named no user. They may be anybody's.
+ANONYMOUS = "anonymous"
 
 Kind = Literal["chat", "file", "folder", "account", "copy", "request", "revision", "user"]
 State = Literal["scheduled", "hidden", "erased", "confirmed"]

@@ -14,6 +14,7 @@ from chatpurge import keys
 from chatpurge.clock import DAY, HOUR, SECOND
 from chatpurge.config import Policy
 from chatpurge.model import (
+    ANONYMOUS,
     UNKNOWN_USER,
     AccountPolicy,
     Hold,
@@ -57,8 +58,16 @@ def _covers(hold: Hold, subject: Subject) -> bool:
     if hold.chat_id is not None:
         return hold.chat_id == subject.own_chat_id
     if hold.user_id is not None:
-        return subject.user in (keys.user_digest(hold.account, hold.user_id), UNKNOWN_USER)
+        return subject.user == keys.user_digest(hold.account, hold.user_id) or has_unknown_user(subject)
     return True
+
+
+def has_unknown_user(subject: Subject) -> bool:
+    """Whether it may be any user's, so that a hold on any user has to keep it."""
+    if subject.user is None:
+        # A file that was put straight into a folder, or a tracked copy that names no chat.
+        return subject.kind in ("file", "copy")
+    return subject.user in (UNKNOWN_USER, keys.user_digest(subject.account, ANONYMOUS))
 
 
 def poll_interval(policy: Policy) -> int:
