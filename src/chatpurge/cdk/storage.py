@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import cast
 
-from aws_cdk import CfnResource, RemovalPolicy, Stack
+from aws_cdk import CfnResource, Duration, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
+from aws_cdk import aws_lambda_event_sources as sources
 from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from chatpurge import keys
@@ -64,6 +66,42 @@ class Storage(Construct):
             cors=[cors] if settings.cors_origins else None,
         )
         self._pin(self.bucket)
+        # For the function that looks for late uploads. Two at a time leave Lambda's concurrency to the rest.
+        self.new_objects = sources.SqsEventSource(
+            self._queue_of_new_objects(),
+            batch_size=100,
+            max_batching_window=Duration.seconds(5),
+            max_concurrency=2,
+            report_batch_item_failures=True,
+        )
+
+    def _queue_of_new_objects(self) -> sqs.Queue:
+        # An event has the object's key, and a sandbox chooses the end of its keys. So events are kept only
+        # briefly and have no dead-letter queue. The scheduled check finds the object of one that is lost.
+        queue = sqs.Queue(
+            self,
+            "NewObjects",
+            encryption=sqs.QueueEncryption.SQS_MANAGED,
+            enforce_ssl=True,
+            retention_period=Duration.hours(1),
+            visibility_timeout=Duration.minutes(3),
+        )
+        # The bucket depends on this policy, so the policy cannot name the bucket.
+        from_s3 = iam.PolicyStatement(
+            principals=[iam.ServicePrincipal("s3.amazonaws.com")],
+            actions=["sqs:SendMessage"],
+            resources=[queue.queue_arn],
+            conditions={"StringEquals": {"aws:SourceAccount": Stack.of(self).account}},
+        )
+        queue.add_to_resource_policy(from_s3)
+        # CDK's own method would add a function that may change the notifications of any bucket.
+        bucket = cast(s3.CfnBucket, self.bucket.node.default_child)
+        created = s3.CfnBucket.QueueConfigurationProperty(event="s3:ObjectCreated:*", queue=queue.queue_arn)
+        bucket.notification_configuration = s3.CfnBucket.NotificationConfigurationProperty(
+            queue_configurations=[created]
+        )
+        bucket.node.add_dependency(queue)
+        return queue
 
     def _table(
         self,

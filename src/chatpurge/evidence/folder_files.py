@@ -1,13 +1,13 @@
 """For a receipt: how many files a purge leaves in work folders."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
-from chatpurge import keys
+from chatpurge import keys, rules
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.ledger import id_lists, members
+from chatpurge.ledger import id_lists, members, records
 from chatpurge.ledger.hiding import Target
 from chatpurge.model import PurgeRecord
 from chatpurge.pipeline.reporting import purge_progress
@@ -27,29 +27,44 @@ def staying(stores: Stores, now: PurgeProgress) -> int | None:
     files = _matching(stores, record) if by_rule else _from_members(stores, now)
     if files is None:
         return None
-    # Only a file that is still visible has writes that would hide it.
-    folders = [
-        keys.record(record.account, "folder", str(one.subject.folder_id)) for one in files if one.writes
-    ]
-    going = stores.ledger.get_many(set(folders))
-    return sum(folder not in going for folder in folders)
+    own = {record.key, *(one.record.key for one in now.members or () if one.record)}
+    if record.kind == "request" and now.members is None:
+        # There are too many members to read, but the files that the request hid name it.
+        hidden = records.read_many(stores, (one.subject.key for one in files if not one.writes))
+        own |= {key for key, one in hidden.items() if one.request_id == record.id}
+    # A file that only another purge will erase still counts, since a hold can keep that purge open for years.
+    return sum(
+        own.isdisjoint((one.subject.key, keys.record(record.account, "folder", str(one.subject.folder_id))))
+        for one in files
+    )
+
+
+def may_be_anyones(stores: Stores, account: str) -> bool:
+    """Whether a folder keeps a file whose user is unknown, or there are too many files to rule that out."""
+    files = _in_folders(stores, account, lambda file: rules.has_unknown_user(file.subject))
+    return files is None or bool(files)
 
 
 def _matching(stores: Stores, request: PurgeRecord) -> list[Target] | None:
     """As the preview counts: also those of chats that went earlier, and those that came from no chat."""
     account, users = request.account, set(id_lists.user_digests(stores, request))
     before = request.created_before or (request.hidden_at or 0) + 1
+
+    def is_selected(file: FileRow) -> bool:
+        if users and file.subject.user not in users:
+            return False
+        return (file.chat_created_at or file.created_at) < before and bool(users or file.chat_created_at)
+
+    return _in_folders(stores, account, is_selected)
+
+
+def _in_folders(stores: Stores, account: str, is_selected: Callable[[FileRow], bool]) -> list[Target] | None:
     listing = stores.chats.rows(
         in_partition(keys.account_partition(account), keys.FOLDER_ROWS), attributes=("id",)
     )
     folders = [row["id"] for row in islice(listing, LOOKED_UP + 1)]
     if len(folders) > LOOKED_UP:
         return None
-
-    def is_selected(file: FileRow) -> bool:
-        if users and file.subject.user not in users:
-            return False
-        return (file.chat_created_at or file.created_at) < before and bool(users or file.chat_created_at)
 
     def in_folder(folder_id: str) -> list[Target] | None:
         own = in_partition(keys.folder_partition(account, folder_id), keys.FILE_ROWS)
