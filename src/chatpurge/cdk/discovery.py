@@ -11,6 +11,7 @@ from chatpurge.settings import Settings
 
 # IAM has no resource for these. Bedrock's logs may be in any log group.
 _WITHOUT_RESOURCE = [
+    "backup:ListBackupVaults",
     "backup:ListRecoveryPointsByResource",
     "bedrock:GetAccountDataRetention",
     "bedrock:GetModelInvocationLoggingConfiguration",
@@ -39,11 +40,11 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
         f"arn:{stack.partition}:s3:::{name}"
         for name in sorted({name for one in sources for name in one.named_buckets.values()})
     ]
-    recovery_points = stack.format_arn(
-        service="backup",
-        resource="recovery-point",
-        resource_name="*",
-        arn_format=ArnFormat.COLON_RESOURCE_NAME,
+    recovery_points, vaults = (
+        stack.format_arn(
+            service="backup", resource=kind, resource_name="*", arn_format=ArnFormat.COLON_RESOURCE_NAME
+        )
+        for kind in ("recovery-point", "backup-vault")
     )
     own_rows = on_table(storage.ledger, "GetItem", "Query", "PutItem", indexes=False)
     own_rows.add_condition("ForAllValues:StringLike", {"dynamodb:LeadingKeys": [f"{keys.FINDINGS}*"]})
@@ -59,6 +60,7 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
         allow([f"dynamodb:{action}" for action in _OF_TABLES], tables),
         allow(["dynamodb:DescribeExport"], [f"{table}/export/*" for table in tables]),
         allow(["backup:DescribeRecoveryPoint"], [recovery_points, *(f"{one}/backup/*" for one in tables)]),
+        allow(["backup:ListRecoveryPointsByBackupVault"], [vaults]),
         allow(
             ["kinesis:DescribeStreamSummary"],
             [stack.format_arn(service="kinesis", resource="stream", resource_name="*")],
