@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, to_json
 
 from chatpurge.config import DEFAULT_NAME, Policy
@@ -63,6 +72,9 @@ _MAX_NAMES_BYTES = 2000
 # Context that the CDK CLI keeps for itself, beside every key that has a colon.
 _CDK_KEYS = ("acknowledged-issue-numbers", "cli-telemetry")
 
+# The settings whose entries have names. An entry that is `null` is removed on purpose.
+_WITH_ENTRIES = ("connections", "sources", "catalogue")
+
 # The validation context that lets an upload outlive the second pass.
 _ANY_UPLOAD_WINDOW = "any upload window"
 
@@ -98,6 +110,17 @@ class Settings(Policy):
     # Each adds to the functions' policies, which hold 10 KB.
     sources: Attachments = Field({}, max_length=8)
 
+    # The entries that were given as `null`, each as its setting and its name.
+    _removed: tuple[tuple[str, str], ...] = PrivateAttr(())
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The settings that were named, as JSON values: no default, and `None` for each removed entry."""
+        given = self.model_dump(mode="json", exclude_unset=True)
+        for setting, name in self._removed:
+            given[setting][name] = None
+        return given
+
     @property
     def stack_name(self) -> str:
         return DEFAULT_NAME if self.name == DEFAULT_NAME else f"{DEFAULT_NAME}-{self.name}"
@@ -126,6 +149,20 @@ class Settings(Policy):
             if len(to_json(names | more)) <= _MAX_NAMES_BYTES:
                 names |= more
         return names
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _without_removed_entries(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, Mapping):
+            return validate(given)
+        kept, removed = dict(given), []
+        for setting in _WITH_ENTRIES:
+            if isinstance(entries := given.get(setting), Mapping):
+                kept[setting] = {name: entry for name, entry in entries.items() if entry is not None}
+                removed += [(setting, name) for name, entry in entries.items() if entry is None]
+        settings = validate(kept)
+        settings._removed = tuple(removed)
+        return settings
 
     @field_validator("name")
     @classmethod
@@ -238,7 +275,7 @@ class Settings(Policy):
         if "sources" not in context:
             return dict(context)
         settings = cls.from_context({key: context[key] for key in ("sources", "catalogue") if key in context})
-        return {**context, **settings.model_dump(mode="json", include={"sources"}, exclude_unset=True)}
+        return {**context, "sources": settings.given["sources"]}
 
     @classmethod
     def _describe(cls, error: ErrorDetails) -> str:
@@ -258,6 +295,8 @@ def blank(place: str) -> str:
 
 
 def _decode(key: str, value: Any) -> Any:
+    if value == "null":
+        return None
     if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
         return value
     try:

@@ -124,3 +124,13 @@ def test_a_wrong_setting_stops_the_clones_app_with_one_line(tmp_path):
 def test_the_docs_list_every_setting():
     page = (ROOT / "docs" / "deploying.md").read_text()
     assert [name for name in Settings.model_fields if f"| `{name}` |" not in page] == []
+
+
+def test_null_removes_an_entry_and_still_counts_as_naming_it():
+    kept = {"provider": "lambda", "function": "erase-embeddings"}
+    given = {"connections": {"old": None, "kept": kept}, "sources": {"app": None}, "chats_table": None}
+    settings = Settings.from_context({key: json.dumps(value) for key, value in given.items()})
+    assert (list(settings.connections), settings.sources, settings.chats_table) == (["kept"], {}, None)
+    assert settings.given == Settings(**given).given == given
+    assert Settings.portable(given) == given
+    assert list(Settings.from_bundle(settings.model_dump_json()).connections) == ["kept"]
