@@ -81,6 +81,6 @@ def _without_asking(pipeline: Pipeline, record: PurgeRecord, copy: Copy, claims:
     if kinds.is_told(copy.provider) and record.kind not in pipeline.connectors[copy.connection].kinds:
         # The setting by which it found this kind has been removed.
         return Attempt("pending", "UnknownKind")
-    if copy.provider in kinds.APP_CHOOSES_KEYS and claims.is_shared(copy):
+    if claims.is_shared(copy):
         return Attempt("undeletable", "SharedKey")
     return None
