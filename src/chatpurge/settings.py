@@ -84,8 +84,8 @@ class Settings(Policy):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     sweep_minutes: int = Field(15, ge=1, le=1440)
-    # From the start of one scheduled `check` to the next. With 0 there is none.
-    check_days: int = Field(0, ge=0, le=365)
+    # From the start of one scheduled `check` to the next. With 0, only a new `chats_table` starts one.
+    check_days: int = Field(7, ge=0, le=365)
     log_days: int = 30
     kms_key_arn: KeyArn | None = None
     # Each adds to the app's policy, which holds 6 KB.

@@ -60,13 +60,11 @@ class Functions(Construct):
             self.discover = self._function("discover", seconds=300, megabytes=512)
             self.check_keys = self._function("check_keys", seconds=120, megabytes=512)
             self.render = self._function("render", seconds=29, megabytes=1024) if settings.web else None
-            self.check_store = (
-                self._function("check_store", seconds=240, megabytes=512) if settings.check_days else None
-            )
+            self.check_store = self._function("check_store", seconds=240, megabytes=512)
+            self.notice_upload = self._function("notice_upload", seconds=30, megabytes=512)
         # `check_keys` is not of the pipeline: it runs during a deploy, before the stores exist.
         self.pipeline = [self.expire, self.dispatch, self.erase, self.serve, self.offboard, self.announce]
-        self.pipeline.append(self.discover)
-        self.pipeline += filter(None, [self.check_store])
+        self.pipeline += [self.discover, self.check_store, self.notice_upload]
         self.serve.add_environment("CHATPURGE_EXPIRE_FUNCTION", self.expire.function_name)
         self.serve.add_environment("CHATPURGE_ERASE_FUNCTION", self.erase.function_name)
 

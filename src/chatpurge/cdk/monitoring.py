@@ -40,6 +40,7 @@ class Monitoring(Construct):
         sweep_errors = self._metric("SweepErrors", minutes=sweep_minutes)
         dispatches = self._metric("DispatchRuns")
         looks = self._metric("DiscoverRuns", minutes=60)
+        found, slices = self._metric("CheckFound"), self._metric("CheckRuns")
         failed = workflow.machine.metric_failed()
         unread = events.offboarding_dead_letters.metric_approximate_number_of_messages_visible()
         unsent = events.announce_dead_letters.metric_approximate_number_of_messages_visible()
@@ -62,13 +63,15 @@ class Monitoring(Construct):
                 self._metric("NewCopiesWithoutEnd"),
                 "AWS keeps a new copy of chats that has no end. Run `chatpurge discover --last`.",
             ),
+            self._alarm(
+                "store-unproven",
+                self._metric("UnprovenStores", statistic="Maximum"),
+                "A store has never found anything, or a provider does not know fresh copies. "
+                "Run `chatpurge status`.",
+            ),
+            self._alarm("check-found", found, "The check has a finding. Run `chatpurge status`."),
+            self._alarm("check-stopped", slices, "The check has not run for an hour.", silent_periods=12),
         ]
-        if functions.check_store:
-            found, slices = self._metric("CheckFound"), self._metric("CheckRuns")
-            alarms += [
-                self._alarm("check-found", found, "The check has a finding. Run `chatpurge status`."),
-                self._alarm("check-stopped", slices, "The check has not run for an hour.", silent_periods=12),
-            ]
         graphs: dict[str, list[cloudwatch.IMetric]] = {
             "Purges": [self._metric(name) for name in ("Hidden", "Erased", "Confirmed", "Failed")],
             "Overdue": [overdue],

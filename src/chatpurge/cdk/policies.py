@@ -76,7 +76,7 @@ class Policies(Construct):
             description="Legal: looks up, and places and releases holds",
             statements=[read_config, api.on_routes(*iam_patterns("legal"))],
         )
-        visibility = on_table(storage.ledger, "GetItem", "BatchGetItem", indexes=False)
+        visibility = on_table(storage.ledger, "GetItem", "BatchGetItem", "Query", indexes=False)
         visibility.add_condition(
             "ForAllValues:StringLike", {"dynamodb:LeadingKeys": ["ACCOUNT#*", "PURGE#*", keys.HOLDS]}
         )
