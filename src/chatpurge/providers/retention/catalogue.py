@@ -14,7 +14,7 @@ from chatpurge.providers.retention.model_names import bedrock_place, listed_name
 
 __all__ = ["Catalogue", "Overrides", "TrackedOutcome"]
 
-TrackedOutcome = Literal["deleted", "not_found", "pending", "undeletable", "waived", "seen"]
+TrackedOutcome = Literal["deleted", "not_found", "pending", "undeletable", "waived", "seen", "shared"]
 
 # Uploads reach no model, so their terms do not depend on one.
 _MODEL_FREE_KINDS = (
@@ -29,6 +29,7 @@ _WHY_STILL_STORED = {
     "undeletable": "It could not be deleted.",
     "waived": "An operator waived its deletion.",
     "seen": "It has another owner, or was tracked without its id, so this erasure does not delete it.",
+    "shared": "Another chat or folder also owns it. It goes with the last of its owners.",
 }
 
 
