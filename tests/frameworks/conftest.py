@@ -1,6 +1,11 @@
+import os
 import zipfile
 
 import pytest
+
+from tests.frameworks import LITELLM_OFFLINE
+
+os.environ.update(LITELLM_OFFLINE)
 
 
 @pytest.fixture
