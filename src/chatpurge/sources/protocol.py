@@ -45,6 +45,13 @@ class SourceTerms(Stored):
     if_observed: RemainingCopy | None = None
     # What a user's receipt says of it, if it cannot find a user's chats.
     if_by_user: RemainingCopy | None = None
+    # What the receipt of a purge by date alone says of it, if its chats have no dates.
+    if_by_date: RemainingCopy | None = None
+    # What a receipt says of it when a pass has left something to another chat.
+    if_shared: RemainingCopy | None = None
+    # A digest of the settings by which data is looked for in each part: see `ledger/store_proofs.py`.
+    # The first part is where its chats are found (its `store`); the others are buckets, as `bucket NAME`.
+    lookups: dict[str, str] = {}  # noqa: RUF012
     # Hiding takes nothing from its app.
     readable_until_erased: bool | None = None
     # From `assume_models`, and filled in by the pipeline: what the models keep, and the notes that name them.
