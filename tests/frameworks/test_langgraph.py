@@ -28,12 +28,12 @@ def note(text):
     return lambda state: {"notes": [text]}
 
 
-def test_it_passes_the_conformance_suite(saver):
+def test_it_passes_the_conformance_suite(world, scripted):
     from langgraph.checkpoint.conformance import checkpointer_test, validate
 
     @checkpointer_test(name="chatpurge")
     async def checkpointer():
-        yield saver
+        yield scripted.Checkpointer(world.account(), user="u1")
 
     results = asyncio.run(validate(checkpointer)).results
     assert [failure for one in results.values() for failure in one.failures] == []
@@ -186,7 +186,79 @@ def test_the_beta_transcript_channel_is_refused(saver, scripted):
         )
 
 
-def test_a_thread_without_a_user_is_anonymous_and_warned_of(world, scripted, caplog):
-    scripted.talk(world.account(), "c1", None, "a")
-    assert world.account().chat("c1").user == "anonymous"
-    assert "without user_id" in caplog.text
+@pytest.mark.parametrize("in_folder", [False, True])
+def test_a_copy_into_a_chat_that_was_created_first_expires_with_the_original(
+    world, saver, scripted, in_folder
+):
+    account = world.account()
+    folder_id = account.create_folder("f", "f1").id if in_folder else None
+    empty = world.content()
+    scripted.talk(account, "c1", "u1", "a")
+    world.advance(days=27)
+    account.create_chat("u1", "A fork", "c2", folder_id)
+    elsewhere = scripted.graph(scripted.Checkpointer(account), scripted.answer)
+    elsewhere.get_state(scripted.config("c2"))
+
+    saver.copy_thread("c1", "c2")
+    assert len(elsewhere.invoke({"messages": ["b"]}, scripted.config("c2"))["messages"]) == 4
+    assert account.chat("c2").expires_at == account.chat("c1").expires_at
+    assert [chat.title for chat in account.chats(folder_id=folder_id) if chat.id == "c2"] == ["A fork"]
+    assert world.cli("check").code == 0
+    world.advance(days=1)
+    assert saver.get_tuple(scripted.config("c2")) is None
+    world.settle()
+    assert world.content() == empty
+
+
+def remove_first_turn(app, config):
+    from langchain_core.messages import RemoveMessage
+
+    first_turn = app.get_state(config).values["messages"][:2]
+    app.update_state(config, {"messages": [RemoveMessage(one.id) for one in first_turn]})
+
+
+def test_pruning_erases_a_removed_message_that_a_subgraph_saw(world, saver, scripted):
+    inner = scripted.graph(None, scripted.graph(None, scripted.answer))
+    app, config = scripted.graph(saver, inner), scripted.config()
+    for text in ("<OLD>", "b"):
+        app.invoke({"messages": [text]}, config)
+    remove_first_turn(app, config)
+    saver.prune(["c1"])
+    world.settle()
+    assert "<OLD>" not in repr(world.content())
+    assert [one.content for one in app.get_state(config).values["messages"]] == ["b", "re: b"]
+
+
+def test_pruning_keeps_an_interrupted_subgraph_and_one_with_its_own_memory(saver, scripted):
+    from langgraph.types import Command, interrupt
+
+    remembers = scripted.graph(True, note("seen"), state=Notes)
+    asks = scripted.graph(None, note("before"), lambda _: {"notes": [interrupt(1)]}, state=Notes)
+
+    def count(_):
+        return {"notes": [len(remembers.invoke({"notes": []})["notes"])]}
+
+    app, config = scripted.graph(saver, count, state=Notes), scripted.config()
+    for _ in range(2):
+        final = app.invoke({"notes": []}, config)
+        saver.prune(["c1"])
+    assert final == {"notes": [1, 2]}
+
+    app, config = scripted.graph(saver, asks, state=Notes), scripted.config("c2")
+    app.invoke({"notes": []}, config)
+    saver.prune(["c2"])
+    assert app.get_state(config, subgraphs=True).tasks[0].state.values == {"notes": ["before"]}
+    assert app.invoke(Command(resume="yes"), config) == {"notes": ["before", "yes"]}
+
+
+def test_pruning_erases_what_a_delta_channel_was_overwritten_without(world, saver, scripted):
+    from langgraph.types import Overwrite
+
+    app, config = scripted.graph(saver, scripted.answer, state=scripted.DeltaMessages), scripted.config()
+    for text in ("<OLD>", "b"):
+        app.invoke({"messages": [("user", text)]}, config)
+    app.update_state(config, {"messages": Overwrite(app.get_state(config).values["messages"][2:])})
+    saver.prune(["c1"])
+    world.settle()
+    assert "<OLD>" not in repr(world.content())
+    assert [one.content for one in app.get_state(config).values["messages"]] == ["b", "re: b"]

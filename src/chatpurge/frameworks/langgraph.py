@@ -4,10 +4,10 @@ A checkpoint is one value of the chat's state, and so is what each task wrote af
 just above their checkpoint, so the last row alone answers for a thread that is at rest.
 """
 
-import logging
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby, islice
 from typing import Any
 
@@ -26,46 +26,99 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from chatpurge import aio, clock, validate
 from chatpurge.errors import Conflict, Gone, InvalidInput, NotFound
+from chatpurge.frameworks.langgraph_users import (
+    as_id,
+    checkpointer_of,
+    is_run,
+    may_follow_a_read,
+    named_user,
+    parent_config,
+    setting,
+)
+from chatpurge.model import ANONYMOUS
+from chatpurge.store import backdating
 from chatpurge.store.account import Account
 from chatpurge.store.state import Entry, State
 
 __all__ = ["Checkpointer"]
 
-# The user of a thread that was started without one. LangGraph's own tools never give one.
-_NO_USER = "anonymous"
 _REMEMBERED_THREADS = 1024
-
-_logger = logging.getLogger(__name__)
 
 # A checkpoint's entry, then those of its tasks.
 _Saved = Sequence[Entry]
 
 
-class Checkpointer(BaseCheckpointSaver[int]):
-    """`thread_id` is the chat, and `configurable["user_id"]` its user.
+@dataclass
+class _Thread:
+    state: State
+    # Whether its own user has called this checkpointer for it.
+    admitted: bool = False
 
-    A thread that is gone reads as empty, as LangGraph requires. Writing to it raises `chatpurge.Gone`.
+
+class Checkpointer(BaseCheckpointSaver[int]):
+    """`thread_id` is the chat. Its user is the `user_id` of the run's config, context or parent, or `user`.
+
+    A new thread with no user is refused with `InvalidInput`, and another user's thread with `Conflict`.
+    A thread that is gone reads as empty, as LangGraph requires. A run or a write raises `chatpurge.Gone`.
     """
 
-    def __init__(self, account: Account | aio.Account, *, serde: SerializerProtocol | None = None) -> None:
+    def __init__(
+        self,
+        account: Account | aio.Account,
+        user: str | None = None,
+        *,
+        serde: SerializerProtocol | None = None,
+    ) -> None:
         super().__init__(serde=serde)
-        self._account = aio.blocking(account)
-        state = partial(State, self._account._stores, self._account.id, framework="langgraph")
-        self._states = lru_cache(_REMEMBERED_THREADS)(state)
+        self._account = own = aio.blocking(account)
+        self._user = validate.optional_identifier("user", user)
+        self._threads = lru_cache(_REMEMBERED_THREADS)(
+            lambda thread_id: _Thread(State(own._stores, own.id, thread_id, "langgraph"))
+        )
+
+    def _thread(self, thread_id: object) -> _Thread:
+        return self._threads(validate.identifier("thread_id", as_id(thread_id)))
 
     def _state(self, thread_id: object) -> State:
-        return self._states(validate.identifier("thread_id", _as_id(thread_id)))
+        return self._thread(thread_id).state
+
+    def _caller(self, config: RunnableConfig) -> str | None:
+        """The user that the call names, or that the run which makes the call has."""
+        parent = parent_config()
+        for user in (named_user(config), named_user(parent)):
+            if user is not None:
+                return user
+        saver, thread_id = checkpointer_of(parent), setting(parent, "thread_id")
+        if isinstance(saver, Checkpointer) and saver._account.id == self._account.id and thread_id:
+            return saver._state(thread_id).chat.user
+        return None
+
+    def _require_user(self, state: State, config: RunnableConfig) -> None:
+        """With no user from anywhere, the call is the app's own, like `account.chat`, and is allowed."""
+        thread, owner, user = self._thread(state.chat.id), state.chat.user, self._caller(config)
+        if user is None and self._user != ANONYMOUS and not (thread.admitted and may_follow_a_read(config)):
+            user = self._user
+        if user == owner:
+            thread.admitted = True
+        elif user is not None and not owner == self._user == ANONYMOUS:
+            whose = "was stored with no user, and may be" if owner == ANONYMOUS else "is"
+            raise Conflict(f"chat {state.chat.id!r} {whose} another user's")
 
     def _opened(self, config: RunnableConfig) -> State:
         """The state of the config's thread, which is created if it is new."""
-        thread_id, user = _setting(config, "thread_id"), _setting(config, "user_id")
+        thread_id = setting(config, "thread_id")
         state = self._state(thread_id)
         try:
-            _require_user(state, user)
+            self._require_user(state, config)
         except NotFound:
-            if user is None:
-                _logger.warning("A thread was started without user_id, so no purge of a user will find it")
-            self._account.open_chat(str(thread_id), user=_NO_USER if user is None else user)
+            user = self._caller(config)
+            if user is None and (user := self._user) is None:
+                raise InvalidInput(
+                    f"thread {thread_id!r} needs a user, or no purge or hold of that user would find it: "
+                    "give user_id in the run's `configurable` or `context`, or user= to the Checkpointer"
+                ) from None
+            self._account.open_chat(str(thread_id), user=user)
+            self._require_user(state, config)
         return state
 
     def _dump(self, value: object) -> bytes:
@@ -83,11 +136,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        state, namespace = self._opened(config), _setting(config, "checkpoint_ns") or ""
+        state, namespace = self._opened(config), setting(config, "checkpoint_ns") or ""
         saved = {
             "checkpoint": checkpoint,
             "metadata": get_checkpoint_metadata(config, metadata),
-            "parent": _setting(config, "checkpoint_id"),
+            "parent": setting(config, "checkpoint_id"),
         }
         state.put(namespace, [checkpoint["id"]], self._dump(saved), usually_new=True)
         return _config(state, namespace, checkpoint["id"])
@@ -95,7 +148,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        checkpoint_id = validate.identifier("checkpoint_id", _setting(config, "checkpoint_id"))
+        checkpoint_id = validate.identifier("checkpoint_id", setting(config, "checkpoint_id"))
         new = {
             WRITES_IDX_MAP.get(channel, number): (task_path, channel, value)
             for number, (channel, value) in enumerate(writes)
@@ -108,7 +161,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             return self._dump([*(old | changes).items()]) if changes else stored
 
         self._opened(config).put(
-            _setting(config, "checkpoint_ns") or "",
+            setting(config, "checkpoint_ns") or "",
             [checkpoint_id, task_id],
             self._dump([*new.items()]),
             merge=merged,
@@ -116,23 +169,30 @@ class Checkpointer(BaseCheckpointSaver[int]):
         )
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        state, checkpoint_id = self._state(_setting(config, "thread_id")), _setting(config, "checkpoint_id")
-        namespace = _setting(config, "checkpoint_ns") or ""
+        state, checkpoint_id = self._state(setting(config, "thread_id")), setting(config, "checkpoint_id")
+        namespace = setting(config, "checkpoint_ns") or ""
         entries = (
             state.entries(namespace, [checkpoint_id])
             if checkpoint_id
             else state.entries(namespace, first_page=1)
         )
-        with suppress(Gone):
+        try:
             if saved := next(_checkpoints(entries), None):
-                return self._read(state, saved, _setting(config, "user_id"))
-            # Before the graph runs, and not at its first write.
-            _require_user(state, _setting(config, "user_id"))
+                found = self._read(state, saved)
+                self._require_user(state, config)
+                return found
+            # A run is refused before it calls a model, and not at its first write.
+            if is_run(config):
+                self._opened(config).open()
+            else:
+                self._require_user(state, config)
+        except Gone:
+            if is_run(config):
+                raise
         return None
 
-    def _read(self, state: State, saved: _Saved, user: str | None = None) -> CheckpointTuple:
+    def _read(self, state: State, saved: _Saved) -> CheckpointTuple:
         values = state.values(saved)
-        _require_user(state, user)
         own, *of_tasks = map(self._load, values)
         writes = {
             writes_sort_key(path, entry.ids[1], number): (entry.ids[1], channel, value)
@@ -156,15 +216,15 @@ class Checkpointer(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        """The newest first in each namespace. With no `thread_id`, it reads every chat of the account."""
-        found = self._listed(config or {}, _setting(before or {}, "checkpoint_id"))
-        wanted = (filter or {}).items()
-        return islice((one for one in found if all(one.metadata.get(k) == v for k, v in wanted)), limit)
+        """The newest first in each namespace. With no `thread_id`, it reads every thread that it may."""
+        found = self._listed(config or {}, setting(before or {}, "checkpoint_id") or None)
+        wanted, most = (filter or {}).items(), limit and max(limit, 0)
+        return islice((one for one in found if all(one.metadata.get(k) == v for k, v in wanted)), most)
 
     def _listed(self, config: RunnableConfig, before: str | None) -> Iterator[CheckpointTuple]:
-        thread_id, user, namespace, checkpoint_id = (
-            _setting(config, name) for name in ("thread_id", "user_id", "checkpoint_ns", "checkpoint_id")
-        )
+        thread_id, namespace = setting(config, "thread_id"), setting(config, "checkpoint_ns")
+        checkpoint_id = setting(config, "checkpoint_id") or None
+        user = self._caller(config) or (None if self._user == ANONYMOUS else self._user)
         for one in self._thread_ids(user) if thread_id is None else [thread_id]:
             state = self._state(one)
             if namespace is None:
@@ -174,10 +234,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
             else:
                 entries = state.entries(namespace, before=before, first_page=8)
             with suppress(Gone):
+                self._require_user(state, config)
                 for saved in _checkpoints(entries):
                     own_id = saved[0].ids[0]
                     if own_id == (checkpoint_id or own_id) and (before is None or own_id < before):
-                        yield self._read(state, saved, user)
+                        yield self._read(state, saved)
 
     def _thread_ids(self, user: str | None) -> Iterator[str]:
         page = self._account.chats(user, limit=100)
@@ -189,10 +250,10 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def delete_thread(self, thread_id: str) -> None:
         """Delete the chat. Its id cannot be used again."""
         with suppress(Gone):
-            self._account.chat(validate.identifier("thread_id", _as_id(thread_id))).delete()
+            self._account.chat(validate.identifier("thread_id", as_id(thread_id))).delete()
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """A new thread gets the source's user, folder and age, so that copying extends no retention."""
+        """A new thread gets the source's user and folder. Any target gets its age, and expires no later."""
         source, target = self._state(source_thread_id), self._state(target_thread_id)
         chat = source.open()
         with suppress(Conflict):
@@ -202,7 +263,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 folder_id=chat.folder_id,
                 created_at=clock.to_datetime(chat.created_at),
             )
-        _require_user(target, chat.user)
+        if target.open().user != chat.user:
+            raise Conflict(f"chat {target.chat.id!r} is another user's")
+        backdating.backdate(self._account._stores, chat.account, target.chat.id, chat.created_at)
         for entry in source.entries():
             target.put(entry.name, entry.ids, *source.values([entry]), usually_new=True)
 
@@ -213,22 +276,42 @@ class Checkpointer(BaseCheckpointSaver[int]):
             raise InvalidInput("thread_ids must be a list of ids, not one string")
         for state in [self._state(thread_id) for thread_id in thread_ids]:
             with suppress(Gone):
-                for _, of_namespace in groupby(state.entries(), lambda entry: entry.name):
-                    entries = [*of_namespace]
-                    doomed = entries if strategy == "delete" else self._superseded(state, entries)
+                namespaces = {
+                    name: [*own] for name, own in groupby(state.entries(), lambda entry: entry.name)
+                }
+                newest = {
+                    name: saved[0].ids[0]
+                    for name, entries in namespaces.items()
+                    for saved in islice(_checkpoints(entries), 1)
+                }
+                for entries in namespaces.values():
+                    doomed = entries if strategy == "delete" else self._superseded(state, entries, newest)
                     # The oldest first, so that a prune that is cut short does not wind the thread back.
                     state.delete(doomed[::-1])
 
-    def _superseded(self, state: State, entries: Sequence[Entry]) -> Sequence[Entry]:
-        """All below the last checkpoint, but for the ancestors that a `DeltaChannel` is rebuilt from."""
+    def _superseded(
+        self, state: State, entries: Sequence[Entry], newest: Mapping[str, str]
+    ) -> Sequence[Entry]:
+        """All below a namespace's last checkpoint, but for the ancestors that rebuild a `DeltaChannel`.
+
+        `newest` has the id of the last checkpoint of each namespace.
+        """
         by_id = {saved[0].ids[0]: saved for saved in _checkpoints(entries)}
         if not by_id:
             return ()
         kept = {last := next(iter(by_id))}
         one = self._read(state, by_id[last])
-        missing = set(one.metadata.get("counters_since_delta_snapshot", ()))
+        # A subgraph's namespace that has a task's id (`node:id`) serves that one call. Once the graph that
+        # made the call has moved on, nothing can resume it, and it holds only a copy of the old state.
+        parents = one.metadata.get("parents") or {}
+        if ":" in entries[0].name and any(newest.get(name, "") > at for name, at in parents.items()):
+            return entries
+        # A channel that was never written has no version, and needs no ancestor.
+        missing = {*one.metadata.get("counters_since_delta_snapshot", ())} & {
+            *one.checkpoint["channel_versions"]
+        }
         while missing := missing - set(one.checkpoint["channel_values"]):
-            if (parent := _setting(one.parent_config or {}, "checkpoint_id")) is None or parent not in by_id:
+            if (parent := setting(one.parent_config or {}, "checkpoint_id")) is None or parent not in by_id:
                 break
             kept.add(parent)
             one = self._read(state, by_id[parent])
@@ -273,23 +356,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         await aio.in_thread(self.prune, thread_ids, strategy=strategy)
 
 
-def _as_id(value: object) -> str | None:
-    """Apps also use numbers and UUIDs."""
-    return None if value is None else str(value)
-
-
-def _setting(config: RunnableConfig, name: str) -> str | None:
-    return _as_id(config.get("configurable", {}).get(name))
-
-
 def _config(state: State, namespace: str, checkpoint_id: str) -> RunnableConfig:
     place = {"thread_id": state.chat.id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
     return {"configurable": place}
-
-
-def _require_user(state: State, user: str | None) -> None:
-    if user not in (state.chat.user, None):
-        raise Conflict(f"chat {state.chat.id!r} is another user's")
 
 
 def _checkpoints(entries: Iterable[Entry]) -> Iterator[_Saved]:

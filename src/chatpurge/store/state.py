@@ -73,7 +73,7 @@ class State:
 
     @property
     def chat(self) -> ChatRow:
-        """As it was last read. Its user, folder and time of creation never change."""
+        """As it was last read. Its user and folder never change."""
         return self._chat or self.open()
 
     def _key(self, name: str | None, ids: Sequence[str] = ()) -> Key:
@@ -213,7 +213,8 @@ class State:
     def _commit(self, changes: Sequence[tuple[Key, Row | None, Row]]) -> bool:
         """Each is a key, its row as it was read, and its new row. False if somebody else was first."""
         table, chat, now = self._stores.chats, self.chat, clock.now()
-        same_chat = VISIBLE & Attr("created_at").eq(chat.created_at)
+        # A later chat with the same id is younger. This one can only become older: see `backdating`.
+        same_chat = VISIBLE & Attr("created_at").lte(chat.created_at)
         writes = [table.update(chat.key, {"active_at": now}, when=same_chat).named("chat")]
         kept = []
         for key, old, new in changes:

@@ -1,7 +1,21 @@
+from typing import Annotated, TypedDict
+
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.channels import DeltaChannel
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 
 from chatpurge.frameworks.langgraph import Checkpointer
+
+
+def add_all(messages, writes):
+    for write in writes:
+        messages = add_messages(messages, write)
+    return messages
+
+
+class DeltaMessages(TypedDict):
+    messages: Annotated[list, DeltaChannel(add_all)]
+    never_written: Annotated[list, DeltaChannel(add_all)]
 
 
 def config(chat_id="c1", user="u1"):

@@ -160,6 +160,9 @@ class BuiltinExport:
         written: set[Version] = set()
         for row in stores.chats.rows(in_partition(partition, keys.REVISION_ROWS)):
             path, what = f"{directory}/old/{directory_name(row[keys.SORT].partition('#')[2])}", row["what"]
+            if what == "listing":
+                # It names a chat's old place in its folder, and holds no content.
+                continue
             fields = {"what": what, "replaced_at": clock.to_datetime(row["replaced_at"]).isoformat()}
             if chat is not None and what == "message":
                 if not (message := self._message(chat, row, about)):

@@ -1,0 +1,44 @@
+"""Making a chat as old as another whose content it is given, so that the copy does not outlive its source."""
+
+from boto3.dynamodb.conditions import Attr
+
+from chatpurge import clock, keys
+from chatpurge.aws.dynamo import Refused, Write, tries
+from chatpurge.aws.stores import Stores
+from chatpurge.errors import too_many_writers
+from chatpurge.ledger import sweep_times
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow
+from chatpurge.store import revisions, visibility
+
+
+def backdate(stores: Stores, account: str, chat_id: str, created_at: int) -> None:
+    """A chat that is older already stays as it is."""
+    for _ in tries():
+        view = visibility.View(stores, account, chats=[chat_id])
+        chat = view.chat(chat_id)
+        if chat.created_at <= created_at:
+            return
+        sweep_times.expect_import(stores, view.policy, created_at)
+        as_read = VISIBLE & Attr("created_at").eq(chat.created_at)
+        writes = [stores.chats.update(chat.key, {"created_at": created_at}, when=as_read)]
+        if chat.folder_id is not None:
+            writes += _relisted(stores, view.folder(chat.folder_id), chat, created_at)
+        try:
+            stores.db.commit(*writes)
+        except Refused:
+            continue
+        return
+    raise too_many_writers("chat", chat_id)
+
+
+def _relisted(stores: Stores, folder: FolderRow, chat: ChatRow, created_at: int) -> list[Write]:
+    """A folder lists a chat under its time of creation. The app may not delete a row, so the eraser does."""
+    old, new = (
+        keys.folder_member(chat.account, folder.id, at, chat.id) for at in (chat.created_at, created_at)
+    )
+    return [
+        stores.chats.check(folder.key, VISIBLE),
+        stores.chats.put(old, chat.member_row() | {"hidden_at": clock.now()}),
+        stores.chats.put(new, chat.member_row() | {"created_at": created_at}),
+        *revisions.keep(stores, folder, [{"what": "listing", "placeholder": old.sk}]),
+    ]
