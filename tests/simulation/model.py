@@ -179,7 +179,9 @@ class Model:
         if thing.owner is not None:
             thing.owner.members.append(thing)
         if thing.kind == "copy":
-            thing.excused = self.is_waived(thing) or thing.place in thing.owner.untold
+            # A purge that was let off a source never reaches the chats there, nor any copy of theirs.
+            is_unreached = thing.owner.excused and not thing.owner.recorded
+            thing.excused = self.is_waived(thing) or thing.place in thing.owner.untold or is_unreached
         for request in self.requests:
             if request.account == thing.account and request.selects(thing):
                 thing.doom(request.at)
