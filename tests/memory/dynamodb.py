@@ -4,13 +4,12 @@ import time
 import zlib
 from typing import NamedTuple
 
-from boto3.dynamodb.types import TypeDeserializer
 from sortedcontainers import SortedDict
 
 from tests.memory import expressions
 from tests.memory.common import Change, Misuse, at_most, aws_error, only_known
 from tests.memory.expressions import holds, projected
-from tests.memory.values import copied, item_bytes, plain, value_bytes
+from tests.memory.values import Item, copied, plain, value_bytes
 
 ITEM_BYTES = 400 * 1024
 PAGE_BYTES = 1024 * 1024
@@ -26,7 +25,6 @@ _PARAMETERS = {
     *("Segment", "TotalSegments", "ReturnValues", "ReturnValuesOnConditionCheckFailure"),
     "ReturnConsumedCapacity",
 }
-_deserialize = TypeDeserializer().deserialize
 
 
 class _Index(NamedTuple):
@@ -47,6 +45,7 @@ class _Schema:
         self.types = {
             one["AttributeName"]: one["AttributeType"] for one in definition["AttributeDefinitions"]
         }
+        self._has_text_keys = all(self.types[name] == "S" for name in self.keys)
         # The table itself is the index None.
         self.indexes = {None: _Index(self.keys, None, local=True)}
         for kind in ("Global", "Local"):
@@ -66,8 +65,12 @@ class _Schema:
                 raise aws_error("ValidationException")
 
     def key(self, item, *, whole_item=False):
-        if not item.keys() >= set(self.keys) or not (whole_item or len(item) == len(self.keys)):
+        if not all(map(item.__contains__, self.keys)) or not (whole_item or len(item) == len(self.keys)):
             raise aws_error("ValidationException")
+        texts = tuple([item[name].get("S", "") for name in self.keys])
+        if self._has_text_keys and all(0 < len(text) <= min(KEY_BYTES) // 4 for text in texts):
+            # Only for speed: such a key is valid whatever its characters are.
+            return texts
         item = copied({name: item[name] for name in self.keys})
         self.check(item, self.keys)
         return tuple(map(plain, item.values()))
@@ -176,7 +179,7 @@ class MemoryDynamo:
             raise aws_error("ValidationException")
         if expressions.attributes(request, "FilterExpression") & set(index.keys):
             raise Misuse("a query's filter cannot name a key")
-        table = self._seen(request)
+        table, condition = self._seen(request), request["KeyConditionExpression"]
         is_sorted = "IndexName" not in request and [schema.types[one] for one in index.keys] == ["S", "S"]
         if is_sorted and isinstance(table, SortedDict):
             # Only for speed: a query then costs what it reads, and not what the table holds.
@@ -187,10 +190,12 @@ class MemoryDynamo:
                 place = (partition["S"], resume)
                 low, high = (low, min(high, place)) if backwards else (max(low, place), high)
             items = map(table.get, table.irange(low, high, reverse=backwards))
+            if not expressions.compares_order(request) and (start or "begins_with" not in condition):
+                return self._page(request, schema, index, items, is_sorted)
         elif "N" in partition:
-            items, is_sorted = [item for item in table.values() if name in item], False
+            items, is_sorted = [item for item in dict.values(table) if name in item], False
         else:
-            items, is_sorted = [item for item in table.values() if item.get(name) == partition], False
+            items, is_sorted = [item for item in dict.values(table) if item.get(name) == partition], False
         items = (item for item in items if holds(request, "KeyConditionExpression", item))
         return self._page(request, schema, index, items, is_sorted)
 
@@ -230,7 +235,7 @@ class MemoryDynamo:
             if index.included is not None:
                 item = {name: item[name] for name in (*order, *index.included) if name in item}
             read.append(item)
-            size += item_bytes(item)
+            size += Item.of(item).size
             # As on AWS, a full page has a cursor even if nothing follows it.
             if len(read) == most or size >= PAGE_BYTES:
                 answer["LastEvaluatedKey"] = copied({name: item[name] for name in order})
@@ -323,21 +328,25 @@ class MemoryDynamo:
             raise Misuse("an update cannot change a key")
         for index in schema.indexes.values():
             schema.check(item, index.keys)
-        if item_bytes(item) > ITEM_BYTES:
+        item = Item(item)
+        if item.size > ITEM_BYTES:
             raise aws_error("ValidationException")
         return item, touched
 
     def _store_all(self, writes, most_bytes):
         items = [self._outcome(write)[0] for write in writes]
-        if sum(map(item_bytes, filter(None, items))) > most_bytes:
+        if sum(item.size for item in items if item) > most_bytes:
             raise aws_error("ValidationException")
         for write, item in zip(writes, items, strict=True):
             self._store(write, item)
 
     def _store(self, write, after):
-        before = self.tables[write.table].pop(write.key, None)
-        if after is not None:
-            self.tables[write.table][write.key] = after
+        table = self.tables[write.table]
+        before = table.get(write.key)
+        if after is None:
+            table.pop(write.key, None)
+        else:
+            table[write.key] = after
         if self.changes is not None and (before or after):
-            rows = [item and _deserialize({"M": item}) for item in (before, after)]
+            rows = [item and Item.of(item).row for item in (before, after)]
             self.changes.append(Change(write.table, write.key, *rows))

@@ -16,11 +16,11 @@ PARAMETERS = [f"{kind}Expression" for kind in ("KeyCondition", "Condition", "Fil
 
 
 def check_placeholders(request):
-    used = set().union(*(_placeholders(request[name]) for name in PARAMETERS if name in request))
-    maps = [
-        request[name] for name in ("ExpressionAttributeNames", "ExpressionAttributeValues") if name in request
-    ]
-    if used != set().union(*maps) or not all(maps):
+    names, values = request.get("ExpressionAttributeNames"), request.get("ExpressionAttributeValues")
+    if _placeholders(*map(request.get, PARAMETERS)) != {*(names or ()), *(values or ())} or {} in (
+        names,
+        values,
+    ):
         raise Misuse(f"DynamoDB refuses placeholders that are unused or undefined: {request}")
 
 
@@ -37,7 +37,7 @@ def attributes(request, parameter):
 
 def equated(request, attribute):
     """The value to which the key condition sets this attribute."""
-    for name, value in re.findall(r"(#?\w+)\s*=\s*(:\w+)", request["KeyConditionExpression"]):
+    for name, value in _matches(r"(#?\w+)\s*=\s*(:\w+)", request["KeyConditionExpression"]):
         if _name(request, name) == attribute:
             return stored(request["ExpressionAttributeValues"][value])
     raise Misuse(f"the key condition does not fix {attribute}")
@@ -45,8 +45,13 @@ def equated(request, attribute):
 
 def text_prefix(request):
     """The text with which the key condition has the sort key begin, if any."""
-    found = re.search(r"begins_with\s*\(\s*#?\w+\s*,\s*(:\w+)", request["KeyConditionExpression"])
-    return found and request["ExpressionAttributeValues"].get(found[1], {}).get("S")
+    found = _matches(r"begins_with\s*\(\s*#?\w+\s*,\s*(:\w+)", request["KeyConditionExpression"])
+    return request["ExpressionAttributeValues"].get(found[0], {}).get("S") if found else None
+
+
+def compares_order(request):
+    """Whether the key condition does more than fix the partition and a prefix of the sort key."""
+    return _matches(r"(?i)[<>=]|\bbetween\b", request["KeyConditionExpression"]) != ["="]
 
 
 def updated(request, item):
@@ -72,8 +77,10 @@ def projected(request, item):
     if "ProjectionExpression" not in request:
         return copied(item)
     paths = [path(request) for path in _read(request["ProjectionExpression"], _Reader.projection)]
-    if len({tuple(path) for path in paths}) < len(paths):
+    if len(set(map(tuple, paths))) < len(paths):
         raise Misuse(f"two paths overlap in {request['ProjectionExpression']}")
+    if max(map(len, paths)) == 1:
+        return copied({name: item[name] for [name] in sorted(paths) if name in item})
     return _pick({"M": item}, [path for path in paths if _find(item, path)])["M"]
 
 
@@ -114,7 +121,7 @@ def _name(request, token):
 
 
 def _equal(left, right):
-    return left is not None and right is not None and comparable(left) == comparable(right)
+    return left is not None and right is not None and (left == right or comparable(left) == comparable(right))
 
 
 def _ordered(test, left, right):
@@ -182,8 +189,13 @@ def _applied(function, *operands):
 
 
 @cache
-def _placeholders(text):
-    return frozenset(re.findall(r"[#:]\w+", text))
+def _placeholders(*texts):
+    return frozenset(re.findall(r"[#:]\w+", " ".join(filter(None, texts))))
+
+
+@cache
+def _matches(pattern, text):
+    return re.findall(pattern, text)
 
 
 @cache
@@ -249,7 +261,10 @@ class _Reader:
             steps.append(self.name() if word == "." else int(self.next()))
             if word == "[":
                 self.expect("]")
-        self.paths.append(lambda request: [s if isinstance(s, int) else _name(request, s) for s in steps])
+        if len(steps) == 1:
+            self.paths.append(lambda request: [_name(request, steps[0])])
+        else:
+            self.paths.append(lambda request: [s if isinstance(s, int) else _name(request, s) for s in steps])
         return self.paths[-1]
 
     def operand(self):

@@ -1,10 +1,42 @@
 """DynamoDB's typed values, such as {"N": "1"}: how they compare, are stored and are measured."""
 
 from decimal import Context, Decimal
+from functools import cached_property
+
+from boto3.dynamodb.types import TypeDeserializer
 
 from tests.memory.common import aws_error
 
 NUMBERS = Context(prec=38)
+_deserialize = TypeDeserializer().deserialize
+
+
+class Item(dict):
+    """An item in a table. It is never changed, so what is derived from it is worked out once."""
+
+    @classmethod
+    def of(cls, item):
+        """A test may put plain dictionaries into a table."""
+        return item if type(item) is cls else cls(item)
+
+    @cached_property
+    def size(self):
+        return item_bytes(self)
+
+    @cached_property
+    def row(self):
+        return {name: deserialized(value) for name, value in self.items()}
+
+
+def deserialized(value):
+    """What boto3's deserializer gives, but several times faster for the common types."""
+    if "S" in value:
+        return value["S"]
+    if "N" in value:
+        return Decimal(value["N"])
+    if "M" in value:
+        return {name: deserialized(one) for name, one in value["M"].items()}
+    return _deserialize(value)
 
 
 def plain(value):
@@ -42,7 +74,9 @@ def stored(value):
 
 
 def copied(item):
-    return {name: stored(value) for name, value in item.items()}
+    return {
+        name: value.copy() if "S" in value or "N" in value else stored(value) for name, value in item.items()
+    }
 
 
 def value_bytes(value):
@@ -63,4 +97,4 @@ def value_bytes(value):
 
 
 def item_bytes(item):
-    return sum(len(name.encode()) + value_bytes(value) for name, value in item.items())
+    return len("".join(item).encode()) + sum(map(value_bytes, item.values()))

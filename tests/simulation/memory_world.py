@@ -3,7 +3,7 @@
 import random
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
@@ -12,10 +12,11 @@ from unittest import mock
 import time_machine
 
 from chatpurge import Deployment, keys
-from chatpurge.aws.dynamo import unmarshal
+from chatpurge.aws import dynamo
 from chatpurge.aws.stores import Stores
 from chatpurge.copies import Attempt
 from chatpurge.pipeline.context import Pipeline
+from tests.memory.values import deserialized
 from tests.simulation.memory_aws import Change, MemoryDynamo, MemoryS3
 from tests.world import START, World
 
@@ -59,11 +60,19 @@ class _Client:
         if not hasattr(self._service, operation):
             raise SystemExit(f"the stores in memory have no {operation}")
         send = partial(self._world.send, getattr(self._service, operation))
-        return lambda **params: self._world.intercept(operation, params, send)
+        setattr(self, operation, lambda **params: self._world.intercept(operation, params, send))
+        return getattr(self, operation)
 
     @staticmethod
     def generate_presigned_post(bucket, key, **_):
         return {"url": bucket, "fields": {"key": key}}
+
+
+def _serialized(value, otherwise=dynamo._serialize):
+    """What boto3's serializer gives, but several times faster for the common types."""
+    if type(value) is str:
+        return {"S": value}
+    return {"N": str(value)} if type(value) is int and abs(value) < 10**38 else otherwise(value)
 
 
 class _Clients(dict):
@@ -77,6 +86,7 @@ class MemoryWorld(World):
         super().__init__(**SETTINGS | settings)
         self._seed = seed
         self._changes = []
+        self._recorded = None
         indexes = {"chats": keys.CHATS_INDEXES, "ledger": keys.LEDGER_INDEXES, "audit": ()}
         self.dynamodb = MemoryDynamo(indexes, self._changes)
         self.s3 = MemoryS3(self._changes)
@@ -91,11 +101,12 @@ class MemoryWorld(World):
         enter(mock.patch("time.sleep", lambda seconds: self.advance(seconds=seconds)))
         # Deadlines, ids and jitter follow the seed and not the machine, so that a run can be replayed.
         enter(mock.patch("chatpurge.clock.time", SimpleNamespace(time_ns=time.time_ns, monotonic=time.time)))
+        enter(mock.patch.multiple(dynamo, _serialize=_serialized, _deserialize=deserialized))
         if self._seed % 2:
             # Batches here are too small to share a listing by themselves.
             enter(mock.patch("chatpurge.sources.builtin.erasing._WORTH_SHARING", 1))
         ids = random.Random(self._seed)
-        enter(mock.patch("uuid.uuid4", side_effect=lambda: uuid.UUID(int=ids.getrandbits(128))))
+        enter(mock.patch("uuid.uuid4", lambda: uuid.UUID(int=ids.getrandbits(128))))
         self._exits.callback(random.setstate, random.getstate())
         random.seed(self._seed)
 
@@ -117,13 +128,24 @@ class MemoryWorld(World):
 
     def send(self, operation, params):
         answer = operation(**params)
-        changes, self._changes[:] = self._changes[:], []
-        if changes:
+        if self._recorded is not None:
+            self._recorded.append((operation, params, answer))
+        if self._changes:
+            changes, self._changes[:] = self._changes[:], []
             self.observe(changes)
         return answer
 
+    @contextmanager
+    def recording(self):
+        """Gives a list of each call that reaches a store in the block, with its parameters and its answer."""
+        self._recorded = calls = []
+        try:
+            yield calls
+        finally:
+            self._recorded = None
+
     def rows(self, table="chats"):
-        return {key: unmarshal(item) for key, item in self.dynamodb.tables[table].items()}
+        return {key: item.row for key, item in self.dynamodb.tables[table].items()}
 
     def objects(self):
         return {place: None if body == self.s3.MARKER else body for place, body in self.s3.entries.items()}

@@ -323,8 +323,8 @@ class Simulation(Harness):
         """The test's own look at the ledger, which spares it polling lanes that have no work."""
         return [
             (int(item["due_at"]["N"]), item["lane"]["S"])
-            for item in self.world.dynamodb.tables["ledger"].values()
-            if "state" in item and "lane" in item
+            for item in dict.values(self.world.dynamodb.tables["ledger"])
+            if "lane" in item and "state" in item
         ]
 
     def next_due(self):

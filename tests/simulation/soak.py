@@ -1,6 +1,7 @@
 """The long run of the simulation, on every core: `python -m tests.simulation.soak --help`."""
 
 import argparse
+import gc
 import itertools
 import os
 import secrets
@@ -17,6 +18,12 @@ WORLDS_PER_WORKER = 10
 MOST_FAILURES = 30
 
 
+def _spare_the_collector():
+    """The garbage collector would otherwise walk all the imported modules several times in each world."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def _run(run_seed):
     try:
         return machine.run_world(run_seed), None
@@ -28,14 +35,14 @@ def _report(counts, seconds):
     for name, number in sorted(counts.items()):
         print(f"{number:>9,}  {name}")
     print(
-        f"\n{machine.total(counts, 'fault'):,} faults in {counts['steps']:,} steps; "
+        f"\n{machine.total(counts, 'fault'):,} faults in {counts['steps']:,} steps of {counts['worlds']:,} worlds; "
         f"{machine.total(counts, 'confirmed'):,} purges confirmed; {seconds:.0f} s"
     )
 
 
 def _worlds(first_seed, workers):
     """Each world's seed, counts and failure, in order. Enough are queued that none waits for a slow one."""
-    with ProcessPoolExecutor(workers) as pool:
+    with ProcessPoolExecutor(workers, initializer=_spare_the_collector) as pool:
         queued = deque()
         try:
             for seed in itertools.count(first_seed):
