@@ -99,3 +99,6 @@ STRIKES = {
     provider_down: lambda operation: operation == _PROVIDER,
 }
 CALL_FAULTS = {fault.__name__: fault for fault in STRIKES}
+# Of about this many of the pipeline's calls, a fault of each kind can strike one.
+RARITY = dict.fromkeys(CALL_FAULTS, 8) | {"crash_before": 1, "crash_after": 1, "throttled": 1}
+RARITY |= {"unprocessed": 4, "key_refused": 100, "provider_down": 100}

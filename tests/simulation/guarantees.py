@@ -5,6 +5,7 @@ from datetime import datetime
 
 from chatpurge import Conflict, Gone
 from tests.simulation.product import clock
+from tests.simulation.receipt_cache import ReceiptCache
 from tests.simulation.receipts import ConfirmedReceipts
 from tests.simulation.violation import require
 
@@ -32,9 +33,10 @@ def left_of(things, *, late=True, copies=True):
 
 class Guarantees:
     def __init__(self, harness):
-        world, self.features, self._receipt = harness.world, harness.features, harness.product.receipt
+        world, self.features = harness.world, harness.features
+        self._receipt = ReceiptCache(world, harness.product).receipt
         self.world, self.model, self.counts = world, harness.model, harness.counts
-        self.receipts = ConfirmedReceipts(harness.product, harness.counts, harness.rng)
+        self.receipts = ConfirmedReceipts(self._receipt, harness.counts, harness.rng)
         self._rng, self._last_seen = harness.rng, {}
         # The state of each purge record, by account and then by kind and id.
         self._states = defaultdict(dict)
@@ -144,8 +146,11 @@ class Guarantees:
             if self.world.dynamodb.behind is None:
                 require(sure <= listed, f"nothing lost: {account} does not list {sure - listed}")
 
-    def _check_receipt(self, receipt, things, *, whole=True):
-        """Nothing is `confirmed` while the model holds a row, an object or a deletable copy of it."""
+    def _check_receipt(self, receipt, things, *, whole=True, unreached=()):
+        """Nothing is `confirmed` while the model holds a row, an object or a deletable copy of it.
+
+        `unreached` are the sources that were out of reach when a request or an offboarding began.
+        """
         if receipt is None or receipt["state"] not in ("erased", "confirmed"):
             return
         final = whole and receipt["state"] == "confirmed"
@@ -157,12 +162,12 @@ class Guarantees:
                 for thing, piece in left
                 if (thing.entered_at if thing.kind == "copy" else thing.created_at) < reopened_at
             ]
-        if receipt["kind"] != "chat" and any(
-            "in observe mode" in copy["what"] for copy in receipt["remaining_copies"]
-        ):
-            # It says that the app's stores are not erased. A late write there is for the chat's own purge.
-            left = [(thing, piece) for thing, piece in left if not _is_late_in_app(thing, piece)]
         name = f"{receipt['kind']} {receipt['id']}"
+        # A late write to such a source is for the chat's own purge to erase, and this receipt must say so.
+        for thing, piece in [one for one in left if one[0].place in unreached and _is_late_in_app(*one)]:
+            is_named = any(one["holder"] == f"Source {thing.place}" for one in receipt["remaining_copies"])
+            require(is_named, f"false receipt: {name} leaves out the source that has {piece} of {thing}")
+            left.remove((thing, piece))
         require(not left, f"false receipt: {name} is {receipt['state']} with {left} left")
 
     def _may_be_false(self, account, name, things, own=None):
@@ -180,7 +185,9 @@ class Guarantees:
         for account, tenant in self.model.tenants.items():
             closed = [thing for thing in (*tenant.past, tenant.present) if thing.hidden][-1:]
             if tenant.grace_ends_at is None and self._may_be_false(account, account, closed):
-                self._check_receipt(self._receipt(account, "account", None), closed)
+                self._check_receipt(
+                    self._receipt(account, "account", None), closed, unreached=closed[0].unreached
+                )
         chats = [chat for chat in self.model.of_kind("chat") if chat.user and not chat.place]
         for account, user in sorted({(chat.account, chat.user) for chat in chats}):
             theirs = [chat for chat in chats if (chat.account, chat.user) == (account, user)]
@@ -195,7 +202,7 @@ class Guarantees:
                 found = [item for item in receipt["items"] if item["outcome"] != "not_found"]
                 items = {(item["kind"], item["id"]) for item in found} | request.hid
                 own = [t for t in request.covers if (t.kind, t.id) in items]
-                self._check_receipt(receipt, [*own, *request.left_to_it()])
+                self._check_receipt(receipt, [*own, *request.left_to_it()], unreached=request.unreached)
 
     # Once the faults have stopped
 

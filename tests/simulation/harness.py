@@ -49,7 +49,9 @@ class Call:
     disturbed: bool = False
     failed: bool = False
     crashed: bool = False
-    first_disturbed_at: int | None = None
+    # The writes of its latest transaction, and when it first sent each write that a fault then struck.
+    sending: tuple = ()
+    first_sent: dict = field(default_factory=dict)
 
 
 class Harness:
@@ -95,8 +97,12 @@ class Harness:
 
     @property
     def sent_at(self):
-        """Of the write that is being observed, which a fault may have delayed. Its cooldown is in it."""
-        return (self._calls and self._calls[-1].first_disturbed_at) or clock.now()
+        """When the very transaction that is being observed was first sent.
+
+        A hiding carries the end of its cooldown, so a stall or a retry of the same writes cannot move that.
+        """
+        call = self._calls[-1]
+        return max(call.first_sent.get(repr(write), clock.now()) for write in call.sending)
 
     def lag(self):
         if self.world.dynamodb.behind is None:
@@ -157,12 +163,13 @@ class Harness:
             call.holds = frozenset(self.model.holds)
         if "IndexName" in params and self.world.dynamodb.behind is not None:
             send = self._counting_stale_answers(send)
+        call.sending = params.get("TransactItems", ())
         kind = self._striking(operation)
         if kind is None:
             return send(params)
         self.counts[f"fault: {kind}"] += 1
         call.disturbed = True
-        call.first_disturbed_at = call.first_disturbed_at or clock.now()
+        call.first_sent = dict.fromkeys(map(repr, call.sending), clock.now()) | call.first_sent
         if kind == "stalled":
             with self.injecting(), self.product.in_another_process():
                 self.meanwhile()

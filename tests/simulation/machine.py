@@ -7,7 +7,7 @@ of the others that a crowded world would starve.
 import logging
 from collections import Counter
 
-from tests.simulation.faults import CALL_FAULTS, Fault
+from tests.simulation.faults import CALL_FAULTS, RARITY, Fault
 from tests.simulation.memory_world import MemoryWorld
 from tests.simulation.product import clock
 from tests.simulation.simulation import Simulation
@@ -66,6 +66,10 @@ FEATURES = {
 _RARE = ("key_refused", "provider_down")
 _KINDS = (*(kind for kind in CALL_FAULTS if kind not in _RARE), "crash_before", *3 * ["stalled"])
 _DAY = 86400
+# A step that runs the pipeline for an hour makes hundreds of calls. These faults are spread over them, so
+# that second passes and parents' counts are struck as well as the first calls of a step.
+_SPREAD_KINDS = (*CALL_FAULTS, "crash_before", "crash_after", "throttled")
+_CALLS_BETWEEN_FAULTS = 20
 
 
 class Machine:
@@ -95,6 +99,9 @@ class Machine:
         number = self.rng.choice([0, 1, 2, 3] if step.pipeline else [0, 0, 1, 1])
         faults = [_fault(self.rng, step.pipeline) for _ in range(number)]
         self.made.append(f"{name}{[tuple(fault) for fault in faults] or ''}")
+        if step.pipeline and self.rng.random() < 0.6:
+            self.made[-1] += "[spread]"
+            faults += _spread_faults(self.rng, 16)
         self._stalls = step.stalls
         with self.sim.injecting(*faults):
             self.moves[name]()
@@ -109,11 +116,14 @@ class Machine:
             self.moves[name]()
 
     def finish(self):
-        """The faults stop and the holds go. What is still broken must alarm; once it is put right, all
+        """The holds go, and then the faults stop. What is still broken must alarm; once it is put right, all
         that must go goes, and nothing else."""
         sim, features = self.sim, self.features.values()
         for hold in sorted(sim.model.holds, key=lambda hold: hold.id):
             sim.release(hold)
+        with sim.injecting(*_spread_faults(self.rng, 60)):
+            self.features[Workflow].run_for(2 * 3600)
+        sim.guarantees.check_changes()
         sim.moved_at = clock.now()
         if any(feature.is_broken for feature in features):
             self._run_for(4 * 3600)
@@ -149,6 +159,12 @@ def _fault(rng, in_pipeline):
     # A run of ten outlasts the product's own retries.
     times = 1 if kind == "stalled" else rng.choice([1, 1, 1, 2, 10])
     return Fault(kind, 0 if kind in _RARE else rng.randrange(calls), times)
+
+
+def _spread_faults(rng, number):
+    calls = number * _CALLS_BETWEEN_FAULTS
+    kinds = rng.choices(_SPREAD_KINDS, k=number)
+    return [Fault(kind, rng.randrange(calls // RARITY[kind] + 1), rng.choice([1, 1, 2])) for kind in kinds]
 
 
 def total(counts, group):

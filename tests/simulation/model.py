@@ -60,6 +60,8 @@ class Thing:
     excused: bool = False
     # The connections that were gone then.
     untold: frozenset = frozenset()
+    # Of an account: the sources and connections that were out of reach when it was closed.
+    unreached: frozenset = frozenset()
     # Pieces that came back, and that no check has looked for yet.
     unseen: set = field(default_factory=set)
     # Its rows, objects and provider copies, each with whether it came too late for the first pass.
@@ -138,6 +140,8 @@ class Request:
     # The kinds and ids that were hidden in its name.
     hid: set[tuple[str, str]] = field(default_factory=set)
     by_id: bool = False
+    # The sources and connections that were out of reach when it began.
+    unreached: frozenset = frozenset()
 
     def left_to_it(self):
         """What has no purge of its own, so that the request cannot leave it to one."""
@@ -212,6 +216,7 @@ class Model:
             tenant.present.members.remove(chat)
             chat.owner = apart
         tenant.present.hide(at)
+        tenant.present.unreached = frozenset(self.out_of_reach)
         tenant.grace_ends_at = None
 
     def of_kind(self, *kinds):
@@ -250,7 +255,7 @@ class Model:
         covers = [thing for thing in covers if not self.is_passed_by(thing)]
         for thing in covers:
             thing.owed = True
-        request.covers = covers
+        request.covers, request.unreached = covers, frozenset(self.out_of_reach)
         self.requests.append(request)
         return request
 

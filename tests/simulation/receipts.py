@@ -9,8 +9,8 @@ _SAMPLED = 1
 
 
 class ConfirmedReceipts:
-    def __init__(self, product, counts, rng):
-        self._product, self._counts, self._rng = product, counts, rng
+    def __init__(self, read, counts, rng):
+        self._read, self._counts, self._rng = read, counts, rng
         self._said = {}
         self._to_read = {}
 
@@ -28,7 +28,7 @@ class ConfirmedReceipts:
     def check(self):
         sample = self._rng.sample(list(self._said), min(_SAMPLED, len(self._said)))
         for subject in self._to_read | dict.fromkeys(sample):
-            now, then = self._product.receipt(*subject), self._said.get(subject)
+            now, then = self._read(*subject), self._said.get(subject)
             # An account's receipt is that of its latest offboarding.
             if then and (subject[1] != "account" or (now and now["hidden_at"] == then["hidden_at"])):
                 self._counts["confirmed receipts read again"] += 1

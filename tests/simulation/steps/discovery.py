@@ -23,7 +23,7 @@ class Discovery(Feature):
     def start(self):
         self._aws = self.world.aws
         self._aws.intercept = lambda *call: self.world.intercept(*call)
-        # By ARN: when it was taken, and the things that then had a row in the table.
+        # By ARN: when it was taken, and the rows of each thing that were then in the table.
         self._taken = {}
 
     @step(2)
@@ -35,7 +35,8 @@ class Discovery(Feature):
         if any(isinstance(feature, AttachedBucket) for feature in self.sim.features):
             # That app has no rows to move, so our table gets only the ids of its hidden chats.
             stored = [one for one in stored if one.place != "app"]
-        self._taken[arn] = clock.now(), stored
+        rows = {one: {row: late for row, late in one.pieces.items() if row[0] == "chats"} for one in stored}
+        self._taken[arn] = clock.now(), rows
 
     @step(1)
     def change_backup(self):
@@ -82,6 +83,11 @@ class Discovery(Feature):
     def finish(self):
         self.look()
 
+    def _is_known_to_hold(self, arn, thing):
+        """A receipt cannot know of a row that a restore brought back, until a pass has erased it again."""
+        rows = self._taken[arn][1].get(thing, {})
+        return any(not came_back or row not in thing.pieces for row, came_back in rows.items())
+
     def _check(self):
         lapsing = {
             (row["account"], row["kind"], row["id"]): row["expires_at"]
@@ -94,10 +100,8 @@ class Discovery(Feature):
             if (receipt := self.product.receipt(*subject)) is None:
                 continue
             listed = {one["what"] for one in receipt["remaining_copies"]}
-            # A receipt cannot know of rows that a restore brought back, until a pass has met them.
-            is_back = any(late for (store, _), late in thing.pieces.items() if store == "chats")
             for what, there in ((_ON_DEMAND, self._aws.backups), (_POINTS, self._aws.recovery_points)):
-                if not is_back and any(thing in self._taken[arn][1] for arn in there):
+                if any(self._is_known_to_hold(arn, thing) for arn in there):
                     require(what in listed, f"false receipt: that of {thing} leaves out {what}")
                     self.counts["backups on receipts"] += 1
                 erased_at = receipt["erased_at"] and _instant(receipt["erased_at"])
