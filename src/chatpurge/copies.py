@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 Outcome = Literal["deleted", "not_found", "pending", "undeletable"]
 Bound = Literal["exactly", "up_to", "at_least", "until_deleted", "unknown"]
 
+# The providers at which the app tracks copies by their ids. All others are told of each purge.
+TRACKED_PROVIDERS = frozenset({"openai", "bedrock", "anthropic", "gemini", "vertex", "s3vectors"})
+
 # The holders that are no provider: of backups, and of the other copies that discovery finds.
 OUR_BACKUPS = "AWS account of this deployment"
 OUR_SERVICES = "AWS services that this deployment's AWS account has turned on"

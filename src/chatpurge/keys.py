@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 PARTITION, SORT, TTL = "pk", "sk", "expires_at"
+# The TTL of a row that an open purge needs. It is the start of the year 2200.
+NO_LAPSE = 7_258_118_400
 # Of each class. The first release's library writes to the first four, whatever the setting `lanes` says.
 FIRST_LANES, MOST_LANES = 4, 256
 
@@ -207,6 +209,7 @@ CHECK = Key("CHECK", "ROUND")
 CURSOR_SECRET = Key("CONTROL", "CURSORS")
 SEAL_SECRET = Key("CONTROL", "SEALS")
 COVERAGE = Key("CONTROL", "COVERAGE")
+CLAIMS_BACKFILL = Key("CONTROL", "CLAIMS_BACKFILL")
 LANE_USE = Key("CONTROL", "LANES")
 HISTORY = "HISTORY"
 FINDINGS = "FOUND"
@@ -337,13 +340,17 @@ def root_note(account_id: str, chat_id: str) -> Key:
     return Key(_join("ROOT", account_id), encode(chat_id))
 
 
-def container_owner(account_id: str, connection: str, remote_id: str) -> Key:
-    return Key(_join("COPY", account_id, "containers"), digest(connection, remote_id))
+def key_claims(connection: str, remote_id: str, *kind: str) -> Key:
+    """It is of no account, whose id cannot be empty. A vector's is made without its kind."""
+    return Key(f"COPY##{digest(connection, remote_id, *kind)}", "CLAIMS")
 
 
-def key_claims(connection: str, remote_id: str) -> Key:
-    """It is of no account, whose id cannot be empty."""
-    return Key(f"COPY##{digest(connection, remote_id)}", "CLAIMS")
+def suspect_connection(connection: str) -> Key:
+    return Key("MISSING", encode(connection))
+
+
+def missing_copy(connection: str, at: int, account_id: str, outcome: str) -> Key:
+    return Key(_join("MISSING", connection), f"{at:013d}#{digest(account_id, outcome)}")
 
 
 def hold(account_id: str, hold_id: str) -> Key:

@@ -138,6 +138,8 @@ class Selection(Rewritten):
     # Several users. Like `chat_ids`, they are stored apart from the record: see `id_lists`.
     user_digests: tuple[str, ...] | None = None
     created_before: int | None = None
+    # `created_before` is only the time of a user's request, so a chat that may have existed then is covered.
+    up_to_request: bool | None = None
     everything: bool = False
     with_files: bool = False
     # Never stored. For a `user`: the kinds that a source may look for in an index alone.
@@ -166,6 +168,7 @@ class Tally(Rewritten):
     rows: int = 0
     objects: int = 0
     uploads: int = 0
+    left_to_others: int = 0
     last_erased_at: int | None = None
     last_confirmed_at: int | None = None
     # By state, the latest due time of members that are under way; and the earliest of those that wait.
@@ -191,9 +194,12 @@ class Progress(Rewritten):
     witness: str | None = None
     # So did the last listing, and this is when the indexes are asked again: see `later_looks`.
     look_again_at: int | None = None
-    # When the links of a listing that is stalled were last renewed, and where that work stands.
-    links_kept_at: int | None = None
-    links_kept_to: str | None = None
+    # The edition of the terms under which its stores were last gone through: see `erasing/asking_again.py`.
+    edition: int | None = None
+    # While it catches up with a later edition: the sources that it has not searched yet.
+    new_sources: list[str] | None = None
+    # Where the search for confirmed purges that must ask a store again stands.
+    asking_at: str | None = None
     cursor: str | None = None
     # Every source was searched, and only the ids that were not found remain to be linked.
     searched: bool = False
@@ -234,6 +240,8 @@ class PurgeRecord(Subject, Cause, Rewritten):
     objects: int = 0
     uploads: int = 0
     tracked: bool | None = None
+    # See `PassResult`.
+    left_to_others: bool | None = None
     # For the daily summaries: it once waited for a hold, and it is in one of them.
     was_held: bool | None = None
     counted: bool | None = None
@@ -246,6 +254,15 @@ class PurgeRecord(Subject, Cause, Rewritten):
     created_before: int | None = None
     # Of a confirmed request: the copies that remain, as JSON.
     remaining: str | None = None
+    # The edition of the terms under which it was confirmed, which says which stores were asked.
+    edition: int | None = None
+    # When it was last opened again, to ask the stores that had not answered.
+    asked_again_at: int | None = None
+    # When the rows that its receipt needs were last kept from lapsing, and where that work or its
+    # undoing stands: see `erasing/keeping_evidence.py`.
+    pinned_at: int | None = None
+    pin_cursor: str | None = None
+    unpin_cursor: str | None = None
     expires_at: int | None = None
 
     @property
@@ -276,6 +293,7 @@ class FormerOutcome(Stored):
     region: str | None = None
     model: str | None = None
     outcome: CopyOutcome
+    error: str | None = None
     tracked_at: int
     settled_at: int | None = None
 
@@ -320,6 +338,12 @@ class Copy(Rewritten):
         whose = (self.for_user,) if self.for_user else ()
         return keys.own_copies(self.path) + keys.digest(self.connection, self.kind, *what, *whose)
 
+    def as_pointer(self) -> "Copy":
+        """An outcome's copy, to be tried again."""
+        return self.but(
+            token="", outcome="pending", error=None, settled_at=None, expires_at=None, former=None
+        )
+
     def with_former(self) -> list["Copy"]:
         """It, and the outcomes that it has replaced. A receipt goes on naming what each of them left."""
         return [self, *(self.but(**dict(one), former=None) for one in self.former or ())]
@@ -335,7 +359,7 @@ class Copy(Rewritten):
 
     @property
     def _sort(self) -> tuple[str | None, ...]:
-        return self.provider, self.region, self.model, self.outcome
+        return self.provider, self.region, self.model, self.outcome, self.error
 
 
 @dataclass(frozen=True)
@@ -362,3 +386,5 @@ class PassResult:
     wait: Wait | None = None
     # A folder or account still lists a member, so nothing of its own was touched.
     members_left: bool = False
+    # Rows or files stayed, because another chat reaches them too.
+    left_to_others: bool = False

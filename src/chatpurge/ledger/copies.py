@@ -90,7 +90,9 @@ def earlier_outcomes(stores: Stores, asked: Iterable[Copy]) -> dict[Key, Copy]:
 
 
 def usage_group(copy: Copy) -> str:
-    return keys.digest(copy.connection, copy.provider, copy.kind, copy.model or "-", copy.outcome)
+    # A receipt says why a copy was not deleted, so each such reason needs a row.
+    why = [copy.error] if copy.error and copy.outcome == "undeletable" else []
+    return keys.digest(copy.connection, copy.provider, copy.kind, copy.model or "-", copy.outcome, *why)
 
 
 def note_usage(stores: Stores, finished: Iterable[Copy]) -> None:
@@ -100,7 +102,7 @@ def note_usage(stores: Stores, finished: Iterable[Copy]) -> None:
     `first_tracked_at` says whether it also speaks for copies from before the account was reopened.
     """
     day_end = (clock.now() // clock.DAY + 1) * clock.DAY
-    blank = dict.fromkeys(("remote_id", "for_user", "former", "ticket", "error", "expires_at"))
+    blank = dict.fromkeys(("remote_id", "for_user", "former", "ticket", "expires_at"))
     earliest = {
         Key(keys.usage_partition(copy.account), usage_group(copy)): copy
         for copy in sorted(finished, key=lambda copy: -copy.known_since)

@@ -1,40 +1,76 @@
-"""Who has tracked a key that the app chooses itself, as it does a vector's.
+"""Who has tracked a copy. Two chats, even of two accounts, can track one file, container or vector.
 
-The danger is that two chats, even of two accounts, use one key, so that the purge of one deletes what the
-other still needs. So each owner claims the key along with its pointer, and only the last deletes it.
+The danger is that the purge of one owner deletes what another still needs. So each owner claims the copy in
+the transaction that writes its pointer, and gives up the claim with the pointer. A copy is deleted only when
+`ownership.needs` says that none of its other claimants needs it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from boto3.dynamodb.conditions import Attr
 
 from chatpurge import keys
 from chatpurge.aws.dynamo import ABSENT, Row, Write
+from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
+from chatpurge.copies import TRACKED_PROVIDERS
 from chatpurge.keys import Key
-from chatpurge.ledger.records import new_token
-from chatpurge.model import VERSION, Copy
+from chatpurge.ledger import holds, ownership, records
+from chatpurge.model import VERSION, Copy, PurgeRecord
 
 # An attribute for each owner, so that claiming is one update and needs no read.
 _OWNER = "by_"
+# Each costs a query. A copy with more owners than this is left to a later one of them.
+_MOST_LOOKED_UP = 20
 
 
-def _key(copy: Copy) -> Key:
-    return keys.key_claims(copy.connection, copy.remote_id or "")
+def applies_to(copy: Copy) -> bool:
+    """Whether the app tracked it by an id. A store that is told of purges has pointers too, to subjects."""
+    return copy.remote_id is not None and copy.provider in TRACKED_PROVIDERS
+
+
+def _claims_key(connection: str, provider: str, kind: str, remote_id: str) -> Key:
+    # Gemini's SDK names a file `files/abc`, and its API also accepts `abc`.
+    bare_id = remote_id.rpartition("/")[2] if provider == "gemini" else remote_id
+    return keys.key_claims(connection, bare_id, *([] if kind == "vector" else [kind]))
+
+
+def key_of(copy: Copy) -> Key:
+    return _claims_key(copy.connection, copy.provider, copy.kind, copy.remote_id or "")
 
 
 def _owner(copy: Copy) -> str:
     return _OWNER + keys.digest(copy.account, copy.path or "-")
 
 
+def _claimants(row: Row | None) -> dict[str, Any]:
+    return {name: value for name, value in (row or {}).items() if name.startswith(_OWNER)}
+
+
+def has_owner(stores: Stores, *, connection: str, provider: str, kind: str, remote_id: str) -> bool:
+    return bool(_claimants(stores.ledger.get(_claims_key(connection, provider, kind, remote_id))))
+
+
 def claim(stores: Stores, copy: Copy) -> Write:
-    return stores.ledger.update(_key(copy), {"version": VERSION, "token": new_token(), _owner(copy): True})
+    # A chat's claim says where its purge record would be. Other owners keep the copy until their own pass.
+    chat_id = keys.path_ids(copy.path).get("chat")
+    where = True if chat_id is None else [copy.account, chat_id]
+    changes = {"version": VERSION, "token": records.new_token(), "deleted": None, _owner(copy): where}
+    return stores.ledger.update(key_of(copy), changes)
 
 
 def abandon(stores: Stores, copy: Copy) -> Write:
-    """For an owner that will never delete the key, whoever else has it."""
-    return stores.ledger.update(_key(copy), {"version": VERSION, "token": new_token(), _owner(copy): None})
+    """For an owner that will never delete the copy, whoever else has it."""
+    changes = {"version": VERSION, "token": records.new_token(), _owner(copy): None}
+    return stores.ledger.update(key_of(copy), changes)
+
+
+def unclaimed(stores: Stores, pointers: Iterable[Copy]) -> list[Copy]:
+    wanted = list(filter(applies_to, pointers))
+    rows = stores.ledger.get_many(map(key_of, wanted))
+    return [copy for copy in wanted if _owner(copy) not in rows.get(key_of(copy), ())]
 
 
 @dataclass(frozen=True)
@@ -43,24 +79,61 @@ class Claims:
 
     stores: Stores
     rows: dict[Key, Row]
+    # The claims, by row and attribute, of chats whose own purges may already delete the copy.
+    going: frozenset[tuple[Key, str]]
 
     @classmethod
     def on(cls, stores: Stores, copies: Iterable[Copy]) -> "Claims":
-        return cls(stores, stores.ledger.get_many(map(_key, copies)))
+        rows = stores.ledger.get_many(map(key_of, filter(applies_to, copies)))
+        chats = {
+            (key, name): tuple(where)
+            for key, row in rows.items()
+            if 1 < len(claimants := _claimants(row)) <= _MOST_LOOKED_UP
+            for name, where in claimants.items()
+            if where is not True
+        }
+        going = _being_erased(stores, sorted(set(chats.values())))
+        return cls(stores, rows, frozenset(claim for claim, chat in chats.items() if chat in going))
+
+    def _others(self, copy: Copy) -> set[str]:
+        return _claimants(self.rows.get(key_of(copy))).keys() - {_owner(copy)} if applies_to(copy) else set()
 
     def is_shared(self, copy: Copy) -> bool:
-        return any(name.startswith(_OWNER) and name != _owner(copy) for name in self.rows.get(_key(copy), ()))
+        """Whether another owner still needs it."""
+        return any((key_of(copy), name) not in self.going for name in self._others(copy))
 
     def has_passed_on(self, copy: Copy) -> bool:
-        """Its owner has released the key, and another has claimed it since."""
-        return self.is_shared(copy) and _owner(copy) not in self.rows[_key(copy)]
+        """Its owner has given up its claim, and another has claimed it since."""
+        return self.is_shared(copy) and _owner(copy) not in self.rows[key_of(copy)]
+
+    def was_deleted(self, copy: Copy) -> bool:
+        """Whether the purge of another of its owners has deleted it."""
+        return bool(self.rows.get(key_of(copy), {}).get("deleted"))
 
     def release(self, copy: Copy) -> Write:
-        """Refused if the claims have changed. Two owners could otherwise each leave the key to the other."""
-        ledger, row = self.stores.ledger, self.rows.get(_key(copy))
+        """Refused if the claims have changed. Two owners could otherwise each leave the copy to the other."""
+        ledger, row = self.stores.ledger, self.rows.get(key_of(copy))
         if row is None:
-            return ledger.check(_key(copy), ABSENT)
+            return ledger.check(key_of(copy), ABSENT)
         unchanged = Attr("token").eq(row["token"])
-        if self.is_shared(copy):
-            return ledger.update(_key(copy), {"token": new_token(), _owner(copy): None}, when=unchanged)
-        return ledger.delete(_key(copy), when=unchanged)
+        if not self._others(copy):
+            return ledger.delete(key_of(copy), when=unchanged)
+        changes = {"token": records.new_token(), _owner(copy): None}
+        note = {"deleted": True} if copy.outcome == "deleted" and not self.is_shared(copy) else {}
+        return ledger.update(key_of(copy), changes | note, when=unchanged)
+
+
+def _being_erased(stores: Stores, chats: Sequence[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """Those of these accounts and chat ids that no longer need their copies."""
+    if not chats:
+        return set()
+
+    def open_purges(chat: tuple[str, ...]) -> list[PurgeRecord]:
+        return [one for one in records.of_subject(stores, chat[0], "chat", chat[1]) if not one.confirmed_at]
+
+    purges = dict(zip(chats, each(open_purges, chats, stores.threads), strict=True))
+    owners = [ownership.Owner(record, "hidden") for own in purges.values() for record in own]
+    needs = ownership.needs(
+        stores, owners, holds.of_accounts(stores, (one.subject.account for one in owners))
+    )
+    return {chat for chat, own in purges.items() if own and not any(one.key in needs for one in own)}

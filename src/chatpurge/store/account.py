@@ -208,11 +208,15 @@ class Account:
         model: str | None = None,
         chat_id: str | None = None,
         folder_id: str | None = None,
+        user: str | None = None,
     ) -> None:
         """Record a copy at a provider, to be deleted with its chat, else its folder, else by the period.
 
         `remote_id` may be a list, such as the keys of a chat's vectors. Without it, the call records only
         that a model saw the content. It never raises `Gone`.
+
+        `user` says whose chat it is, for a chat of an attached app. A purge of that user then finds the copy,
+        even if the app has deleted the chat before chatpurge read it.
         """
         tracking.track(
             self._stores,
@@ -223,6 +227,7 @@ class Account:
             model=model,
             chat_id=chat_id,
             folder_id=folder_id,
+            user=user,
         )
 
     def _track(self, **copy: Any) -> None:

@@ -9,23 +9,22 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, rules, validate
+from chatpurge import clock, keys, validate
 from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.parallel import chunks
 from chatpurge.aws.stores import Stores
 from chatpurge.connectors.kinds import APP_CHOOSES_KEYS, KINDS
 from chatpurge.errors import Conflict, InvalidInput
-from chatpurge.ledger import accounts, audit, copies, hiding, key_claims, records
-from chatpurge.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, PurgeRecord, Subject
+from chatpurge.keys import Key
+from chatpurge.ledger import accounts, audit, hiding, pointers, records
+from chatpurge.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
 
 MAX_NAME_BYTES = 512
 # What S3 Vectors allows.
 MAX_KEY_BYTES = 1024
 MAX_IDS = 10_000
-# Each has a pointer and may have a claim. A transaction takes 100 writes, and the owner needs a few.
+# Each has a pointer and a claim. A transaction takes 100 writes, and the owner needs a few.
 IDS_A_TRANSACTION = 40
-# Far longer than a provider keeps a container that nobody uses.
-CONTAINER_OWNER_DAYS = 90
 
 
 def track(
@@ -38,11 +37,14 @@ def track(
     model: str | None,
     chat_id: str | None,
     folder_id: str | None,
+    user: str | None = None,
 ) -> None:
     provider = provider_of(stores, connection)
     validate.choice("kind", kind, KINDS[provider])
     validate.optional_identifier("chat_id", chat_id)
     validate.optional_identifier("folder_id", folder_id)
+    if validate.optional_identifier("user", user) is not None and chat_id is None:
+        raise InvalidInput("user says whose chat it is, so it needs chat_id")
     if model is not None:
         validate.text("model", model, max_bytes=MAX_NAME_BYTES)
     remote_ids = _remote_ids(remote_id, provider)
@@ -61,9 +63,10 @@ def track(
     if policy.closed_at is None and not {account, None}.isdisjoint(stores.config.sources.values()):
         # The ledger says so only once a function has met the account.
         policy = policy.but(attached=True)
-    # Containers have an owner each to be found out.
-    for part in chunks(remote_ids, 1 if kind == "container" else IDS_A_TRANSACTION):
-        _track_together(stores, policy, [copy.but(remote_id=one) for one in part], chat_id, folder_id)
+    digest = None if user is None else keys.user_digest(account, user)
+    for part in chunks(remote_ids, IDS_A_TRANSACTION):
+        made = [copy.but(remote_id=one) for one in part]
+        _track_together(stores, policy, _owner(made[0], chat_id, folder_id).but(user=digest), made)
 
 
 def _remote_ids(given: object, provider: str) -> list[str | None]:
@@ -77,25 +80,20 @@ def _remote_ids(given: object, provider: str) -> list[str | None]:
     return list(dict.fromkeys(validate.text("remote_id", one, max_bytes=most) for one in several))
 
 
-def _track_together(
-    stores: Stores, policy: AccountPolicy, made: list[Copy], chat_id: str | None, folder_id: str | None
-) -> None:
-    account, first = policy.account, made[0]
+def _owner(copy: Copy, chat_id: str | None, folder_id: str | None) -> Subject:
     if chat_id is not None:
-        owner = Subject(account=account, kind="chat", id=chat_id)
-    elif folder_id is not None:
-        owner = Subject(account=account, kind="folder", id=folder_id)
-    else:
-        # A call that stored nothing has nothing to delete, so a day of them can share a row.
-        since = first.tracked_at if first.remote_id else first.tracked_at // clock.DAY * clock.DAY
-        owner = Subject(account=account, kind="copy", id=f"{since:013d}-{first.sort_key[-16:]}")
+        return Subject(account=copy.account, kind="chat", id=chat_id)
+    if folder_id is not None:
+        return Subject(account=copy.account, kind="folder", id=folder_id)
+    # A call that stored nothing has nothing to delete, so a day of them can share a row.
+    since = copy.tracked_at if copy.remote_id else copy.tracked_at // clock.DAY * clock.DAY
+    return Subject(account=copy.account, kind="copy", id=f"{since:013d}-{copy.sort_key[-16:]}")
+
+
+def _track_together(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> None:
     for _ in tries(20):
         with suppress(Refused):
-            claim = _claim_container(stores, owner, made[0])
-            if claim is None:
-                # The container stays its owner's. The receipt still has to say that it saw the content.
-                made = [first.but(remote_id=None)]
-            if _record(stores, policy, owner, made, claim or []):
+            if _record(stores, policy, owner, made):
                 return
     raise Conflict(f"the purge record of {owner.kind} {owner.id!r} kept changing; track the copy again")
 
@@ -108,39 +106,12 @@ def provider_of(stores: Stores, connection: str) -> str:
     return usable[connection]
 
 
-def _claim_container(stores: Stores, owner: Subject, copy: Copy) -> list[Write] | None:
-    """The writes that make `owner` a container's first owner; None if it has another.
-
-    A response that continues another chat's may run in that chat's container, and its answer looks
-    just as if the container were new.
-    """
-    if copy.kind != "container" or copy.remote_id is None:
-        return []
-    key = keys.container_owner(copy.account, copy.connection, copy.remote_id)
-    name = keys.digest("account") if owner.kind == "copy" else keys.digest(owner.kind, owner.id)
-    earlier = stores.ledger.get(key)
-    if earlier is not None and earlier["owner"] != name:
-        return None
-    expires_at = (copy.tracked_at + CONTAINER_OWNER_DAYS * clock.DAY) // clock.SECOND
-    row = {**(earlier or {"version": VERSION}), "owner": name, "expires_at": expires_at}
-    return [stores.ledger.put(key, row, when=ABSENT | Attr("owner").eq(name))]
-
-
-def _pointers(stores: Stores, made: list[Copy], path: str) -> list[Write]:
-    placed = [copy.but(path=path) for copy in made]
-    claims = (key_claims.claim(stores, copy) for copy in placed if copy.provider in APP_CHOOSES_KEYS)
-    return [*(copies.point(stores, copy) for copy in placed), *claims]
-
-
-def _record(
-    stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy], claim: list[Write]
-) -> bool:
+def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> bool:
     """False if it has to be done again."""
     if known := records.of_subject(stores, owner.account, owner.kind, owner.id):
-        reopening = [write for record in known for write in _reopen(stores, record)]
-        requests = _reopen_requests(stores, known)
-        stores.db.commit(*_pointers(stores, made, known[0].path), *reopening, *requests, *claim)
+        stores.db.commit(*pointers.write(stores, made, known[0].path), *pointers.reopen(stores, known))
         return True
+    row = None
     if owner.kind == "copy":
         alive, proof_of_absence = policy.closed_at is None, []
     else:
@@ -153,28 +124,38 @@ def _record(
         # An attached app's chats are in its own table, so a missing row does not mean that the chat is gone.
         alive = row is not None or (owner.kind == "chat" and _may_live_in_an_app(stores, policy))
         proof_of_absence = [stores.chats.check(own_row, ABSENT)]
-    pointers = _pointers(stores, made, owner.path)
+    pointing = pointers.write(stores, made, owner.path)
     if not alive:
-        # Nothing says any more whose chat it was, so a hold on any user has to cover it.
-        owner = owner.but(user=UNKNOWN_USER) if owner.kind == "chat" else owner
+        # If nothing says whose chat it was, a hold on any user has to cover it.
+        owner = owner.but(user=owner.user or UNKNOWN_USER) if owner.kind == "chat" else owner
         record = hiding.new_record(stores, owner, Cause(reason="late_copy"), urgent=True).but(tracked=True)
         stores.db.commit(
-            *pointers,
-            records.save(stores, record),
-            audit.about(stores, record, "Hidden"),
-            *proof_of_absence,
-            *claim,
+            *pointing, records.save(stores, record), audit.about(stores, record, "Hidden"), *proof_of_absence
         )
         return True
-    writes = [*pointers, records.no_tombstone(stores, owner.key), *claim]
+    writes = [*pointing, records.no_tombstone(stores, owner.key)]
     if owner.kind != "copy":
         # Tells the eraser that this owner has pointers, so that it need not ask about every other.
         # It also lets a purge find them if a restore from backup has lost the owner's row.
-        marker = {"version": VERSION, **owner.model_dump(include={"folder_id", "user"}, exclude_none=True)}
-        writes.append(stores.ledger.put(keys.tracked_marker(owner.account, owner.kind, owner.id), marker))
+        marker_key = keys.tracked_marker(owner.account, owner.kind, owner.id)
+        if row is not None:
+            marker = owner.model_dump(include={"folder_id", "user"}, exclude_none=True)
+            writes.append(stores.ledger.put(marker_key, {"version": VERSION, **marker}))
+        else:
+            writes.append(_mark_attached_chat(stores, marker_key, owner.user))
     stores.db.commit(*writes)
     # A mapped chat's record has a key that only its source knows, so no transaction can rule it out.
     return not (policy.attached and records.of_subject(stores, owner.account, owner.kind, owner.id))
+
+
+def _mark_attached_chat(stores: Stores, marker: Key, user: str | None) -> Write:
+    """A call that names no user keeps the one that an earlier call named. Two users make it unknown."""
+    if user is None:
+        return stores.ledger.update(marker, {"version": VERSION})
+    earlier = (stores.ledger.get(marker) or {}).get("told_user")
+    unchanged = Attr("told_user").not_exists() if earlier is None else Attr("told_user").eq(earlier)
+    told = user if earlier in (None, user) else UNKNOWN_USER
+    return stores.ledger.update(marker, {"version": VERSION, "told_user": told}, when=unchanged)
 
 
 def _may_live_in_an_app(stores: Stores, policy: AccountPolicy) -> bool:
@@ -183,17 +164,3 @@ def _may_live_in_an_app(stores: Stores, policy: AccountPolicy) -> bool:
     # Until it is confirmed, the offboarding covers every pointer of the account. Afterwards nothing would.
     offboarding = records.read(stores, keys.record(policy.account, "account", str(policy.generation)))
     return offboarding is None or offboarding.state != "confirmed"
-
-
-def _reopen(stores: Stores, record: PurgeRecord) -> list[Write]:
-    return records.save_step(stores, record, rules.reopened(record, clock.now()).but(tracked=True))
-
-
-def _reopen_requests(stores: Stores, known: list[PurgeRecord]) -> list[Write]:
-    wanted = {
-        keys.record(r.account, "request", r.request_id) for r in known if r.request_id and r.confirmed_at
-    }
-    requests = records.read_many(stores, wanted).values()
-    return [
-        write for request in requests if request.state == "confirmed" for write in _reopen(stores, request)
-    ]

@@ -20,15 +20,26 @@ from chatpurge import clock, keys, rules
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import Refused, Write
 from chatpurge.aws.parallel import each, try_each
+from chatpurge.clock import Deadline
 from chatpurge.connectors.kinds import APP_CHOOSES_KEYS, FILES_BY_USER, is_told
 from chatpurge.keys import Key
-from chatpurge.ledger import accounts, copies, holds, members, records
+from chatpurge.ledger import (
+    accounts,
+    claims_backfill,
+    copies,
+    holds,
+    key_claims,
+    members,
+    missing_copies,
+    records,
+)
 from chatpurge.ledger.key_claims import Claims
 from chatpurge.model import UNKNOWN_USER, Copy, PurgeRecord, Wait
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing import asking_connectors
 
 POINTERS_PER_PASS = 2000
+_BACKFILL_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -175,8 +186,7 @@ def _keys_to_try_again(pipeline: Pipeline, owner: OwnerInPass) -> list[Copy]:
         if copy.connection in names and copy.provider in APP_CHOOSES_KEYS
         if copy.outcome in ("deleted", "not_found") and (copy.settled_at or 0) < owner.pass_began
     )
-    blank = {"token": "", "outcome": "pending", "settled_at": None, "expires_at": None, "former": None}
-    return [copy.but(**blank) for copy in islice(outdated, 10 * POINTERS_PER_PASS)]
+    return [copy.as_pointer() for copy in islice(outdated, 10 * POINTERS_PER_PASS)]
 
 
 def _queues(work: Iterable[tuple[OwnerInPass, Copy]]) -> dict[str, list[tuple[OwnerInPass, Copy]]]:
@@ -204,23 +214,27 @@ def _unanswered(
         if not is_told(copy.provider):
             # A key to try again, which another worker may have done since it was listed.
             return (answer.settled_at or 0) >= owner.pass_began
-        # What was waived, or was "cannot", holds for every pass.
-        return answer.outcome in ("waived", "undeletable") or answer.tracked_at >= since[owner.record.key]
+        # What was waived, or was "cannot", holds for every pass. A store that erased a part is asked again.
+        is_final = answer.outcome in ("waived", "undeletable") and not _is_partly_erased(answer)
+        return is_final or answer.tracked_at >= since[owner.record.key]
 
     return [pair for pair in work if not has_answered(*pair)]
+
+
+def _is_partly_erased(answer: Copy) -> bool:
+    return answer.outcome == "undeletable" and answer.error in ("SharedKey", "OutOfReach")
 
 
 def _one_owner_a_key(
     work: Sequence[tuple[OwnerInPass, Copy]], results: dict[Key, CopiesResult]
 ) -> Iterator[tuple[OwnerInPass, Copy]]:
-    """What the next owner of a key does depends on the claims that this one leaves.
+    """What the next owner of a copy does depends on the claims that this one leaves.
 
     Two records of one chat id also share each pointer, and a transaction may write a row only once.
     """
     seen = set()
     for owner, copy in work:
-        is_claimed = copy.provider in APP_CHOOSES_KEYS
-        shared = (copy.connection, copy.remote_id) if is_claimed else copies.pointer_key(copy)
+        shared = key_claims.key_of(copy) if key_claims.applies_to(copy) else copies.pointer_key(copy)
         if shared in seen:
             results[owner.record.key].not_tried(copy)
             continue
@@ -232,11 +246,12 @@ def _attempt_all(
     pipeline: Pipeline, work: list[tuple[OwnerInPass, Copy]], results: dict[Key, CopiesResult]
 ) -> None:
     stores = pipeline.stores
+    work = _once_all_is_claimed(pipeline, work, results)
     earlier = copies.earlier_outcomes(stores, (copy for _, copy in work))
     queues = list(_queues(_one_owner_a_key(_unanswered(work, earlier), results)).values())
     if not queues:
         return
-    claims = Claims.on(stores, (copy for _, copy in chain(*queues) if copy.provider in APP_CHOOSES_KEYS))
+    claims = Claims.on(stores, (copy for _, copy in chain(*queues)))
     attempts = each(
         lambda queue: asking_connectors.ask(pipeline, [(o.record, copy) for o, copy in queue], claims),
         queues,
@@ -244,7 +259,7 @@ def _attempt_all(
     )
     now = clock.now()
     writes: list[tuple[CopiesResult, list[Write]]] = []
-    finished = []
+    finished, missing = [], []
     for (owner, copy), attempt in zip(chain(*queues), chain(*attempts), strict=True):
         record, result = owner.record, results[owner.record.key]
         before = earlier.get(copies.outcome_key(copy))
@@ -260,6 +275,8 @@ def _attempt_all(
             if attempt.error is None:
                 result.moved = True
                 result.out_of_time(copy.connection)
+            elif attempt.error == "SharedWithHeld":
+                result.hold_up(Wait("hold"))
             else:
                 result.hold_up(Wait("provider", retry_at, failed.error, copy.connection))
             if not copy.token:
@@ -269,27 +286,66 @@ def _attempt_all(
         else:
             result.moved = True
             outcome = "seen" if copy.remote_id is None else attempt.outcome
-            if outcome == "not_found" and before is not None and before.outcome == "deleted":
+            is_claimed = key_claims.applies_to(copy)
+            was_deleted = (before is not None and before.outcome == "deleted") or claims.was_deleted(copy)
+            if outcome == "not_found" and was_deleted:
                 outcome = "deleted"
             done = copy.but(outcome=outcome, error=attempt.error)
             if is_told(copy.provider) and copy.tracked_at < owner.pass_began:
                 # It has finished an earlier pass, and has not seen what was written behind it since.
                 result.out_of_time(copy.connection)
-            is_claimed = copy.provider in APP_CHOOSES_KEYS
-            if is_claimed and claims.has_passed_on(copy) and before is not None:
+            if claims.has_passed_on(copy) and before is not None:
                 # What is under the key now is its new owner's.
                 done = copy.but(outcome=before.outcome, error=before.error)
             finished.append(with_outcome(pipeline, record, done, now))
-            release = [claims.release(copy)] if is_claimed else []
-            writes.append((result, [*copies.write_outcome(stores, finished[-1], before), *release]))
+            group = copies.write_outcome(stores, finished[-1], before)
+            if is_claimed:
+                group.append(claims.release(done))
+            if outcome == "not_found" and before is None and _should_exist(pipeline, copy, now):
+                missing.append(finished[-1])
+            writes.append((result, group))
     # Before the outcomes, so that the summary can never lack one.
     copies.note_usage(stores, finished)
+    working = {
+        copy.connection
+        for (_, copy), attempt in zip(chain(*queues), chain(*attempts), strict=True)
+        if attempt is not None and attempt.outcome == "deleted" and key_claims.applies_to(copy)
+    }
+    missing_copies.note(stores, missing, working)
     for (result, _), failure in zip(
         writes, stores.db.commit_each([group for _, group in writes]), strict=True
     ):
         if failure is not None:
             result.moved = False
             result.hold_up(Wait(None) if isinstance(failure, Refused) else _ledger_failure(failure))
+    missing_copies.try_again_at(stores, working)
+
+
+def _once_all_is_claimed(
+    pipeline: Pipeline, work: list[tuple[OwnerInPass, Copy]], results: dict[Key, CopiesResult]
+) -> list[tuple[OwnerInPass, Copy]]:
+    """Without the tracked copies, as long as some stored pointer may still lack its claim."""
+    tracked = [pair for pair in work if key_claims.applies_to(pair[1])]
+    if not tracked or claims_backfill.advance(pipeline.stores, Deadline(_BACKFILL_SECONDS)):
+        return work
+    for owner, copy in tracked:
+        results[owner.record.key].moved = True
+        results[owner.record.key].out_of_time(copy.connection)
+    return [pair for pair in work if not key_claims.applies_to(pair[1])]
+
+
+def _should_exist(pipeline: Pipeline, copy: Copy, now: int) -> bool:
+    """By its provider's terms. A completion may never have been stored, and containers and caches expire."""
+    terms = pipeline.catalogue.providers.get(copy.provider)
+    return (
+        terms is not None
+        and copy.kind != "cache"
+        and any(
+            entry.if_not_found is None and (not entry.days or now < copy.tracked_at + entry.days * clock.DAY)
+            for entry in terms.copies.values()
+            if entry.stored and copy.kind in entry.kinds
+        )
+    )
 
 
 def with_outcome(pipeline: Pipeline, owner: PurgeRecord, copy: Copy, now: int) -> Copy:

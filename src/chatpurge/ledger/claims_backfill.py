@@ -1,0 +1,84 @@
+"""Gives a claim to each pointer that was stored without one, as pointers to providers' copies once were.
+
+The danger is that such a pointer's owner is invisible to the other owners of its copy. So no tracked copy is
+deleted until one round has been through the pointers of every account.
+
+A backend that has not been restarted since the upgrade still writes such pointers. So a round that found
+any is followed by another, a day later.
+"""
+
+from contextlib import suppress
+
+from boto3.dynamodb.conditions import Attr
+
+from chatpurge import clock, keys
+from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused
+from chatpurge.aws.parallel import each
+from chatpurge.aws.stores import Stores
+from chatpurge.aws.table import in_partition
+from chatpurge.clock import Deadline
+from chatpurge.ledger import accounts, copies, key_claims, records
+from chatpurge.model import VERSION, Copy, Stored
+
+ACCOUNTS_A_PAGE = 32
+POINTERS_A_PAGE = 500
+
+
+class Backfill(Stored):
+    version: int = VERSION
+    token: str = ""
+    rounds: int = 0
+    # None once a round has found nothing to do.
+    next_round_at: int | None = 0
+    # Of the round under way: the accounts that it is in, each with its place; and the accounts after those.
+    reading: dict[str, str | None] = {}  # noqa: RUF012
+    accounts_cursor: str | None = None
+    found: bool = False
+
+
+def advance(stores: Stores, deadline: Deadline) -> bool:
+    """Work on the round that is due, if one is. Returns whether the first round has ended."""
+    state = Backfill.model_validate(stores.ledger.get(keys.CLAIMS_BACKFILL) or {})
+    # If another eraser has moved the round on, it goes on from there.
+    with suppress(Refused):
+        while state.next_round_at is not None and state.next_round_at <= clock.now():
+            state = _save(stores, _step(stores, state))
+            if deadline.passed:
+                break
+    return state.rounds > 0
+
+
+def _step(stores: Stores, state: Backfill) -> Backfill:
+    if not state.reading:
+        names, cursor = accounts.list_page(stores, state.accounts_cursor, ACCOUNTS_A_PAGE)
+        state = state.but(reading=dict.fromkeys(names), accounts_cursor=cursor)
+    pages = each(lambda place: _claim_page(stores, *place), list(state.reading.items()), stores.threads)
+    reading = {name: cursor for name, (_, cursor) in zip(state.reading, pages, strict=True) if cursor}
+    state = state.but(reading=reading, found=state.found or any(found for found, _ in pages))
+    if reading or state.accounts_cursor is not None:
+        return state
+    next_round_at = clock.now() + clock.DAY if state.found else None
+    return state.but(rounds=state.rounds + 1, next_round_at=next_round_at, found=False)
+
+
+def _claim_page(stores: Stores, account: str, cursor: str | None) -> tuple[bool, str | None]:
+    page = stores.ledger.page(
+        in_partition(keys.pointers_partition(account)), limit=POINTERS_A_PAGE, cursor=cursor
+    )
+    unclaimed = key_claims.unclaimed(stores, map(Copy.model_validate, page.rows))
+    # A claim that outlived its pointer would keep the copy for ever.
+    groups = [
+        [key_claims.claim(stores, copy), stores.ledger.check(copies.pointer_key(copy), EXISTS)]
+        for copy in unclaimed
+    ]
+    for failure in stores.db.commit_each(groups):
+        if failure is not None and not isinstance(failure, Refused):
+            raise failure
+    return bool(unclaimed), page.cursor
+
+
+def _save(stores: Stores, state: Backfill) -> Backfill:
+    unchanged = Attr("token").eq(state.token) if state.token else ABSENT
+    state = state.but(token=records.new_token())
+    stores.db.commit(stores.ledger.put(keys.CLAIMS_BACKFILL, state.model_dump(), when=unchanged))
+    return state

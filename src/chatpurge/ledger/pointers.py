@@ -1,0 +1,32 @@
+"""The writes that give the eraser a copy to delete: a pointer, a claim, and the owner's purge reopened."""
+
+from collections.abc import Iterable, Sequence
+
+from chatpurge import clock, keys, rules
+from chatpurge.aws.dynamo import Write
+from chatpurge.aws.stores import Stores
+from chatpurge.ledger import copies, key_claims, records
+from chatpurge.model import Copy, PurgeRecord
+
+
+def write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
+    placed = [copy.but(path=path) for copy in made]
+    # Two spellings of one id share a claim, and a transaction may write a row only once.
+    claimed = {key_claims.key_of(copy): copy for copy in placed if key_claims.applies_to(copy)}
+    claims = (key_claims.claim(stores, copy) for copy in claimed.values())
+    return [*(copies.point(stores, copy) for copy in placed), *claims]
+
+
+def reopen(stores: Stores, owners: Sequence[PurgeRecord]) -> list[Write]:
+    """These change each record's token, so a pass that began before the pointer cannot confirm it."""
+    wanted = {
+        keys.record(one.account, "request", one.request_id)
+        for one in owners
+        if one.request_id and one.confirmed_at
+    }
+    requests = [one for one in records.read_many(stores, wanted).values() if one.state == "confirmed"]
+    return [
+        step
+        for record in (*owners, *requests)
+        for step in records.save_step(stores, record, rules.reopened(record, clock.now()).but(tracked=True))
+    ]
