@@ -161,8 +161,7 @@ def _is_further_in_members(before: PurgeRecord, after: PurgeRecord) -> bool:
         return False
     was, progress = before.progress, after.progress
     next_phase = progress.phase not in (was.phase, "listing")
-    renewed = (progress.links_kept_at, progress.links_kept_to) != (was.links_kept_at, was.links_kept_to)
-    return next_phase or renewed or progress.searched or progress.cursor not in (None, was.cursor)
+    return next_phase or progress.searched or progress.cursor not in (None, was.cursor)
 
 
 def pass_began(record: PurgeRecord, now: int) -> int:
@@ -220,6 +219,7 @@ def after_pass(
     )
     if not result.empty:
         return waiting(unerased(record) if result.found else record, result.wait or Wait(None), now, policy)
+    record = record.but(left_to_others=result.left_to_others or record.left_to_others or None)
     confirm_after = record.confirm_after
     if confirm_after is None or result.found:
         confirm_after = now + policy.second_pass_seconds * SECOND

@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import clock, keys, rules
+from chatpurge import clock, keys
 from chatpurge.ledger import id_lists, members, records
-from chatpurge.pipeline.erasing import awaiting_members
+from chatpurge.pipeline.erasing import awaiting_members, keeping_evidence
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.guarantees.test_user_data import ANN, BOB, CONNECTIONS, Memory
 from tests.mapped import apps
@@ -40,9 +40,10 @@ def attach_an_app(world, **settings):
 def test_a_request_finishes_when_its_source_returns_after_more_than_a_receipts_period(
     world, monkeypatch, named
 ):
-    # A page a turn, so that the renewal has to resume.
+    # A page a turn, so that pinning has to resume.
     monkeypatch.setattr(members, "PAGE", 1)
     monkeypatch.setattr(awaiting_members, "TURN_SECONDS", 0)
+    monkeypatch.setattr(keeping_evidence, "TURN_SECONDS", 0)
     app, sources = attach_an_app(world)
     chats(world, "a", "b", user=ANN)
     chats(world, "stays")
@@ -145,7 +146,7 @@ def stalled_for_weeks(world):
     return sources
 
 
-def test_links_that_cannot_be_renewed_do_not_stop_the_listing(world):
+def test_links_that_cannot_be_pinned_do_not_stop_the_listing(world):
     sources = stalled_for_weeks(world)
     key = keys.record("acme", "chat", "a")
     world.stores.db.commit(world.stores.ledger.update(key, {"version": 2}))
@@ -153,11 +154,3 @@ def test_links_that_cannot_be_renewed_do_not_stop_the_listing(world):
     redeploy(world, sources=sources)
     world.run_for(hours=2)
     assert records.read(world.stores, keys.record("acme", "request", "r")).progress.phase == "counting"
-
-
-def test_renewing_links_does_not_make_a_request_late(world):
-    stalled_for_weeks(world)
-    stored = records.read(world.stores, keys.record("acme", "request", "r"))
-    before = stored.but(waiting_on=None, owed_at=None, due_at=clock.now())
-    after = before.but(progress=before.progress.but(links_kept_to="further"))
-    assert rules.with_lateness(before, after, clock.now(), world.config, moved=False, behind=None) == after

@@ -30,6 +30,8 @@ class Claim(Stored):
     reopened: bool = False
     # Of a request, whose links last as long as it does.
     outcomes: dict[str, int] | None = None
+    # Of a request. A chat that was made later is another chat, even under an id that the request names.
+    asked_at: int | None = None
 
     @classmethod
     def of(cls, receipt: Receipt, record: PurgeRecord) -> "Claim":
@@ -51,6 +53,7 @@ class Claim(Stored):
             created_before=cutoff or (asked_at if record.by_user or reopened else None),
             reopened=reopened,
             outcomes=receipt.members.outcomes if is_counted and receipt.members else None,
+            asked_at=asked_at if receipt.kind == "request" else None,
         )
 
     @classmethod
@@ -63,6 +66,9 @@ class Claim(Stored):
     @property
     def is_erased(self) -> bool:
         return self.state in _ERASED
+
+    def is_before(self, subject: Subject) -> bool:
+        return self.asked_at is not None and (subject.created_at or 0) >= self.asked_at
 
 
 def _contradicted(finding: str) -> Conflict:
@@ -92,6 +98,8 @@ def check_selection(pipeline: Pipeline, claim: Claim, cursor: str | None, deadli
         if found.errors:
             raise Conflict("a source could not be searched; try again")
         for subject in (*(one.subject for one in found.targets), *found.not_understood):
+            if selection.chat_ids and claim.is_before(subject):
+                continue
             # `erased` does not speak of provider copies.
             if subject.kind != "copy" or claim.state == "confirmed":
                 raise _still_stored(subject)
@@ -118,11 +126,27 @@ def _selection(pipeline: Pipeline, claim: Claim) -> Selection | None:
     return None
 
 
-def check_members(pipeline: Pipeline, claim: Claim, page: Sequence[Member]) -> None:
+def check_members(pipeline: Pipeline, claim: Claim, parent: PurgeRecord, page: Sequence[Member]) -> None:
     # The app can have a record lapse, so one that is missing proves nothing either.
     erased = [one for one in page if one.state in _ERASED and one.link.found != "not_found"]
-    _check_stores(pipeline, [_subject(claim, one) for one in erased])
+    reused = _reused_ids(pipeline, parent, [one for one in erased if one.record is None])
+    _check_stores(
+        pipeline, [_subject(claim, one) for one in erased if (one.link.kind, one.link.id) not in reused]
+    )
     _check_copies(pipeline, [one.record for one in erased if one.record is not None])
+
+
+def _reused_ids(pipeline: Pipeline, parent: PurgeRecord, lapsed: Sequence[Member]) -> set[tuple[str, str]]:
+    """Once a member's tombstone has lapsed, its id may name a new chat or folder."""
+    if lapsed and members.none_has_lapsed(pipeline.stores, parent):
+        lapsed = [one for one in lapsed if one.link.found == "already_gone"]
+    chat_ids = tuple(one.link.id for one in lapsed if one.link.kind == "chat")
+    selections = [Selection(folder_id=one.link.id) for one in lapsed if one.link.kind == "folder"]
+    selections += [Selection(chat_ids=chat_ids)] if chat_ids else []
+    pages = (page for selection in selections for page in pipeline.search(parent.account, selection, None))
+    found = [target.subject for page in pages for target in page.targets]
+    old = {(one.kind, one.id) for one in found if (one.created_at or 0) <= (parent.hidden_at or 0)}
+    return {(one.kind, one.id) for one in found} - old
 
 
 def check_items(pipeline: Pipeline, account: str, items: Sequence[Item]) -> None:

@@ -131,7 +131,7 @@ def _next_members(pipeline: Pipeline, at: _Position) -> tuple[_Position, str]:
         raise Conflict("the purge record has changed; ask for the receipt again")
     in_force = holds.in_force(stores, subject.account)
     page, cursor = members.page(stores, parent, at.cursor, in_force)
-    rereading.check_members(pipeline, at.claim, page)
+    rereading.check_members(pipeline, at.claim, parent, page)
     text = _listed(at, [receipts.item(one) for one in page if subject.kind == "request"])
     return at.but(cursor=cursor, counted=members.count(parent, page, at.counted)), text
 

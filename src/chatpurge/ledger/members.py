@@ -1,12 +1,13 @@
 """The members of a folder, an account or a request: links from the parent's record to theirs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Literal
 
 from chatpurge import clock, keys, rules
+from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_partition
@@ -35,6 +36,8 @@ class Link(Rewritten):
     source: str | None = None
     locator: str | None = None
     search: int | None = None
+    # Of an attached chat: it was seen to have a purge record. A link is written before its member is hidden.
+    was_hidden: bool | None = None
 
     @property
     def is_attached_chat(self) -> bool:
@@ -54,8 +57,8 @@ class Member:
     waiting_on: WaitingOn | None
     # Not hidden yet: the listing that linked it is still under way, or it is not understood.
     awaited: bool = False
-    # Its link is stored as `taken`, but its app deleted it before it could be hidden.
-    slipped_away: bool = False
+    # `link` says more than the stored link does, since it was read together with the member's record.
+    is_corrected: bool = False
 
     @property
     def state(self) -> State:
@@ -78,6 +81,15 @@ def _expiry(keep_until: int) -> int:
     return (keep_until + SPARE) // clock.SECOND
 
 
+def _own(parent: PurgeRecord, links: Iterable[Row]) -> list[Row]:
+    """Without the links of an earlier folder or request of the same id, whose record has lapsed.
+
+    They outlive that record by a day and `SPARE` at most. The parent's own last a day longer.
+    """
+    earliest = _expiry((parent.hidden_at or 0) + 3 * clock.DAY // 2)
+    return [row for row in links if row[keys.TTL] >= earliest]
+
+
 def link(stores: Stores, parent: Subject, found: Iterable[tuple[Subject, LinkedAs]], keep_until: int) -> None:
     expires_at = _expiry(keep_until)
     links = [
@@ -95,9 +107,9 @@ def link_not_understood(
     )
 
 
-def not_understood(stores: Stores, parent: Subject, search: int | None) -> Iterator[Subject]:
+def not_understood(stores: Stores, parent: PurgeRecord, search: int | None) -> Iterator[Subject]:
     rows = stores.ledger.rows(in_partition(_partition(parent), keys.not_understood_members(search or 0)))
-    return (Link.model_validate(row).subject(parent) for row in rows)
+    return (Link.model_validate(row).subject(parent) for row in _own(parent, rows))
 
 
 def unlink(stores: Stores, parent: Subject, links: Iterable[Link]) -> None:
@@ -107,13 +119,18 @@ def unlink(stores: Stores, parent: Subject, links: Iterable[Link]) -> None:
 
 
 def keep(stores: Stores, parent: Subject, members: Sequence[Member], keep_until: int) -> None:
-    """Store again the links that `page` has corrected, and those that are about to lapse.
+    """Store again the links of chats that were never hidden, and those that would lapse before the parent."""
+    stale = [
+        one
+        for one in members
+        if (one.is_corrected and one.link.found == "not_found")
+        or one.link.expires_at * clock.SECOND < keep_until
+    ]
+    store_again(stores, parent, stale, _expiry(keep_until))
 
-    Links must not lapse under a parent that a hold keeps open for years: it would seem finished.
-    """
-    expires_at = _expiry(keep_until)
-    stale = [m.link for m in members if m.slipped_away or m.link.expires_at * clock.SECOND < keep_until]
-    _store(stores, parent, [old.but(expires_at=expires_at) for old in stale])
+
+def store_again(stores: Stores, parent: Subject, members: Sequence[Member], expires_at: int) -> None:
+    _store(stores, parent, [one.link.but(expires_at=expires_at) for one in members])
 
 
 def _record_key(parent: Subject, member: Link) -> Key:
@@ -129,10 +146,10 @@ def _store(stores: Stores, parent: Subject, links: Sequence[Link]) -> None:
     stores.ledger.put_many({_key(parent, one): one.row() for one in links})
 
 
-def linked_ids(stores: Stores, parent: Subject) -> set[tuple[str, str]]:
+def linked_ids(stores: Stores, parent: PurgeRecord) -> set[tuple[str, str]]:
     """Without those that are not understood."""
-    rows = stores.ledger.rows(in_partition(_partition(parent)), attributes=("kind", "id", "found"))
-    return {(row["kind"], row["id"]) for row in rows if row["found"] != "not_understood"}
+    rows = stores.ledger.rows(in_partition(_partition(parent)), attributes=("kind", "id", "found", keys.TTL))
+    return {(row["kind"], row["id"]) for row in _own(parent, rows) if row["found"] != "not_understood"}
 
 
 def records_of(stores: Stores, account: str, named: Sequence[tuple[str, str]]) -> list[PurgeRecord]:
@@ -153,31 +170,46 @@ def page(
     """
     cursor = None if after is None else cursor_at(Key(_partition(parent), after)._asdict())
     found = stores.ledger.page(in_partition(_partition(parent)), limit=PAGE, cursor=cursor)
-    links = [Link.model_validate(row) for row in found.rows]
+    links = [Link.model_validate(row) for row in _own(parent, found.rows)]
     stored = records.read_many(stores, (_record_key(parent, one) for one in links))
-    listing = parent.progress is not None and parent.progress.phase != "counting"
-    none_has_lapsed = cache(partial(_none_has_lapsed, stores, parent))
-    members = []
-    for one in links:
-        record = stored.get(_record_key(parent, one))
-        if record is not None and one.found == "not_found":
-            # Of two workers that list one request, the one that found nothing can be the last to write.
-            # And a chat that slipped away can be written again by its app.
-            is_ours = record.request_id == parent.id or one.is_attached_chat
-            one, record = (one.but(found="taken"), record) if is_ours else (one, None)
-        is_unhidden = record is None and one.found == "taken" and not listing
-        if one.found == "not_understood":
-            members.append(Member(one, None, "error", awaited=True))
-        elif is_unhidden and one.is_attached_chat and none_has_lapsed():
-            members.append(Member(one.but(found="not_found"), None, None, slipped_away=True))
-        elif record is None:
-            members.append(Member(one, None, None, awaited=listing and one.found == "taken"))
-        else:
-            members.append(Member(one, record, waiting_on(record, holds)))
+    is_recent = cache(partial(none_has_lapsed, stores, parent))
+    members = [_member(parent, one, stored.get(_record_key(parent, one)), holds, is_recent) for one in links]
     return members, found.rows[-1][keys.SORT] if found.cursor and found.rows else None
 
 
-def _none_has_lapsed(stores: Stores, parent: PurgeRecord) -> bool:
+def _member(
+    parent: PurgeRecord,
+    link: Link,
+    record: PurgeRecord | None,
+    holds: Sequence[Hold],
+    is_recent: Callable[[], bool],
+) -> Member:
+    if link.found == "not_understood":
+        return Member(link, None, "error", awaited=True)
+    if record is not None and link.found == "not_found":
+        # Of two workers that list one request, the one that found nothing can be the last to write.
+        # And a chat that slipped away can be written again by its app.
+        is_ours = record.request_id == parent.id or link.is_attached_chat
+        link, record = (link.but(found="taken"), record) if is_ours else (link, None)
+    elif record is not None and parent.confirmed_at and (record.hidden_at or 0) > parent.confirmed_at:
+        # The member's record has lapsed, and this one is of a new subject with the same id.
+        return Member(link, None, None)
+    is_unsure = link.is_attached_chat and link.found == "taken" and not link.was_hidden
+    # A link is pinned with `was_hidden` if its chat has a record, so the record's lapse changes nothing.
+    was_never_hidden = is_unsure and record is None and (link.expires_at == keys.NO_LAPSE or is_recent())
+    is_listing = parent.progress is not None and parent.progress.phase != "counting"
+    if was_never_hidden and not is_listing:
+        # Its app deleted it first.
+        return Member(link.but(found="not_found"), None, None, is_corrected=True)
+    is_corrected = is_unsure and not was_never_hidden
+    link = link.but(was_hidden=True) if is_corrected else link
+    if record is None:
+        is_awaited = is_listing and link.found == "taken"
+        return Member(link, None, None, awaited=is_awaited, is_corrected=is_corrected)
+    return Member(link, record, waiting_on(record, holds), is_corrected=is_corrected)
+
+
+def none_has_lapsed(stores: Stores, parent: PurgeRecord) -> bool:
     """Then a member's record that is missing was never written."""
     return (parent.hidden_at or 0) > coverage.records_since(stores, clock.now())
 
@@ -213,6 +245,7 @@ def count(parent: Subject, members: Sequence[Member], so_far: Tally | None = Non
         rows=tally.rows + sum(part.rows for part in counted),
         objects=tally.objects + sum(part.objects for part in counted),
         uploads=tally.uploads + sum(part.uploads for part in counted),
+        left_to_others=tally.left_to_others + sum(part.left_to_others or 0 for part in counted),
         last_erased_at=max(
             filter(None, [tally.last_erased_at, *(r.erased_at for r in stored)]), default=None
         ),

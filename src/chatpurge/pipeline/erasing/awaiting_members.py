@@ -9,7 +9,7 @@ from chatpurge.clock import Deadline
 from chatpurge.ledger import id_lists, members
 from chatpurge.model import Progress, PurgeRecord, Tally, Wait
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import hiding_members, later_looks, stalled_listings, unreadable_members
+from chatpurge.pipeline.erasing import hiding_members, later_looks, unreadable_members
 from chatpurge.pipeline.reporting import purge_progress, remaining_copies
 
 # One parent's turn, so that a large one lets the rest of its lane through.
@@ -25,9 +25,6 @@ def advance(
     stored = record.progress or Progress()
     keep_until = pipeline.keep_until(record, clock.now()) + clock.DAY
     id_lists.keep(pipeline.stores, record, keep_until)
-    if renewed := stalled_listings.renew_links(pipeline.stores, record, keep_until, deadline):
-        # A turn of its own, so that it is saved even if every listing fails.
-        return renewed, None, False
     record, wait = hiding_members.list_members(pipeline, record, deadline)
     has_just_listed = wait is None and stored.phase != "counting"
     if has_just_listed and (stored.search or unreadable_members.are_possible(pipeline)):

@@ -28,7 +28,13 @@ from chatpurge.ledger import holds, records, summaries
 from chatpurge.ledger.owners import forget
 from chatpurge.model import Hold, PassResult, Progress, PurgeRecord, Wait
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import awaiting_members, provider_copies, removed_sources, user_data
+from chatpurge.pipeline.erasing import (
+    awaiting_members,
+    keeping_evidence,
+    provider_copies,
+    removed_sources,
+    user_data,
+)
 from chatpurge.pipeline.triggers import offboarding
 
 logger = Logger(child=True)
@@ -128,7 +134,7 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
             step.record, rules.pass_began(step.record, started), members_done=step.members is None
         )
         for step in free
-        if not _is_kept(results[step.record.key])
+        if not _is_kept(step.record, results[step.record.key])
     ]
     with alone:
         at_providers = provider_copies.delete(pipeline, owners)
@@ -156,9 +162,11 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
             step.record = rules.despite_provider(step.record, started, now, more=copies.behind is not None)
 
 
-def _is_kept(own: PassResult) -> bool:
+def _is_kept(record: PurgeRecord, own: PassResult) -> bool:
     """A parent that may not touch its own stores yet may not touch its provider copies either."""
-    return own.members_left or (own.wait is not None and own.wait.reason == "hold")
+    reason = own.wait and own.wait.reason
+    # A folder whose own pass failed may not have got as far as the holds on its files.
+    return own.members_left or reason == "hold" or (reason == "error" and record.kind == "folder")
 
 
 def _marker(record: PurgeRecord) -> Key | None:
@@ -202,6 +210,10 @@ def _save(pipeline: Pipeline, steps: Sequence[_Step], alone: _Lock) -> Counter[s
         step.record = rules.with_lateness(
             step.stored, step.record, now, pipeline.config, moved=step.copies.moved, behind=step.copies.behind
         )
+        try:
+            step.record = keeping_evidence.after_step(pipeline, step.stored, step.record)
+        except Exception as error:
+            step.record = _failed(pipeline, step.stored, error, "ledger")
         step.record = summaries.marked(step.stored, step.record)
     groups = [
         (step.stored, step.record, [*records.save_step(stores, step.stored, step.record), *step.also])

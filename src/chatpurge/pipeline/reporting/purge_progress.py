@@ -35,6 +35,10 @@ class PurgeProgress:
         """The records that a request speaks for, or None if they are not all known."""
         if self.members is None or self.earlier is None:
             return None
+        has_lapsed = any(one.record is None and one.outcome == "purged" for one in self.members)
+        # A request that was confirmed before any member's record lapsed has stored what they left.
+        if has_lapsed and self.record.remaining is None:
+            return None
         return [*(one.record for one in self.members if one.record is not None), *self.earlier]
 
     @property

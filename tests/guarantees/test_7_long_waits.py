@@ -1,0 +1,186 @@
+"""However long a purge waits, and whoever uses its ids later, its receipt says what happened."""
+
+import pytest
+
+from chatpurge import clock, keys
+from chatpurge.ledger import members, missing_copies
+from chatpurge.pipeline.erasing import keeping_evidence
+from tests.library.kit import place_hold, record, release_hold
+from tests.operations.sample import chats, purge, stored_chats
+from tests.operations.test_signatures import signed
+from tests.world import Crash
+
+
+def years_pass(world):
+    world.advance(days=900)
+    world.lapse()
+
+
+def listed(receipt):
+    return {copy["remote_id"]: copy["outcome"] for copy in receipt["copies"]}
+
+
+def pinned(world):
+    return [key for key, row in world.rows("ledger").items() if row.get("expires_at") == keys.NO_LAPSE]
+
+
+@pytest.mark.parametrize("in_small_turns", [False, True])
+@pytest.mark.parametrize("parent", ["ids", "user", "earlier chat", "folder", "folder in a request"])
+def test_a_copy_that_stays_is_on_the_receipt_of_a_parent_that_was_held_for_years(
+    connect, store_copy, monkeypatch, tmp_path, parent, in_small_turns
+):
+    if in_small_turns:
+        monkeypatch.setattr(members, "PAGE", 1)
+        monkeypatch.setattr(keeping_evidence, "PAGE", 1)
+        monkeypatch.setattr(keeping_evidence, "TURN_SECONDS", 0)
+    world = connect()
+    account = world.account()
+    folder = account.create_folder("F", folder_id="f1")
+    free, _ = (account.create_chat("u1", chat_id=name, folder_id="f1") for name in ("free", "held"))
+    batch, response = (store_copy(account, kind, chat_id="free") for kind in ("batch", "response"))
+    held = place_hold(world, chat_id="held")
+    if parent == "earlier chat":
+        free.delete()
+        world.settle()
+    if parent == "folder":
+        folder.delete()
+    else:
+        selections = {"ids": {"chat_ids": ["free", "held"]}, "folder in a request": {"folder_id": "f1"}}
+        purge(world, request_id="r", **selections.get(parent, {"user_id": "u1"}))
+    world.settle()
+    years_pass(world)
+    release_hold(world, held)
+    world.settle()
+
+    receipt = signed(
+        world, tmp_path / "r.jws", *(("--folder", "f1") if parent == "folder" else ("--request", "r"))
+    )
+    assert (receipt["state"], stored_chats(world)) == ("confirmed", set())
+    assert listed(receipt) == {batch: "undeletable", response: "deleted"}
+    assert any("atch" in line["what"] for line in receipt["remaining_copies"])
+    assert pinned(world) == []
+
+
+def test_a_chat_that_is_held_between_its_passes_keeps_its_outcomes(connect, store_copy):
+    world = connect()
+    [chat] = chats(world, "c1")
+    batch = store_copy(world.account(), "batch", chat_id="c1")
+    chat.delete()
+    world.first_pass()
+    held = place_hold(world, chat_id="c1")
+    world.settle()
+    years_pass(world)
+    release_hold(world, held)
+    world.settle()
+    assert listed(world.receipt(chat_id="c1")) == {batch: "undeletable"}
+    assert pinned(world) == []
+
+
+def test_a_purge_that_never_waits_pins_nothing(connect, store_copy):
+    world = connect()
+    chats(world, "c1")
+    store_copy(world.account(), chat_id="c1")
+    with world.hook("*", lambda _: None, when=lambda params: str(keys.NO_LAPSE) in str(params)) as pins:
+        purge(world, chat_ids=["c1"], request_id="r")
+        world.settle()
+    assert (pins.calls, world.receipt(request_id="r")["state"]) == (0, "confirmed")
+
+
+def test_a_request_id_that_is_used_again_inherits_no_members(world):
+    chats(world, "old")
+    purge(world, user_id="u1", request_id="r")
+    world.settle()
+    world.advance(days=405)
+    world.lapse()
+    chats(world, "new", user="u2")
+    purge(world, user_id="u2", request_id="r")
+    world.settle()
+    assert [item["id"] for item in world.receipt(request_id="r")["items"]] == ["new"]
+
+
+@pytest.mark.parametrize("is_deleted_too", [False, True])
+def test_a_request_can_be_signed_after_its_chats_ids_were_used_again(world, tmp_path, is_deleted_too):
+    chats(world, "gone")[0].delete()
+    world.settle()
+    world.advance(days=300)
+    purge(world, chat_ids=["gone", "never"], request_id="r")
+    world.settle()
+    world.advance(days=105)
+    world.lapse()
+    for chat in chats(world, "gone", "never", user="u2"):
+        if is_deleted_too:
+            chat.delete()
+    receipt = signed(world, tmp_path / "r.jws", "--request", "r")
+    assert receipt["state"] == "confirmed"
+    assert {one["id"]: one["outcome"] for one in receipt["items"]} == {
+        "gone": "already_gone",
+        "never": "not_found",
+    }
+
+
+def test_a_crash_after_erasing_a_late_write_leaves_the_later_date(world):
+    chats(world, "c1")[0].delete()
+    world.first_pass()
+    world.advance(hours=2)
+    world.s3.put_object(Bucket="files", Key=keys.chat_prefix("acme", "c1") + "late", Body=b"1")
+    late = clock.now()
+
+    def crash(_):
+        raise Crash
+
+    with world.hook("DeleteObjects", crash, after=True), pytest.raises(Crash):
+        world.erase()
+    assert world.content() == {}
+    world.settle()
+    assert record(world, "c1")["state"] == "confirmed"
+    assert record(world, "c1")["erased_at"] >= late
+
+
+@pytest.fixture
+def wrong_project(connect, provider, store_copy):
+    """A purge has run while the provider answered 404 for a response that it has."""
+    world = connect()
+    chats(world, "c1")
+    copy = store_copy(world.account(), chat_id="c1")
+    objects = dict(provider.objects)
+    provider.objects.clear()
+    purge(world, chat_ids=["c1"], request_id="r")
+    world.settle()
+    provider.objects.update(objects)
+    assert listed(world.receipt(request_id="r")) == {copy: "not_found"}
+    assert list(missing_copies.suspect_connections(world.stores)) == ["main"]
+    return world, copy
+
+
+def test_retry_deletes_what_a_key_of_another_project_did_not_find(wrong_project, provider):
+    world, copy = wrong_project
+    world.api("POST", "/v1/retries")
+    world.settle()
+    assert (provider.stored(), missing_copies.suspect_connections(world.stores)) == (set(), {})
+    receipt = world.receipt(request_id="r")
+    assert (receipt["state"], listed(receipt)) == ("confirmed", {copy: "deleted"})
+
+
+def test_so_does_the_next_deletion_that_works_unless_a_hold_has_come(wrong_project, provider, store_copy):
+    world, copy = wrong_project
+    held = place_hold(world, user_id="u1")
+    [chat] = chats(world, "c2", user="u2")
+    store_copy(world.account(), chat_id="c2")
+    chat.delete()
+    world.settle()
+    assert (provider.stored(), missing_copies.suspect_connections(world.stores)) == ({copy}, {})
+    release_hold(world, held)
+    world.settle()
+    assert provider.stored() == set()
+
+
+@pytest.mark.parametrize(("kind", "days"), [("completion", 0), ("container", 0), ("response", 31)])
+def test_a_copy_that_may_well_be_gone_makes_no_connection_suspect(connect, kind, days):
+    world = connect()
+    [chat] = chats(world, "c1")
+    world.account().track(connection="main", kind=kind, remote_id="gone", chat_id="c1")
+    chat.delete()
+    world.advance(days=days)
+    world.settle()
+    assert listed(world.receipt(chat_id="c1")) == {"gone": "not_found"}
+    assert missing_copies.suspect_connections(world.stores) == {}
