@@ -28,7 +28,8 @@ def damage(world):
     for number in range(4):
         world.account().create_chat(user="u1", chat_id=f"c{number}")
     world.s3.put_object(Bucket="files", Key="accounts/acme/chats/stray/messages/1", Body=b"1")
-    return {"under_tombstone": len(backup), "no_owner": 1}
+    # Its first row opens the purge again, and the rows on later pages are then on their way out.
+    return {"under_tombstone": 1, "no_owner": 1}
 
 
 def run(world, seconds=60):
@@ -45,24 +46,25 @@ def scans(world, seconds=60):
     return hook.calls
 
 
-def test_slices_find_everything_once_and_change_only_their_own_row(world, damage):
-    before = world.content(), world.rows("audit"), world.rows("ledger")
+def test_slices_find_everything_once_and_erase_only_what_has_a_tombstone(world, damage):
+    before = world.content()
     assert scans(world, 0) == 1
     assert (status(world)["running"], status(world)["finished_at"]) == (True, None)
     while status(world)["running"]:
         assert scans(world, 0) <= 1
     assert status(world)["found"] == damage
     assert [one["id"] for one in status(world)["examples"]] == ["back", "stray"]
-    ledger = world.rows("ledger")
-    del ledger[keys.CHECK]
-    assert (world.content(), world.rows("audit"), ledger) == before
+    assert [one["repaired"] for one in status(world)["examples"]] == [True, False]
+    assert world.content().keys() == before.keys()
     assert "last finished 2026-06-01" in (said := world.cli("status").out)
     assert "chat back" in said
+    world.settle()
+    assert world.content() == {key: value for key, value in before.items() if "back" not in repr(key)}
 
 
 def test_a_round_starts_every_check_days_and_a_clean_one_clears_the_status(world, damage):
     run(world)
-    world.cli("check", "--repair", "--yes")
+    world.settle()
     world.s3.delete_objects(
         Bucket="files",
         Delete={
@@ -72,10 +74,10 @@ def test_a_round_starts_every_check_days_and_a_clean_one_clears_the_status(world
             ]
         },
     )
-    world.advance(days=6, hours=23)
+    world.advance(days=6, hours=20)
     assert scans(world) == 0
     assert status(world)["found"] == damage
-    world.advance(hours=1)
+    world.advance(minutes=15)
     assert not run(world)
     assert status(world)["found"] == {}
     assert "found nothing" in world.cli("status").out
@@ -108,13 +110,21 @@ def test_a_slice_that_was_overtaken_does_not_put_the_round_back(world, damage):
 
 
 def test_a_round_starts_anew_on_a_restored_table(world, damage):
-    run(world, 0)
-    row = world.rows("ledger")[keys.CHECK] | {"table": "before", "cursor": "[3, null]"}
+    row = {**keys.CHECK._asdict(), "revision": 1, "table": "before", "cursor": "[3, null]"}
     world.dynamodb.put_item(TableName="ledger", Item=marshal(row))
     run(world)
     assert status(world)["found"] == damage
 
 
-def test_it_is_off_by_default(make_world):
+def test_it_runs_every_week_by_default(make_world):
     world = make_world()
-    assert (scans(world), status(world)) == (0, None)
+    assert (scans(world), status(world)["every_days"]) == (1, 7)
+
+
+def test_without_check_days_the_stacks_own_table_is_not_read(make_world):
+    assert scans(make_world(check_days=0)) == 0
+
+
+def test_without_check_days_a_restored_table_is_checked_once(make_world):
+    world = make_world(check_days=0, chats_table="chats")
+    assert [scans(world), scans(world)] == [1, 0]

@@ -65,8 +65,7 @@ class Workflow(Construct):
         self._schedule("Sweep", functions.expire, minutes=settings.sweep_minutes)
         self._schedule("Dispatch", functions.dispatch, minutes=1)
         self._schedule("Discover", functions.discover, minutes=60)
-        if functions.check_store:
-            self._schedule("Check", functions.check_store, minutes=5)
+        self._schedule("Check", functions.check_store, minutes=5)
 
     def _schedule(self, id: str, function: Function, *, minutes: int) -> None:
         # The next run is the retry. Retries of a slow run would only pile up beside it.

@@ -1,6 +1,7 @@
 """A chat, as the app holds it. Every call checks again that the chat is still alive."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal, overload
 
 from chatpurge import clock, keys, rules, validate
@@ -87,10 +88,18 @@ class Chat:
                 validate.whole_number(name, most, low=0, high=1_000_000)
         validate.optional_identifier("before", before)
         validate.optional_identifier("after", after)
+        read = partial(messages.read, self._stores, first=first, last=last, after=after, before=before)
         try:
-            return messages.read(self._stores, self._row, first=first, last=last, after=after, before=before)
+            found = read(self._row)
         finally:
             # Checked after the read, so that a chat that went meanwhile is not returned in part.
+            now = self._open()
+        if now.replaced <= self._row.replaced:
+            return found
+        # A restore has put old content back since this handle was made.
+        try:
+            return read(now)
+        finally:
             self._open()
 
     def edit_message(self, message_id: str, content: Any, metadata: Any = None) -> Message:

@@ -17,6 +17,7 @@ from chatpurge.aws.dynamo import Refused, Row, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.errors import Conflict, Gone, too_many_writers
+from chatpurge.ledger import replacements
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
 from chatpurge.store import messages, revisions, visibility
 from chatpurge.store.messages import Message
@@ -78,10 +79,13 @@ def _placeholder(old: Row) -> Row:
 def _replace(stores: Stores, chat: ChatRow, changes: Sequence[tuple[Row, Row]]) -> bool:
     """False if somebody else changed one of the rows first."""
     chat = visibility.reread(stores, chat)
-    writes = [stores.chats.update(chat.key, {"active_at": clock.now()}, when=VISIBLE)]
+    writes = [
+        stores.chats.update(chat.key, {"active_at": clock.now()}, add=replacements.ONE_MORE, when=VISIBLE)
+    ]
     kept = []
     for old, new in changes:
-        writes.append(stores.chats.put(key_of(old), with_units(new), when=Attr("nonce").eq(old["nonce"])))
+        row = with_units(new | revisions.in_place_of(old))
+        writes.append(stores.chats.put(key_of(old), row, when=Attr("nonce").eq(old["nonce"])))
         revision = messages.as_revision(chat, old) | {"number": messages.number_of(old)}
         if "deleted" in new:
             revision["placeholder"] = old[keys.SORT]

@@ -15,11 +15,11 @@ from botocore.exceptions import ClientError
 
 from chatpurge import clock, keys, rules, validate
 from chatpurge.aws.clients import error_code
-from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
+from chatpurge.aws.dynamo import ABSENT, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.errors import Conflict, Gone, InvalidInput
-from chatpurge.ledger import hiding, records
+from chatpurge.ledger import reopening
 from chatpurge.model import Subject
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow, FolderRow
 from chatpurge.store import encoding, parents, user_deletion, visibility
@@ -234,16 +234,7 @@ def _written(stores: Stores, row: FileRow, size: int) -> File:
 
 def erase_again(stores: Stores, owners: Sequence[Subject]) -> None:
     """An object landed after its owner went. If a pass has been by already, have it come back."""
-    for owner in owners:
-        for _ in tries():
-            record = records.read(stores, owner.key)
-            if record is None:
-                break
-            # A hidden record is written too: the new token voids a pass that listed before the object landed.
-            again = record if record.state == "hidden" else hiding.revived(stores, record)
-            with suppress(Refused):
-                stores.db.commit(*records.save_step(stores, record, again))
-                return
+    reopening.reopen(stores, [owner.key for owner in owners])
 
 
 def presign_upload(stores: Stores, row: FileRow, max_bytes: int) -> Upload:

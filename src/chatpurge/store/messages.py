@@ -101,14 +101,16 @@ def _commit(stores: Stores, chat: ChatRow, new: Sequence[Row], message_id: str |
     """The first row's key, or None if its id was used before."""
     if message_id is not None and _is_own_id(stores, chat, message_id):
         return None
+    free = 0
     for _ in tries(_APPEND_TRIES):
-        count = visibility.reread(stores, chat).messages
+        counted = visibility.reread(stores, chat).messages
+        count = max(counted, free)
         places = [keys.message(chat.account, chat.id, count + number) for number in range(len(new))]
         changes = {"messages": count + len(new), "active_at": clock.now()}
         # The account's row stays out of this transaction: every message of the account would collide on it.
         writes = [
-            stores.chats.update(chat.key, changes, when=VISIBLE & Attr("messages").eq(count)),
-            *map(stores.chats.put, places, new),
+            stores.chats.update(chat.key, changes, when=VISIBLE & Attr("messages").eq(counted)).named("chat"),
+            *(stores.chats.put(*one, when=ABSENT).named("place") for one in zip(places, new, strict=True)),
         ]
         if message_id is not None:
             seen = keys.message_id(chat.account, chat.id, message_id)
@@ -118,6 +120,9 @@ def _commit(stores: Stores, chat: ChatRow, new: Sequence[Row], message_id: str |
         try:
             stores.db.commit(*writes)
         except Refused as refusal:
+            if "place" in refusal.labels and "chat" not in refusal.labels:
+                # The chat's row was copied back from a backup, and does not count the messages since.
+                free = number_of(next(stores.chats.rows(_span(chat), backwards=True, limit=1))) + 1
             if refusal.labels != {"repeat"}:
                 continue
             return None
@@ -127,6 +132,7 @@ def _commit(stores: Stores, chat: ChatRow, new: Sequence[Row], message_id: str |
 
 def _sent_before(stores: Stores, chat: ChatRow, repeat: Row) -> Message:
     discard_unless_stored(stores, chat, repeat)
+    chat = visibility.reread(stores, chat)
     for message in from_rows(stores, chat, [find(stores, chat, repeat["id"])]):
         return message
     raise Gone(f"message {repeat['id']!r} was deleted")
@@ -142,7 +148,9 @@ def discard_unless_stored(stores: Stores, chat: ChatRow, refused: Row) -> None:
             return
     with suppress(Gone, Refused):
         old = as_revision(visibility.reread(stores, chat), refused)
-        stores.db.commit(stores.chats.check(chat.key, VISIBLE), *revisions.keep(stores, chat, [old]))
+        stores.db.commit(
+            stores.chats.check(chat.key, VISIBLE), *revisions.keep(stores, chat, [old], in_rows=False)
+        )
 
 
 def as_revision(chat: ChatRow, row: Row) -> Row:
@@ -178,10 +186,10 @@ def find(stores: Stores, chat: ChatRow, message_id: str) -> Row:
         row = next(stores.chats.rows(_span(chat), where=Attr("id").eq(message_id), backwards=True), None)
     elif (number := seen["number"] if seen else own and own[1]) is not None:
         row = stores.chats.get(keys.message(chat.account, chat.id, int(number)))
-    if row is not None and "deleted" not in row and id_of(row) == message_id:
+    if row is not None and revisions.is_current(chat, row) and id_of(row) == message_id:
         return row
     visibility.reread(stores, chat)
-    if seen is not None or (row is not None and "deleted" in row):
+    if seen is not None or (row is not None and not revisions.is_current(chat, row)):
         raise Gone(f"message {message_id!r} was deleted")
     raise NotFound(f"there is no message {message_id!r} in chat {chat.id!r}")
 
@@ -195,11 +203,8 @@ def rows(
     stores: Stores, chat: ChatRow, first: int = 0, last: int = 10**10 - 1, **options: Any
 ) -> Iterator[Row]:
     """Of the messages with these numbers and those between."""
-    return (
-        stores.chats.rows(_span(chat, first, last), where=NOT_DELETED, **options)
-        if first <= last
-        else iter(())
-    )
+    found = stores.chats.rows(_span(chat, first, last), where=NOT_DELETED, **options) if first <= last else ()
+    return (row for row in found if revisions.is_current(chat, row))
 
 
 def read(

@@ -3,22 +3,22 @@
 The danger is that an edit destroys what a hold covers, or leaves it for as long as its chat lives. So
 the old content moves to rows that no reader looks at, in the same transaction that writes the new content
 and a purge record for those rows. The eraser then treats them like anything else: after the cooldown, and
-not under a hold.
+not under a hold. The ledger also notes what was replaced, in case a restore puts it back.
 """
 
 import uuid
 from collections.abc import Sequence
-
-from boto3.dynamodb.conditions import Attr, ConditionBase
 
 from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Refused, Row, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.errors import Conflict, too_many_writers
 from chatpurge.keys import Key
-from chatpurge.ledger import audit, hiding, records
+from chatpurge.ledger import audit, hiding, records, replacements
+from chatpurge.ledger.replacements import Replaced
 from chatpurge.model import VERSION, Cause, Subject
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, with_units
+from chatpurge.sources.builtin import old_content
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, with_units
 from chatpurge.store import visibility
 
 # With a write for each row that is replaced, this many fit into a transaction of 100 writes and 4 MB.
@@ -30,11 +30,16 @@ def require_support(stores: Stores) -> None:
         raise Conflict(f"deployment {stores.config.name!r} is too old to erase old content: deploy it again")
 
 
-def keep(stores: Stores, owner: ChatRow | FolderRow, old: Sequence[Row]) -> list[Write]:
+def keep(
+    stores: Stores, owner: ChatRow | FolderRow, old: Sequence[Row], *, in_rows: bool = True
+) -> list[Write]:
     """Commit these with the writes that replace the content, on condition that its owner is visible.
 
     Each of `old` says `what` it was. It may name an `object` under the chat's prefix, with the version that
     it was `replaced_by`, and the sort key of a `placeholder` row. Those are erased with it.
+
+    If a message, a value of state or a field is replaced, add `replacements.ONE_MORE` to the owner's row.
+    `in_rows` is false for a message whose row was never stored.
     """
     now, is_chat = clock.now(), isinstance(owner, ChatRow)
     subject = Subject(
@@ -47,12 +52,34 @@ def keep(stores: Stores, owner: ChatRow | FolderRow, old: Sequence[Row]) -> list
     )
     start = keys.revision_rows(subject.account, subject.chat_id, subject.folder_id, subject.id)
     record = hiding.new_record(stores, subject, Cause(reason="edited"), urgent=False)
+    replaced = [one for one in (_replaced(owner, row, in_rows) for row in old) if one != Replaced()]
     rows = [with_units(row | {"version": VERSION, "replaced_at": now}) for row in old]
     return [
         *(stores.chats.put(Key(start.pk, f"{start.sk}{n:02d}"), row) for n, row in enumerate(rows)),
+        *([replacements.save(stores, subject, replaced)] if replaced else []),
+        *([replacements.count(stores, subject)] if any(one.stamp for one in replaced) else []),
         records.save(stores, record),
         audit.about(stores, record, "Hidden"),
     ]
+
+
+def _replaced(owner: ChatRow | FolderRow, old: Row, in_rows: bool) -> Replaced:
+    objects = Replaced(object=old.get("object"), replaced_by=old.get("replaced_by"))
+    if old["what"] in old_content.EMPTY:
+        return Replaced(stamp=old_content.field_stamp(owner.row(), old["what"]))
+    if in_rows and old["what"] in ("message", "state"):
+        return objects.but(sort_key=old[keys.SORT], stamp=old_content.stamp(old))
+    return objects
+
+
+def in_place_of(old: Row | None) -> Row:
+    """The fields that a message or a value of state gets when it is written over this row."""
+    return {} if old is None else {"replaces": old["nonce"]}
+
+
+def is_current(chat: ChatRow, row: Row) -> bool:
+    """False for a message or a value of state that was deleted, or that a restore has put back."""
+    return "deleted" not in row and not (chat.replaced and old_content.stamp(row) in chat.replaced)
 
 
 def object_name(chat: ChatRow, key: str) -> str:
@@ -63,18 +90,21 @@ def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, change
     """Change a title, a name or metadata. `changes[what]` is the content, and the rest goes with it."""
     for _ in tries():
         if isinstance(owner, ChatRow):
-            owner = visibility.reread(stores, owner)
+            shown: ChatRow | FolderRow = visibility.reread(stores, owner)
         else:
-            owner = visibility.View(stores, owner.account, folders=[owner.id]).folder(owner.id)
-        before = {name: getattr(owner, name) for name in changes}
-        if before == changes:
+            shown = visibility.View(stores, owner.account, folders=[owner.id]).folder(owner.id)
+        if all(getattr(shown, name) == value for name, value in changes.items()):
             return
-        unchanged: ConditionBase = VISIBLE
-        for name, value in before.items():
-            unchanged &= Attr(name).not_exists() if value is None else Attr(name).eq(value)
-        writes = [stores.chats.update(owner.key, changes, when=unchanged)]
+        # What a restore has put back is not shown, but a hold may need it like any other old content.
+        stored = stores.chats.get(owner.key) if shown.replaced else None
+        owner = shown if stored is None else type(shown).model_validate(stored)
+        before = {name: getattr(owner, name) for name in changes}
+        unchanged = as_read(VISIBLE, before | {f"{what}_nonce": getattr(owner, f"{what}_nonce")})
         # An earlier release's eraser cannot read a revision's record, so there a rename still overwrites.
-        if before[what] and stores.config.revisions:
+        is_kept = bool(before[what]) and stores.config.revisions
+        new, counts = changes | old_content.new_nonce(what), replacements.ONE_MORE if is_kept else None
+        writes = [stores.chats.update(owner.key, new, add=counts, when=unchanged)]
+        if is_kept:
             writes += keep(stores, owner, [{"what": what, **{n: v for n, v in before.items() if v}}])
         try:
             stores.db.commit(*writes)

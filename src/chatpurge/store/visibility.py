@@ -11,8 +11,9 @@ from chatpurge import clock, keys, rules
 from chatpurge.aws.stores import Stores
 from chatpurge.errors import Gone, NotFound
 from chatpurge.keys import Key
-from chatpurge.ledger import accounts
+from chatpurge.ledger import accounts, replacements
 from chatpurge.model import AccountPolicy
+from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
 
 AnyRow = TypeVar("AnyRow", bound=SubjectRow)
@@ -30,7 +31,7 @@ class View:
         folders: Sequence[str] = (),
         files: Sequence[FileRow] = (),
     ) -> None:
-        self._account = account
+        self._stores, self._account = stores, account
         # Time first, then the policy. The other way round, an old period could be applied at a new time.
         self.now = clock.now()
         owners = {
@@ -45,7 +46,9 @@ class View:
         self._rows |= stores.chats.get_many(further)
         # The ledger last: a row that was missing because it had been erased is then sure to have a tombstone.
         tombstones = (keys.record(account, *owner) for owner in (owners | further).values())
-        self._ledger = stores.ledger.get_many([keys.account(account), *tombstones])
+        with_content = [owner for owner in owners.values() if owner[0] != "file"]
+        counts = (replacements.count_key(account, *owner) for owner in with_content)
+        self._ledger = stores.ledger.get_many([keys.account(account), *tombstones, *counts])
         self.policy: AccountPolicy = accounts.parse(stores, account, self._ledger.get(keys.account(account)))
         self.cutoff = rules.cutoff(self.policy, self.now)
 
@@ -59,22 +62,46 @@ class View:
             raise NotFound(f"there is no {kind} {own_id!r}")
         return model.model_validate(row)
 
+    def _without_old_content(self, owner: AnyRow) -> AnyRow:
+        name = (self._account, owner.subject.kind, owner.id)
+        count = self._ledger.get(replacements.count_key(*name))
+        if count is None or count["revisions"] == owner.revisions:
+            return owner
+        replaced = frozenset(replacements.by_stamp(self._stores, *name))
+        # The counts also differ if somebody made an edit between the two reads. So the row is read after
+        # the notes, and then only what a restore has put back can be in both.
+        row = self._stores.chats.get(owner.key)
+        if row is None or "hidden_at" in row:
+            raise Gone(f"{name[1]} {owner.id!r} is gone")
+        if row.get("revisions") == count["revisions"]:
+            return type(owner).model_validate(row)
+        for stamp, field in old_content.stamps(row).items():
+            if field is not None and stamp in replaced:
+                row |= old_content.EMPTY[field]
+        return type(owner).model_validate(row).but(replaced=replaced)
+
     def folder(self, folder_id: str) -> FolderRow:
-        return self._living(FolderRow, "folder", folder_id, keys.folder(self._account, folder_id))
+        return self._without_old_content(self._folder(folder_id))
 
     def chat(self, chat_id: str) -> ChatRow:
+        return self._without_old_content(self._chat(chat_id))
+
+    def _folder(self, folder_id: str) -> FolderRow:
+        return self._living(FolderRow, "folder", folder_id, keys.folder(self._account, folder_id))
+
+    def _chat(self, chat_id: str) -> ChatRow:
         chat = self._living(ChatRow, "chat", chat_id, keys.chat(self._account, chat_id))
         if chat.created_at <= self.cutoff:
             raise Gone(f"chat {chat_id!r} has expired")
         if chat.folder_id is not None:
-            self.folder(chat.folder_id)
+            self._folder(chat.folder_id)
         return chat
 
     def file(self, file: FileRow) -> FileRow:
         if file.folder_id is not None:
-            self.folder(file.folder_id)
+            self._folder(file.folder_id)
         elif file.chat_id is not None:
-            self.chat(file.chat_id)
+            self._chat(file.chat_id)
         return self._living(FileRow, "file", file.id, file.key)
 
 

@@ -1,4 +1,10 @@
-"""`check` on a schedule: a slice at a time, from a stored cursor. It reports, and never repairs."""
+"""`check` on a schedule: a slice at a time, from a stored cursor.
+
+It repairs what it can, and alarms for the rest.
+
+A round starts at once on a table other than the last one's, which is how a restore shows. Nothing shows that
+rows were copied back into the same table, so a round also starts every `check_days`.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,14 +17,17 @@ from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
 from chatpurge.clock import Deadline
-from chatpurge.model import VERSION, Stored
+from chatpurge.ledger import hiding
+from chatpurge.model import VERSION, Cause, Stored
 from chatpurge.pipeline.repair import check
 from chatpurge.pipeline.repair.check import Finding
 from chatpurge.settings import Settings
+from chatpurge.sources.builtin import lost_chats
 
 EXAMPLES = 10
 # A finding is reported by every slice for this long, so one that dies before it reports loses no alarm.
 _ALARM = clock.HOUR
+_CAUSE = Cause(reason="repaired", actor="scheduled-check")
 
 
 class Found(Stored):
@@ -50,7 +59,10 @@ class CheckRound(Stored):
     so_far: Found = Found()
     finished_at: int | None = None
     last: Found = Found()
+    # When it last found something that it could not repair.
     found_at: int | None = None
+    # Where the search of unfinished uploads stands, which goes on between rounds too.
+    uploads_after: str | None = None
 
 
 def read(stores: Stores) -> CheckRound:
@@ -58,14 +70,17 @@ def read(stores: Stores) -> CheckRound:
 
 
 def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
-    """Go on with the round, or start one if it is time. Returns whether something was found lately."""
+    """Go on with the round, or start one if it is time. Returns whether a finding needs a person."""
     state, table = read(stores), stores.chats.name
     is_time = state.cursor is None and clock.now() >= state.started_at + settings.check_days * clock.DAY
-    starting = bool(settings.check_days) and (is_time or state.table != table)
-    if starting:
-        state = state.but(table=table, started_at=clock.now(), cursor=None, so_far=Found())
+    # With no round on record, only the setting tells a restored table from the stack's own.
+    is_restored = state.table != table if state.table else bool(settings.chats_table)
+    starting = is_restored or (is_time and bool(settings.check_days))
     # Refused if another slice has overtaken this one. That one has counted the page.
     with suppress(Refused):
+        state = _after_unfinished_uploads(stores, state)
+        if starting:
+            state = state.but(table=table, started_at=clock.now(), cursor=None, so_far=Found())
         while starting or state.cursor is not None:
             starting, state = False, _after_page(stores, settings, state)
             if deadline.passed:
@@ -73,16 +88,36 @@ def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
     return state.found_at is not None and clock.now() < state.found_at + _ALARM
 
 
+def _after_unfinished_uploads(stores: Stores, state: CheckRound) -> CheckRound:
+    """S3 sends no event for one. Listing them costs by their number, and not by the size of the bucket."""
+    _, after = check.page_of_objects(stores, state.uploads_after, _CAUSE, uploads=True)
+    return state if after == state.uploads_after else _save(stores, state.but(uploads_after=after))
+
+
 def _after_page(stores: Stores, settings: Settings, state: CheckRound) -> CheckRound:
-    findings, cursor = check.check_page(stores, settings.sources, state.cursor, None, scheduled=True)
-    unchanged = Attr("revision").eq(state.revision) if state.revision else ABSENT
+    findings, cursor = check.check_page(stores, settings.sources, state.cursor, _CAUSE, scheduled=True)
+    findings = [_expire_if_lost(stores, one) for one in findings]
     state = state.but(
-        revision=state.revision + 1,
         cursor=cursor,
         so_far=state.so_far.plus(findings),
-        found_at=clock.now() if findings else state.found_at,
+        found_at=state.found_at if all(one.repaired for one in findings) else clock.now(),
     )
     if cursor is None:
         state = state.but(finished_at=clock.now(), last=state.so_far, so_far=Found())
+    return _save(stores, state)
+
+
+def _expire_if_lost(stores: Stores, finding: Finding) -> Finding:
+    """No sweep finds the files of a chat whose row a restore has lost, so they expire here."""
+    if finding.problem != "no_owner" or finding.kind != "chat" or not finding.objects:
+        return finding
+    lost = lost_chats.with_expired_objects(stores, str(finding.account_id), str(finding.id))
+    failures = hiding.hide(stores, lost, Cause(reason="expired"), urgent=False).failures
+    return finding.model_copy(update={"repaired": bool(lost) and not failures})
+
+
+def _save(stores: Stores, state: CheckRound) -> CheckRound:
+    unchanged = Attr("revision").eq(state.revision) if state.revision else ABSENT
+    state = state.but(revision=state.revision + 1)
     stores.db.commit(stores.ledger.put(keys.CHECK, state.row(), when=unchanged))
     return state

@@ -25,6 +25,7 @@ from chatpurge.keys import Key
 from chatpurge.ledger.records import UnknownVersion
 from chatpurge.model import VERSION, PassResult
 from chatpurge.sources import erase_loop
+from chatpurge.sources.builtin import old_content
 from chatpurge.sources.erase_loop import Deleter
 
 # Pages of one stage that a subject gets in one pass. A huge chat then goes to the back of its lane.
@@ -46,6 +47,8 @@ class Footprint:
     objects: tuple[tuple[str, str | None], ...] = ()
     # Single rows outside the partition's range.
     rows: tuple[Key, ...] = ()
+    # Finds the old content that a restore has put back among what lives.
+    restored: Callable[[], Sequence[old_content.Restored]] | None = None
     partition: str | None = None
     sort_prefix: str = ""
     own_row: Key | None = None
@@ -79,6 +82,7 @@ def erase(stores: Stores, footprints: Mapping[Key, Footprint], deadline: Deadlin
         (_list_uploads, erase_loop.of_uploads(stores.bucket)),
         (_list_versions, erase_loop.of_versions(stores.bucket)),
         (_list_objects, erase_loop.of_versions(stores.bucket)),
+        (_list_restored, Deleter("dynamodb", "rows", 1, partial(old_content.erase, stores))),
         (_list_rows, of_rows(None)),
         (_list_partitions, of_rows(Deadline(_DELETING_SECONDS))),
         (partial(_list_row, "own_row"), of_rows(None)),
@@ -150,6 +154,11 @@ def _list_objects(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
         return [version for named in one.objects for version in stores.bucket.versions_before(*named)]
 
     return try_each(versions, footprints, stores.threads if any(one.objects for one in footprints) else 1)
+
+
+def _list_restored(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
+    threads = stores.threads if any(one.restored for one in footprints) else 1
+    return try_each(lambda one: one.restored() if one.restored else [], footprints, threads)
 
 
 def _list_rows(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:

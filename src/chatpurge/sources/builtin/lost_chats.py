@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from chatpurge import keys
+from chatpurge import clock, keys, rules
+from chatpurge.aws.bucket import Upload, Version
 from chatpurge.aws.dynamo import ABSENT, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.ledger import owners
+from chatpurge.ledger import accounts, owners
 from chatpurge.ledger.hiding import Target
 from chatpurge.model import UNKNOWN_USER, VERSION, Selection, Subject
 from chatpurge.sources.protocol import SearchPage
@@ -36,6 +37,25 @@ def targets(stores: Stores, marked: Sequence[Subject], before: int | None = None
             still_lost = stores.chats.check(owners.own_row(subject), ABSENT)
             found.append(Target(subject, [] if tracked.open_record else [still_lost]))
     return found
+
+
+def with_expired_objects(stores: Stores, account: str, chat_id: str) -> list[Target]:
+    """A chat of which the bucket still has objects, once the newest is older than the account's period.
+
+    Until then an operator may still copy its rows back from the old table.
+    """
+    now, prefix = clock.now(), keys.chat_prefix(account, chat_id)
+    cutoff = rules.cutoff(accounts.read(stores, account), now)
+    times = [one.at for kind in (Upload, Version) for one in stores.bucket.history(kind, prefix)]
+    if not times or max(times) > cutoff:
+        return []
+    unknown = Subject(account=account, kind="chat", id=chat_id, user=UNKNOWN_USER)
+    marked = owners.rowless(stores, owners.marked_among(stores, account, [chat_id]))
+    if any(not one.is_builtin for one in marked):
+        # An attached app's chat has this id too, and the purge would delete its provider copies.
+        return []
+    subject = marked[0].subject.but(user=marked[0].subject.user or UNKNOWN_USER) if marked else unknown
+    return [Target(subject, [stores.chats.check(keys.chat(account, chat_id), ABSENT)])]
 
 
 def of_pointers(stores: Stores, account: str, pointers: Iterable[Row]) -> list[Subject]:

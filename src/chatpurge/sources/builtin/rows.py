@@ -3,8 +3,9 @@
 import json
 import math
 
-from boto3.dynamodb.conditions import Attr
+from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.types import Binary
+from pydantic import Field
 
 from chatpurge import clock, keys
 from chatpurge.aws.dynamo import EXISTS, Row, Write
@@ -22,6 +23,13 @@ IDS_ONLY = (
 )
 
 
+def as_read(condition: ConditionBase, values: Row) -> ConditionBase:
+    """The condition, and that the attributes still have these values. None means that one is absent."""
+    for name, value in values.items():
+        condition &= Attr(name).not_exists() if value is None else Attr(name).eq(value)
+    return condition
+
+
 def with_units(row: Row, index_entries: int = 0) -> Row:
     """Note what deleting the row will cost, so that the eraser can keep to its cap without reading it."""
     keys_and_names = 200
@@ -37,6 +45,10 @@ class SubjectRow(Stored):
     id: str
     created_at: int
     hidden_at: int | None = None
+    # How often content in it was replaced: see `ledger/replacements.py`.
+    revisions: int | None = None
+    # Never stored. If a restore has put the row back: the stamps of what readers must leave out.
+    replaced: frozenset[str] = Field(frozenset(), exclude=True)
 
     @property
     def key(self) -> Key:
@@ -74,7 +86,9 @@ class ChatRow(SubjectRow):
     title: str = ""
     # Only where the title or name holds half of a character: see `store/encoding.py`.
     title_json: str | None = None
+    title_nonce: str | None = None
     metadata: str | None = None
+    metadata_nonce: str | None = None
     messages: int = 0
     active_at: int | None = None
     # How many were ever made.
@@ -124,6 +138,7 @@ class ChatRow(SubjectRow):
 class FolderRow(SubjectRow):
     name: str = ""
     name_json: str | None = None
+    name_nonce: str | None = None
     settings: str = "null"
 
     @property

@@ -5,10 +5,12 @@ of whole, encoded ids from the subject's own record, and a folder or an account 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
 from chatpurge import clock, keys, rules
+from chatpurge.aws.bucket import Upload, Version
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import each, try_each
 from chatpurge.aws.stores import Stores
@@ -16,14 +18,17 @@ from chatpurge.aws.table import in_partition
 from chatpurge.clock import Deadline
 from chatpurge.config import Config
 from chatpurge.copies import OUR_BACKUPS, RemainingCopy
+from chatpurge.errors import Conflict
 from chatpurge.keys import Key
-from chatpurge.ledger import accounts, findings, open_markers
+from chatpurge.ledger import accounts, findings, open_markers, records, replacements
 from chatpurge.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
-from chatpurge.sources.builtin import expiry, search
+from chatpurge.sources.builtin import expiry, old_content, search
 from chatpurge.sources.builtin.erasing import Footprint, anything_in, erase
 from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow
 from chatpurge.sources.protocol import SearchPage, SourceTerms
 
+# A longer name is no file's id, and could make a key too long to read.
+_FILE_ID_LENGTH = 64
 OWN_BACKUPS = "Point-in-time backups of the chats table: messages, titles and file names, but not files"
 
 
@@ -57,10 +62,13 @@ def _of_revision(stores: Stores, revision: Subject) -> Footprint:
     """Its rows name what else is its own. They go last, and nothing can be added to them."""
     start = keys.revision_rows(revision.account, revision.chat_id, revision.folder_id, revision.id)
     rows = list(stores.chats.rows(in_partition(*start), attributes=("object", "replaced_by", "placeholder")))
-    # The app writes these rows, and must not be able to aim the eraser outside the chat.
+    replaced = replacements.of_revision(stores, revision)
+    named = [row for row in (*rows, *(one.row() for one in replaced)) if "object" in row]
+    # The app writes all of these, and must not be able to aim the eraser outside the chat.
     own = keys.chat_prefix(revision.account, revision.chat_id or "")
     return Footprint(
-        objects=tuple((own + row["object"], row.get("replaced_by")) for row in rows if "object" in row),
+        objects=tuple(dict.fromkeys((own + row["object"], row.get("replaced_by")) for row in named)),
+        restored=partial(old_content.find, stores, revision, replaced),
         rows=tuple(Key(start.pk, row["placeholder"]) for row in rows if "placeholder" in row),
         partition=start.pk,
         sort_prefix=start.sk,
@@ -120,6 +128,9 @@ class BuiltinSource:
     ) -> dict[Key, PassResult]:
         def prepare(record: PurgeRecord) -> Footprint | PassResult:
             obstacle = self._obstacle(record, holds) if record.kind in ("folder", "account") else None
+            if obstacle is None and record.kind == "folder":
+                recheck = partial(_require_no_held_upload, self._stores, record, holds)
+                return replace(footprint(self._stores, record), recheck=recheck)
             return obstacle or footprint(self._stores, record)
 
         any_reads = any(record.kind in ("folder", "account", "revision") for record in records)
@@ -148,9 +159,31 @@ class BuiltinSource:
         if chats.first_page(members, attributes=(keys.SORT,), limit=1).rows:
             again = clock.now() + rules.poll_interval(self._stores.config)
             return PassResult(found=True, members_left=True, wait=Wait(None, again))
-        if parent.kind == "folder" and any(hold.account == parent.account for hold in holds):
-            files = in_partition(keys.folder_partition(parent.account, parent.id), keys.FILE_ROWS)
-            rows = map(FileRow.model_validate, chats.rows(files, attributes=IDS_ONLY))
-            if any(rules.is_held(row.subject, holds) for row in rows):
-                return PassResult(found=True, wait=Wait("hold"))
+        if parent.kind == "folder" and _has_held_file(self._stores, parent, holds):
+            return PassResult(found=True, wait=Wait("hold"))
         return None
+
+
+def _has_held_file(stores: Stores, folder: Subject, holds: Sequence[Hold]) -> bool:
+    """An upload that lands after its file's row was erased counts too."""
+    if not any(hold.account == folder.account for hold in holds):
+        return False
+    listing = in_partition(keys.folder_partition(folder.account, folder.id), keys.FILE_ROWS)
+    files = [FileRow.model_validate(row) for row in stores.chats.rows(listing, attributes=IDS_ONLY)]
+    if any(rules.is_held(file.subject, holds) for file in files):
+        return True
+    prefix = keys.folder_prefix(folder.account, folder.id)
+    rowless = {one.key for kind in (Upload, Version) for one in stores.bucket.history(kind, prefix)}
+    rowless -= {file.object_key for file in files}
+    # File ids are plain, so they stand in a key as they are.
+    file_ids = {
+        key.removeprefix(f"{prefix}files/").partition("/")[0][:_FILE_ID_LENGTH] or "-" for key in rowless
+    }
+    purges = records.read_many(stores, (keys.record(folder.account, "file", one) for one in file_ids))
+    # Only a file that was purged by itself has a record of where it came from. Any hold may be another's.
+    return len(purges) < len(file_ids) or any(rules.is_held(one, holds) for one in purges.values())
+
+
+def _require_no_held_upload(stores: Stores, folder: Subject, holds: Sequence[Hold]) -> None:
+    if _has_held_file(stores, folder, holds):
+        raise Conflict("an upload that a hold may cover landed during the pass")

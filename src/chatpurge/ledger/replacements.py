@@ -1,0 +1,87 @@
+"""What each revision replaced in a chat or folder. These notes are the tombstones of old content.
+
+A restore of the chats table puts an edited or deleted message, an old title or an old value of state back in
+its place. The ledger is not restored, so a note still names it by its stamp: a digest of the random nonce
+with which it was written, and never of the content. No later write has that stamp, so what a note names can
+be hidden and erased without touching anything newer.
+
+Readers need not read the notes. The owner's row and the ledger both count its revisions, and the two counts
+differ only if the row has been put back.
+"""
+
+from collections.abc import Sequence
+
+from chatpurge import clock, keys
+from chatpurge.aws.dynamo import Row, Write
+from chatpurge.aws.stores import Stores
+from chatpurge.aws.table import in_partition
+from chatpurge.keys import Key
+from chatpurge.model import VERSION, Stored, Subject
+
+# Add this to the owner's row in every transaction that has `count`.
+ONE_MORE = {"revisions": 1}
+_NOTES = "REVISION#"
+
+
+class Replaced(Stored):
+    # The sort key of a message or of a value of state. Without one, the stamp is of a field of the owner's row.
+    sort_key: str | None = None
+    stamp: str | None = None
+    # As in a row of old content, which a restore can lose before it has been erased.
+    object: str | None = None
+    replaced_by: str | None = None
+
+
+class Note(Stored):
+    version: int = VERSION
+    revision: Subject
+    replaced: tuple[Replaced, ...]
+
+
+def _partition(account: str, kind: str, owner_id: str) -> str:
+    """It starts like the account's own partition, so that the app's policy covers it."""
+    return f"{keys.account(account).pk}#replaced#{kind}#{keys.encode(owner_id)}"
+
+
+def count_key(account: str, kind: str, owner_id: str) -> Key:
+    return Key(_partition(account, kind, owner_id), "COUNT")
+
+
+def _owner(revision: Subject) -> tuple[str, str, str]:
+    kind, owner_id = ("chat", revision.chat_id) if revision.chat_id else ("folder", revision.folder_id)
+    return revision.account, kind, str(owner_id)
+
+
+def _note_key(revision: Subject) -> Key:
+    return Key(_partition(*_owner(revision)), _NOTES + keys.encode(revision.id))
+
+
+def _lasting(stores: Stores) -> Row:
+    """As long as a tombstone, and as long as the chat can live."""
+    days = max(stores.config.receipt_days, *stores.config.retention_choices)
+    return {"version": VERSION, keys.TTL: (clock.now() + days * clock.DAY) // clock.SECOND}
+
+
+def save(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> Write:
+    note = Note(revision=revision, replaced=tuple(replaced))
+    return stores.ledger.put(_note_key(revision), note.row() | _lasting(stores))
+
+
+def count(stores: Stores, revision: Subject) -> Write:
+    return stores.ledger.update(count_key(*_owner(revision)), _lasting(stores), add=ONE_MORE)
+
+
+def of_revision(stores: Stores, revision: Subject) -> tuple[Replaced, ...]:
+    row = stores.ledger.get(_note_key(revision))
+    return () if row is None else Note.model_validate(row).replaced
+
+
+def by_stamp(stores: Stores, account: str, kind: str, owner_id: str) -> dict[str, Subject]:
+    """The stamps of all that was replaced in a chat or folder, each with the revision that replaced it."""
+    rows = stores.ledger.rows(in_partition(_partition(account, kind, owner_id), _NOTES))
+    return {
+        one.stamp: note.revision
+        for note in map(Note.model_validate, rows)
+        for one in note.replaced
+        if one.stamp
+    }

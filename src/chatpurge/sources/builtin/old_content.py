@@ -1,0 +1,90 @@
+"""Old content that a restore has put back in a living chat or folder: recognising it, and erasing it.
+
+The danger is that its place is in use, so the app may write new content there at any moment. So each delete
+is conditional on the stamp that was just read. `ledger/replacements.py` says where the stamps are kept.
+"""
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from boto3.dynamodb.conditions import ConditionBase
+
+from chatpurge import keys
+from chatpurge.aws.dynamo import EXISTS, Refused, Row
+from chatpurge.aws.stores import Stores
+from chatpurge.aws.table import key_of
+from chatpurge.keys import Key
+from chatpurge.ledger.replacements import Replaced
+from chatpurge.model import Subject
+from chatpurge.sources.builtin.rows import as_read
+
+# The fields of a chat's or folder's row that can be replaced, each with what its absence looks like.
+EMPTY: dict[str, Row] = {
+    "title": {"title": "", "title_json": None},
+    "metadata": {"metadata": None},
+    "name": {"name": "", "name_json": None},
+}
+# `replaces` tells apart two writes of one nonce, which a request that is sent twice can make.
+_OF_A_ROW = ("nonce", "replaces")
+STAMP_ATTRIBUTES = (keys.PARTITION, keys.SORT, "created_at", *_OF_A_ROW, *(f"{one}_nonce" for one in EMPTY))
+
+
+class Restored(NamedTuple):
+    key: Key
+    # None if it is the whole row.
+    field: str | None
+    # The attributes that its stamp was made of, with their values.
+    stamped: tuple[tuple[str, object], ...]
+
+
+def stamp(row: Row) -> str:
+    """Of a message or a value of state."""
+    return keys.digest(row[keys.SORT], *(row.get(name) or "-" for name in _OF_A_ROW))
+
+
+def field_stamp(owner: Row, field: str) -> str:
+    """A field has no nonce until it is first replaced."""
+    return keys.digest(field, str(owner["created_at"]), owner.get(f"{field}_nonce") or "-")
+
+
+def new_nonce(field: str) -> Row:
+    return {f"{field}_nonce": uuid.uuid4().hex}
+
+
+def stamps(row: Row) -> dict[str, str | None]:
+    """Those of what any row of the table holds, each with its field."""
+    if row[keys.SORT].startswith((keys.MESSAGE_ROWS, keys.STATE_ROWS)):
+        return {stamp(row): None}
+    if row[keys.SORT].startswith((keys.CHAT_ROWS, keys.FOLDER_ROWS)) and "created_at" in row:
+        return {field_stamp(row, field): field for field in EMPTY}
+    return {}
+
+
+def find(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> list[Restored]:
+    """What the revision replaced, and is in its place again. It looks only inside the revision's owner."""
+    account, chat_id = revision.account, revision.chat_id
+    own_row = keys.chat(account, chat_id) if chat_id else keys.folder(account, str(revision.folder_id))
+    partition = keys.owner_partition(account, chat_id, revision.folder_id)
+    places = {
+        one.stamp: Key(partition, one.sort_key) if one.sort_key else own_row for one in replaced if one.stamp
+    }
+    found = []
+    for row in stores.chats.get_many(places.values(), STAMP_ATTRIBUTES).values():
+        for field in (field for own, field in stamps(row).items() if own in places):
+            names = _OF_A_ROW if field is None else ("created_at", f"{field}_nonce")
+            found.append(Restored(key_of(row), field, tuple((name, row.get(name)) for name in names)))
+    return found
+
+
+def erase(stores: Stores, restored: Sequence[Restored]) -> dict[Restored, str]:
+    for key, field, stamped in restored:
+        unchanged: ConditionBase = as_read(EXISTS, dict(stamped))
+        # Refused if the app has replaced it meanwhile, which has made a revision of it.
+        with suppress(Refused):
+            if field is None:
+                stores.db.commit(stores.chats.delete(key, when=unchanged))
+            else:
+                stores.db.commit(stores.chats.update(key, EMPTY[field] | new_nonce(field), when=unchanged))
+    return {}
