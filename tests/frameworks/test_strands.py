@@ -81,3 +81,119 @@ def test_a_graph_of_agents_keeps_its_state_in_the_chat(world, scripted, exported
     builder.set_session_manager(scripted.SessionManager(world.account(), "c1", user="u1"))
     builder.build()("<TASK>")
     assert b"re: <TASK>" in exported("--chat", "c1")
+
+
+def turns(*texts):
+    return [turn for text in texts for turn in (("user", text), ("assistant", f"re: {text}"))]
+
+
+def question(text, tracking_id="m1"):
+    return {"role": "user", "content": [{"text": text}], "tracking_id": tracking_id}
+
+
+@pytest.mark.parametrize("tracking_id", ["m1", "長" * 50])
+@pytest.mark.parametrize("truncated", [False, True])
+@pytest.mark.parametrize("again", ["a", "edited"])
+def test_a_message_that_is_sent_again_is_stored(world, scripted, again, truncated, tracking_id):
+    scripted.agent(world.account())([question("a", tracking_id)])
+    chat = world.account().chat("c1")
+    for _ in range(2):
+        if truncated:
+            chat.truncate(chat.messages()[0].id)
+        scripted.agent(world.account())([question(again, tracking_id)])
+    expected = turns(again) if truncated else turns("a", again, again)
+    assert transcript(world) == expected
+    assert scripted.talk(world.account(), "c1", "u1", "z") == [*(text for _, text in expected), "z"]
+
+
+def test_a_question_that_the_app_puts_back_into_the_agent_is_stored(world, scripted):
+    agent = scripted.agent(world.account())
+    agent([question("a")])
+    world.account().chat("c1").truncate("m1")
+    agent.messages[:] = [question("edited")]
+    agent()
+    assert transcript(world) == turns("edited")
+    assert scripted.talk(world.account(), "c1", "u1", "z") == ["edited", "re: edited", "z"]
+
+
+def test_a_guardrail_redacts_the_message_that_was_sent_again_and_not_the_first(world, scripted):
+    for text in ("a", "forbidden"):
+        scripted.agent(world.account())([question(text)])
+    assert transcript(world) == [*turns("a"), ("user", "[redacted]"), ("assistant", "no")]
+
+
+@pytest.mark.parametrize("from_the_chat", [False, True])
+def test_the_messages_that_an_agent_starts_with_are_in_the_chat_once(world, scripted, from_the_chat):
+    chat = world.account().create_chat("u1", chat_id="c1")
+    for role, text in turns("a") if from_the_chat else ():
+        chat.append(role, [{"text": text}])
+    for text in "bc":
+        given = [{"role": role, "content": [{"text": said}]} for role, said in turns("a")]
+        scripted.agent(world.account(), messages=given)(text)
+    assert transcript(world) == turns("a", "b", "c")
+
+
+@pytest.mark.parametrize("kind", ["graph", "swarm"])
+def test_every_turn_of_a_graph_or_a_swarm_is_in_the_chat(world, scripted, kind):
+    from strands.multiagent import GraphBuilder, Swarm
+
+    def build():
+        manager = scripted.SessionManager(world.account(), "c1", user="u1")
+        agent = scripted.Agent(model=scripted.ScriptedModel(), callback_handler=None, name="only")
+        if kind == "swarm":
+            return Swarm([agent], session_manager=manager)
+        builder = GraphBuilder()
+        builder.add_node(agent, "only")
+        return builder.set_max_node_executions(1).set_session_manager(manager).build()
+
+    first, expected = build(), []
+    for orchestrator, task in ((first, "a"), (first, "a"), (build(), "b")):
+        [answer] = orchestrator(task).results["only"].get_agent_results()
+        expected += [("user", task), ("assistant", answer.message["content"][0]["text"])]
+    assert transcript(world) == expected
+
+
+def test_what_the_app_edits_or_deletes_is_in_no_snapshot_and_reaches_no_model(world, scripted):
+    manager = scripted.SessionManager(world.account(), "c1", user="u1", snapshot_trigger=lambda **_: True)
+    running = scripted.Agent(model=scripted.ScriptedModel(), session_manager=manager, callback_handler=None)
+    for text in ("<OLD> a", "<OLD> b"):
+        running(text)
+    chat = world.account().chat("c1")
+    said = chat.messages()
+    chat.edit_message(said[0].id, "a")
+    chat.edit_message(said[1].id, [{"text": "re: a"}])
+    chat.truncate(said[2].id)
+    manager.sync_agent(running)
+    world.settle()
+    assert "<OLD>" not in repr(world.content())
+    assert scripted.talk(world.account(), "c1", "u1", "c") == ["a", "re: a", "c"]
+
+
+def test_a_snapshot_that_holds_its_messages_itself_is_restored(world, scripted, monkeypatch):
+    from chatpurge.frameworks.strands_transcript import Transcript
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Transcript, "taken_out_of", lambda _, data: data)
+        for text in ("a", "<OLD>"):
+            scripted.talk(world.account(), "c1", "u1", text)
+    chat = world.account().chat("c1")
+    chat.truncate(chat.messages()[2].id)
+    assert scripted.talk(world.account(), "c1", "u1", "b") == ["a", "re: a", "b"]
+    world.settle()
+    assert "<OLD>" not in repr(world.content())
+
+
+def test_a_tool_may_return_nan_and_the_infinities(world, scripted, exported):
+    from strands import tool
+
+    numbers = [float("nan"), float("inf"), -float("inf")]
+
+    @tool
+    def ask() -> dict:
+        """Divide."""
+        return {"status": "success", "content": [{"json": numbers}]}
+
+    scripted.agent(world.account(), tools=[ask])("call")
+    [result] = scripted.agent(world.account()).messages[2]["content"]
+    assert repr(result["toolResult"]["content"]) == repr([{"json": numbers}])
+    assert b'["NaN", "Infinity", "-Infinity"]' in exported("--chat", "c1")

@@ -2,12 +2,15 @@
 
 Real chats hold two things that JSON in UTF-8 does not: bytes, and half of a character (a lone surrogate),
 which a stream leaves when it is cut inside an emoji. Both are stored so that any reader still gets JSON.
+So are NaN and the infinities, which an agent's tool can return.
 """
 
 import base64
 import json
 import math
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from chatpurge import validate
@@ -25,15 +28,48 @@ _SCALARS: tuple[type, ...] = (str, int, float, type(None))
 _Path = tuple[tuple[int, object], ...]
 
 
+@dataclass(frozen=True)
+class _NonFinite:
+    spelling: str
+
+
+def allowing_non_finite(content: Any) -> Any:
+    """The content in a form that `to_json` accepts with its NaN and infinities. It is read back as it was.
+
+    An app can be told to fix such a value. An agent's run cannot: its tool has had its effect by then.
+    """
+    return _with_non_finite_as(_NonFinite, content)
+
+
+def for_reading(value: object, indent: int | None = None) -> str:
+    """JSON that any parser accepts, with bytes in base64, and NaN and the infinities as text."""
+    text = json.dumps(_with_non_finite_as(str, value), ensure_ascii=False, indent=indent, default=in_base64)
+    return with_halves_escaped(text)
+
+
+def _with_non_finite_as(stand_in: Callable[[str], object], value: Any, depth: int = 0) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return stand_in(json.dumps(value))
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if depth > 2 * MAX_DEPTH:
+        raise InvalidInput(f"content must be JSON nested at most {MAX_DEPTH} deep, and not hold itself")
+    if isinstance(value, dict):
+        return {key: _with_non_finite_as(stand_in, inner, depth + 1) for key, inner in value.items()}
+    return [_with_non_finite_as(stand_in, inner, depth + 1) for inner in value]
+
+
 def to_json(field: str, value: object, *, max_bytes: int, nonce: str | None = None) -> str:
     """Bytes are accepted with a fresh `nonce`, which marks them so that no other value can pass for them."""
 
     def marked(data: object) -> dict[str, str]:
+        if nonce is not None and isinstance(data, _NonFinite):
+            return {f"float:{nonce}": data.spelling}
         if nonce is None or not isinstance(data, bytes | bytearray):
             raise TypeError
         return {f"base64:{nonce}": in_base64(data)}
 
-    allowed = (*_SCALARS, bytes, bytearray) if nonce else _SCALARS
+    allowed = (*_SCALARS, bytes, bytearray, _NonFinite) if nonce else _SCALARS
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=marked)
     except (TypeError, ValueError, RecursionError):
@@ -47,9 +83,11 @@ def to_json(field: str, value: object, *, max_bytes: int, nonce: str | None = No
 
 def from_json(text: str, nonce: str | None = None) -> Any:
     def unmarked(value: dict[str, Any]) -> object:
-        return base64.b64decode(value[mark]) if mark in value else value
+        if float_mark in value:
+            return float(value[float_mark])
+        return base64.b64decode(value[bytes_mark]) if bytes_mark in value else value
 
-    mark = f"base64:{nonce}"
+    bytes_mark, float_mark = f"base64:{nonce}", f"float:{nonce}"
     # Left to the parser, two halves that stand side by side would come back as one character.
     text = _ESCAPED_HALF.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
     return json.loads(text, object_hook=unmarked if nonce else None)

@@ -1,6 +1,5 @@
 """A chat as a document."""
 
-import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -50,8 +49,7 @@ def turn(message: Message, other_roles: Collection[str] = ()) -> str:
 
 
 def _json(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False, indent=2, default=encoding.in_base64)
-    return encoding.with_halves_escaped(text)
+    return encoding.for_reading(value, indent=2)
 
 
 def _markdown(said: Any) -> str:

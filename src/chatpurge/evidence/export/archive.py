@@ -4,7 +4,6 @@ It appears under its name only when it is whole.
 """
 
 import hashlib
-import json
 import os
 import pickle
 import re
@@ -28,15 +27,18 @@ MANIFEST = "manifest.json"
 CHUNK_BYTES = 1024**2
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*~\u202a-\u202e\u2066-\u2069]')
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\..*)?", re.IGNORECASE)
+_WINDOWS_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³])\s*(\..*)?", re.IGNORECASE)
 _PLAIN_ID = re.compile(r"[a-z0-9_-]{1,64}")
 _NAME_BYTES = 120
+_LONGEST_EXTENSION = 16
 
 
 def file_name(name: str) -> str:
     """One part of a path that is harmless on every system. Give each a directory of its own."""
     stem, extension = os.path.splitext(_UNSAFE.sub("_", encoding.printable(name)).strip(" ."))
-    extension = extension[:16]
+    if len(extension) > _LONGEST_EXTENSION:
+        # The last dot is part of the name, as in "2026.04.01 minutes of the sales meeting".
+        stem, extension = stem + extension, ""
     safe = stem.encode()[: _NAME_BYTES - len(extension.encode())].decode(errors="ignore") + extension
     safe = safe.rstrip(" .")
     return f"_{safe}" if not safe or _WINDOWS_DEVICE.fullmatch(safe) else safe
@@ -50,8 +52,7 @@ def directory_name(identifier: str) -> str:
 
 
 def as_json(value: object) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, default=encoding.in_base64)
-    return encoding.with_halves_escaped(text).encode()
+    return encoding.for_reading(value).encode()
 
 
 def json_with_list(head: dict[str, Any], name: str, items: Iterable[bytes]) -> Iterator[bytes]:
