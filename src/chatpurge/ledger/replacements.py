@@ -24,7 +24,7 @@ _NOTES = "REVISION#"
 
 
 class Replaced(Stored):
-    # The sort key of a message or of a value of state. Without one, the stamp is of a field of the owner's row.
+    # Of a message or a value of state. Without it, the stamp is that of a field of the owner's row.
     sort_key: str | None = None
     stamp: str | None = None
     # As in a row of old content, which a restore can lose before it has been erased.
