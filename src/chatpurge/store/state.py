@@ -19,8 +19,9 @@ from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.errors import Gone, InvalidInput, too_many_writers
+from chatpurge.errors import Conflict, Gone, InvalidInput, too_many_writers
 from chatpurge.keys import Key
+from chatpurge.ledger import replacements
 from chatpurge.model import VERSION
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
 from chatpurge.store import files, revisions, visibility
@@ -102,15 +103,21 @@ class State:
             # Without its separator, the bound sorts below every key that has that id.
             bound = self._key(name, [*ids, before]).sk[:-1]
             listing = in_partition(start.pk) & KeyCondition(keys.SORT).between(start.sk, bound)
-        limit, cursor = first_page, None
+        chat, limit, cursor = self.chat, first_page, None
         while True:
             page = self._stores.chats.page(listing, backwards=True, limit=limit, cursor=cursor)
-            yield from (_entry(row) for row in page.rows if "deleted" not in row)
+            yield from (_entry(row) for row in page.rows if revisions.is_current(chat, row))
             if (cursor := page.cursor) is None:
                 return
             limit = min(8 * limit, _LARGEST_PAGE)
 
     def values(self, entries: Sequence[Entry]) -> list[bytes]:
+        found = self._values(entries)
+        if not all(revisions.is_current(self.chat, entry.row) for entry in entries):
+            raise Conflict(f"chat {self._chat_id!r} was restored from a backup meanwhile; read it again")
+        return found
+
+    def _values(self, entries: Sequence[Entry]) -> list[bytes]:
         spilled = any("content" not in entry.row for entry in entries)
         try:
             return each(self._value, [entry.row for entry in entries], self._stores.threads if spilled else 1)
@@ -146,9 +153,11 @@ class State:
             for _ in tries():
                 old = self._stores.chats.get(key) if read_first else None
                 read_first, wanted = True, value
-                if old is not None and "deleted" not in old and (merge is not None or "content" in old):
-                    [before] = self.values([_entry(old)])
-                    if (wanted := value if merge is None else merge(before)) == before:
+                if old and revisions.is_current(self.chat, old) and (merge is not None or "content" in old):
+                    [before] = self._values([_entry(old)])
+                    # Reading it has read the chat again, which may have shown that a restore put it back.
+                    is_current = revisions.is_current(self.chat, old)
+                    if is_current and (wanted := value if merge is None else merge(before)) == before:
                         return
                 if wanted not in stored:
                     stored[wanted] = self._store(wanted)
@@ -215,15 +224,17 @@ class State:
         table, chat, now = self._stores.chats, self.chat, clock.now()
         # A later chat with the same id is younger. This one can only become older: see `backdating`.
         same_chat = VISIBLE & Attr("created_at").lte(chat.created_at)
-        writes = [table.update(chat.key, {"active_at": now}, when=same_chat).named("chat")]
-        kept = []
+        writes, kept = [], []
         for key, old, new in changes:
-            row = with_units({"version": VERSION, "framework": self._framework, "saved_at": now, **new})
+            own = {"version": VERSION, "framework": self._framework, "saved_at": now}
+            row = with_units(own | new | revisions.in_place_of(old))
             writes.append(table.put(key, row, when=ABSENT if old is None else Attr("nonce").eq(old["nonce"])))
             if old is not None and "deleted" not in old:
                 spilled = keys.state_object(chat.account, chat.id, old["nonce"])
                 named = {} if "content" in old else {"object": revisions.object_name(chat, spilled)}
                 kept.append(old | {"what": "state"} | named)
+        counts = replacements.ONE_MORE if kept else None
+        writes.append(table.update(chat.key, {"active_at": now}, add=counts, when=same_chat).named("chat"))
         if kept:
             writes += revisions.keep(self._stores, chat, kept)
         try:

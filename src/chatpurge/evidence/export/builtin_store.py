@@ -26,7 +26,7 @@ from chatpurge.evidence.export.archive import (
 )
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
-from chatpurge.store import encoding, export, messages, visibility
+from chatpurge.store import encoding, export, messages, revisions, visibility
 
 # Each may bring a megabyte of rows.
 _CHATS_AT_ONCE = 16
@@ -66,14 +66,15 @@ class BuiltinExport:
             self._write_chat(fetched)
 
     def _allowed(
-        self, rows: Iterable[AnyRow], require: Callable[[AnyRow], object]
+        self, rows: Iterable[AnyRow], require: Callable[[AnyRow], AnyRow]
     ) -> list[tuple[AnyRow, bool]]:
         """Each with whether it is hidden."""
         allowed = []
         for row in rows:
             try:
-                require(row)
-                allowed.append((row, False))
+                # What is shown leaves out old content that a restore has put back, which a hold keeps.
+                shown = require(row)
+                allowed.append((row if self._scope.is_held(row.subject) else shown, False))
             except Gone:
                 if self._scope.is_held(row.subject):
                     allowed.append((row, True))
@@ -122,7 +123,7 @@ class BuiltinExport:
 
             def said() -> Iterator[bytes]:
                 # One at a time, since a row can stand for ten megabytes in the bucket.
-                for row in (row for row in self._message_rows(fetched) if "deleted" not in row):
+                for row in (row for row in self._message_rows(fetched) if revisions.is_current(chat, row)):
                     if message := self._message(chat, row, about):
                         markdown.write(export.turn(message).encode())
                         yield as_json({"id": message.id} | export.message_fields(message))
@@ -136,7 +137,8 @@ class BuiltinExport:
             path = f"{directory}/sandbox/{number}/{file_name(name.rpartition('/')[2])}"
             archive.add_object(path, self._stores.bucket, key, name=name, **about)
         listing = in_partition(keys.chat_partition(self._account, chat.id), keys.STATE_ROWS)
-        for number, row in enumerate(self._stores.chats.rows(listing, where=messages.NOT_DELETED), start=1):
+        saved = (row for row in self._stores.chats.rows(listing) if revisions.is_current(chat, row))
+        for number, row in enumerate(saved, start=1):
             self._write_state(f"{directory}/state/{number}", chat, row, **about)
         self._write_revisions(directory, chat)
         self._on_chat()
@@ -218,10 +220,10 @@ class BuiltinExport:
 
     def _write_folder(self, directory: str, folder: FolderRow) -> None:
         view = visibility.View(self._stores, self._account, folders=[folder.id])
-        for _, hidden in self._allowed([folder], lambda one: view.folder(one.id)):
+        for shown, hidden in self._allowed([folder], lambda one: view.folder(one.id)):
             fields: dict[str, Any] = {
                 "id": folder.id,
-                "name": encoding.label(folder.name, folder.name_json),
+                "name": encoding.label(shown.name, shown.name_json),
                 "settings": encoding.from_json(folder.settings),
                 "created_at": clock.to_datetime(folder.created_at).isoformat(),
                 "hidden": hidden,
