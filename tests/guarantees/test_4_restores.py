@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge import Gone
+from chatpurge import Gone, keys
 from chatpurge.clock import Deadline
 from chatpurge.pipeline.repair import scheduled_check
 from chatpurge.pipeline.reporting import purge_progress
@@ -10,6 +10,7 @@ from chatpurge.store.state import State
 from tests.library.kit import furnish, place_hold, release_hold
 from tests.library.test_editing import LARGE, said, traces
 from tests.library.test_revisions_elsewhere import restore
+from tests.world import Crash
 
 
 def restore_whole(world, backup):
@@ -200,3 +201,39 @@ def test_the_files_of_a_chat_that_a_restore_lost_expire_and_any_users_hold_keeps
     release_hold(world, hold)
     world.settle()
     assert world.content() == staying
+
+
+def crashed_write(world):
+    def crash(_):
+        raise Crash
+
+    chat = world.account().create_chat("u1", chat_id="c1")
+    chat.append("user", "<BEFORE>" + LARGE)
+    state(world).put("n", [], ("<AFTER>" + LARGE).encode())
+    staying = world.content()
+    with world.hook("PutObject", crash, after=True), pytest.raises(Crash):
+        chat.append("user", "<OLD>" + LARGE)
+    return staying
+
+
+def test_guarantee_3_the_object_of_a_write_that_crashed_goes_while_its_chat_lives(world):
+    staying = crashed_write(world)
+    before = world.content()
+    check(world)
+    assert world.content() == before
+    hold = place_hold(world, user_id="u1")
+    for _ in range(2):
+        world.advance(days=7)
+        assert (check(world), world.content()) == (False, before)
+    release_hold(world, hold)
+    world.settle()
+    assert world.content() == staying
+
+
+def test_guarantee_2_after_a_restore_an_object_without_a_row_stays_for_the_row_to_be_copied_back(world):
+    crashed_write(world)
+    world.stores.ledger.put_many({keys.CHATS_TABLE: {"table": "the one before"}})
+    before = world.content()
+    world.advance(days=7)
+    check(world)
+    assert world.content() == before

@@ -26,7 +26,7 @@ from chatpurge.cursor import StageCursor
 from chatpurge.ledger import accounts, hiding, records, reopening, replacements
 from chatpurge.ledger.hiding import Target
 from chatpurge.model import Cause, PurgeRecord, Subject
-from chatpurge.pipeline.repair import key_owners, ownerless_copies
+from chatpurge.pipeline.repair import failed_writes, key_owners, ownerless_copies
 from chatpurge.pipeline.repair.key_owners import Chain, KeyOwner
 from chatpurge.pipeline.triggers import offboarding
 from chatpurge.sources.builtin import old_content
@@ -68,7 +68,9 @@ def check_page(
     if stage == 0:
         findings, position = _page_of_rows(stores, position, repair_as)
     else:
-        findings, position = page_of_objects(stores, position, repair_as, uploads=stage == 2)
+        findings, position = page_of_objects(
+            stores, position, repair_as, uploads=stage == 2, scheduled=scheduled
+        )
     stage += position is None
     return findings, StageCursor(stage=stage, position=position).text()
 
@@ -89,9 +91,12 @@ def _page_of_rows(
 
 
 def page_of_objects(
-    stores: Stores, after: str | None, repair_as: Cause | None, *, uploads: bool
+    stores: Stores, after: str | None, repair_as: Cause | None, *, uploads: bool, scheduled: bool = False
 ) -> tuple[list[Finding], str | None]:
     names, after = _object_page(stores, after, uploads=uploads)
+    # An operator's repair does only what its plan showed, and these are no findings.
+    if scheduled and repair_as is not None:
+        failed_writes.hide(stores, names, repair_as)
     chains = Counter(map(key_owners.of_object, names))
     return _judge(stores, _Owners(stores, chains), chains, "objects", repair_as), after
 
