@@ -163,6 +163,8 @@ def test_a_folders_receipt_counts_what_its_chats_left_in_other_folders(world, sa
     world.settle()
     assert_says(world.receipt(folder_id="f1"), "covers 3 chats", "1 file in work folders")
     sample.account.folder("f2").delete()
+    assert world.receipt(folder_id="f1")["stayed"]["folder_files"] == 1
+    world.settle()
     assert world.receipt(folder_id="f1")["stayed"]["folder_files"] == 0
 
 
