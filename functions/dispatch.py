@@ -6,7 +6,7 @@ from chatpurge.aws import metrics
 from chatpurge.clock import Deadline
 from chatpurge.ledger import coverage
 from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.reporting import status
+from chatpurge.pipeline.reporting import former_tables, status, store_health
 from functions import wiring
 
 
@@ -15,9 +15,12 @@ def handler(event: Any, context: Any) -> None:
     try:
         wiring.start_lanes(scheduled=True)
         # So that the history of the terms is right to the minute, also when nothing else runs.
-        wiring.pipeline().terms.refresh()
-        metrics.publish(stores, {"DispatchRuns": 1})
+        pipeline = wiring.pipeline()
+        pipeline.terms.refresh()
+        unproven = sum(one.alarms for one in store_health.problems(pipeline))
+        metrics.publish(stores, {"DispatchRuns": 1, "UnprovenStores": unproven})
         lanes.look_for_strays(stores)
         coverage.maintain(stores, Deadline(15))
+        former_tables.look(pipeline)
     finally:
         metrics.publish(stores, {"Overdue": len(status.overdue(stores))})

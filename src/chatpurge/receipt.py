@@ -54,11 +54,43 @@ class ProviderCopy(BaseModel):
     waived_by_ticket: str | None
 
 
+Answer = Literal["answered", "pending", "unproven", "not_asked"]
+WhyNotAsked = Literal["removed", "added_later", "observed", "waived", "former_table", "no_match"]
+OfUnknownUser = Literal["chats", "folder_files", "provider_copies"]
+
+
+class StoreAnswer(BaseModel):
+    """Whether one store that the deployment has or had was asked about what the receipt covers."""
+
+    name: str = Field(description="The name of the source or the connection in the settings.")
+    kind: Literal["source", "connection"]
+    provider: str | None = Field(None, description="Of a connection.")
+    part: str | None = Field(None, description="Of a source: the table or the bucket that is meant.")
+    answer: Answer = Field(
+        description="`unproven`: it found nothing, and has never found anything under the same settings."
+    )
+    why: WhyNotAsked | None = Field(None, description="Only for `not_asked`.")
+
+    @property
+    def may_hold_data(self) -> bool:
+        return self.answer == "unproven" or self.why not in (None, "no_match")
+
+
+class UserNotFound(BaseModel):
+    position: int = Field(description="In the request's list of users, from 1, with repeats left out.")
+    digest: str = Field(description="All that the ledger keeps of the id.")
+    user_id: str | None = Field(None, description="Only if the caller gave the list again.")
+
+
 class Stayed(BaseModel):
     folder_files: int | None = Field(
         description="Files from these chats that folders keep. Null if not counted."
     )
     held: int = Field(description="Chats, files and folders that wait for a hold.")
+    of_unknown_user: list[OfUnknownUser] = Field(
+        [],
+        description="On a receipt for users: what the account has whose user is unknown, and may be theirs.",
+    )
 
 
 class UserHistory(BaseModel):
@@ -113,7 +145,7 @@ class Receipt(BaseModel):
     stayed: Stayed
     remaining_copies: list[RemainingCopy]
     last_copy_lapses_at: datetime | None = Field(
-        description="Null unless everything that remains has an end."
+        description="Null unless everything that remains has an end, and every store was asked."
     )
     notes: list[str]
     issuer: str | None = None
@@ -122,3 +154,7 @@ class Receipt(BaseModel):
     history: UserHistory | None = Field(None, description="Only on a user's receipt.")
     created_before: datetime | None = Field(None, description="A request covers no chat from then on.")
     discovery: Discovery | None = None
+    stores: list[StoreAnswer] = Field([], description="Model providers are under `copies` instead.")
+    users_not_found: list[UserNotFound] | None = Field(
+        None, description="The users of a request for whom nothing was found. Null if that is not known."
+    )

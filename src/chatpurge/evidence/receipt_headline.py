@@ -1,10 +1,11 @@
 """A receipt in one sentence: what is erased, what remains, and when the last copy goes or why not."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 from chatpurge.copies import OUR_BACKUPS, OUR_STORE
-from chatpurge.evidence import receipt_phrases
+from chatpurge.evidence import receipt_phrases, receipt_stores
 from chatpurge.evidence.translation import Translator, translatable
 from chatpurge.receipt import READABLE_UNTIL_ERASED, Receipt
 from chatpurge.wording import shown
@@ -36,7 +37,15 @@ class Headline:
 
 
 def outcomes(receipt: Receipt) -> dict[str, int]:
-    return receipt.members.outcomes if receipt.members else {}
+    """Without the members that stand for users of whom no store had anything."""
+    counts = receipt.members.outcomes if receipt.members else {}
+    return dict(Counter(counts) - Counter(purged=empty_users(receipt)))
+
+
+def empty_users(receipt: Receipt) -> int:
+    """Any id in a request gets a member for its user's own data, a mistyped one too."""
+    has_such_members = receipt.members is not None and "user" in receipt.members.kinds
+    return len(receipt.users_not_found or ()) if has_such_members else 0
 
 
 def found_nothing(receipt: Receipt) -> bool:
@@ -61,12 +70,11 @@ def headline(receipt: Receipt, _: Translator) -> Headline:
         nothing = _("No stored data matched this request, so none was erased")
         title = _("Nothing erased") if receipt.remaining_copies else _("Nothing found")
         sentence = _leaving(nothing, left, _) if left else _("{done}.", done=nothing)
-        return Headline("open" if left else "plain", title, sentence)
+        gaps = receipt_stores.gaps(receipt, _)
+        return Headline("open" if left or gaps else "plain", title, sentence, _.sentences(gaps))
     subject = _(_SUBJECTS.get(receipt.kind) or translatable("The data that this request covers"))
     if receipt.kind == "request" and receipt.users:
-        subject = _.plural(
-            "The data requested for {count} user", "The data requested for {count} users", receipt.users
-        )
+        subject = _requested_for_users(receipt, receipt.users, _)
     details = _.sentences(_details(receipt, _))
     if receipt.state in ("scheduled", "hidden"):
         title, fact = _not_erased(receipt, subject, _)
@@ -80,11 +88,35 @@ def headline(receipt: Receipt, _: Translator) -> Headline:
     has_lapsed = not receipt.remaining_copies or (end is not None and end <= receipt.issued_at)
     is_over = has_lapsed and receipt.stayed.folder_files == 0
     title = _("Erased and confirmed") if is_over else _("Erased, with copies remaining")
-    if receipt.kind == "request" and not outcomes(receipt).get("purged"):
+    if _was_already_gone(receipt):
         title, done = _("Already gone"), _("All that this request found had been erased before it came")
-    is_clear = is_over and not _gaps_in_discovery(receipt, _)
+    if receipt_stores.is_unchecked(receipt):
+        done = _("{subject} was erased from the stores that we could check", subject=subject)
+        return Headline("open", _("Erased, with stores unchecked"), _leaving(done, left, _), details)
+    is_clear = is_over and not (_gaps_in_discovery(receipt, _) or receipt_stores.gaps(receipt, _))
     tone: Literal["done", "open", "plain"] = "done" if is_clear else "plain" if end or has_lapsed else "open"
     return Headline(tone, title, _leaving(done, left, _), details)
+
+
+def _requested_for_users(receipt: Receipt, users: int, _: Translator) -> str:
+    if receipt.users_not_found is None and users > 1:
+        # It is not known how many of them had any.
+        return _("The data that was found for a list of {count} users", count=_.number(users))
+    if receipt.users_not_found and (matched := users - len(receipt.users_not_found)):
+        return _(
+            "The data of {matched} of the {count} users in the request",
+            matched=_.number(matched),
+            count=_.number(users),
+        )
+    return _.plural("The data requested for {count} user", "The data requested for {count} users", users)
+
+
+def _was_already_gone(receipt: Receipt) -> bool:
+    """Not if a store that it asked again still had something."""
+    asked_at = receipt.hidden_at or receipt.issued_at
+    deleted = (one.settled_at for one in receipt.copies if one.outcome == "deleted")
+    has_deleted = any(at is not None and at > asked_at for at in deleted)
+    return receipt.kind == "request" and not outcomes(receipt).get("purged") and not has_deleted
 
 
 def _leaving(done: str, left: list[str], _: Translator) -> str:
@@ -152,6 +184,8 @@ def _copies_left(receipt: Receipt, _: Translator) -> str:
         return _("{copies} (no date can be given, as some stay until they are deleted there)", copies=copies)
     if bounds & {"at_least", "unknown"}:
         return _("{copies} (no date can be given, as no limit is known for some)", copies=copies)
+    if end is None and any(one.answer == "not_asked" and one.may_hold_data for one in receipt.stores):
+        return _("{copies} (no date can be given, as a store was not asked)", copies=copies)
     if end is None:
         return _("{copies} (no date can be given until every deletion is done)", copies=copies)
     if end <= receipt.issued_at:
@@ -178,7 +212,15 @@ def _details(receipt: Receipt, _: Translator) -> list[str]:
                 absent,
             )
         )
-    details += _gaps_in_discovery(receipt, _)
+    if unknown := len(receipt.users_not_found or ()):
+        details.append(
+            _.plural(
+                "{count} user in the request matched nothing.",
+                "{count} users in the request matched nothing.",
+                unknown,
+            )
+        )
+    details += [*receipt_stores.gaps(receipt, _), *_gaps_in_discovery(receipt, _)]
     if receipt.history:
         since = _.day(receipt.history.since)
         details.append(_("Records go back to {day}; a chat erased before then may be missing.", day=since))

@@ -6,7 +6,8 @@ ledger is read: a chat that is hidden meanwhile is then seen twice, and never mi
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from pydantic import ConfigDict
 
@@ -14,13 +15,13 @@ from chatpurge import clock, keys, rules
 from chatpurge.clock import Deadline
 from chatpurge.cursor import Cursor
 from chatpurge.errors import Conflict, NotFound
-from chatpurge.evidence import receipts
+from chatpurge.evidence import receipt_unknown_users, receipts
 from chatpurge.keys import Key
 from chatpurge.ledger import accounts, coverage, holds, members, records
 from chatpurge.ledger.members import Link, Member
 from chatpurge.model import PurgeRecord, Selection, State
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import earlier_chats, remaining_copies
+from chatpurge.pipeline.reporting import earlier_chats, kept_by_stores, remaining_copies, store_answers
 from chatpurge.receipt import Erased, Item, Members, Receipt, Stayed, UserHistory
 
 ITEMS_A_PAGE = 5000
@@ -78,7 +79,7 @@ def receipt(
         )
         for one in purges
     ]
-    whole = _as_request(account, user, purges, requests)
+    whole = _as_request(pipeline, account, user, purges, requests)
     tally = members.count(whole, own)
     is_open = at.living or at.any_hidden or not at.searched
     state: State = "hidden" if is_open else min((one.state for one in purges), key=_STATES.index)
@@ -97,6 +98,7 @@ def receipt(
         "kinds": Counter(tally.kinds) + Counter(chat=at.living),
         "outcomes": Counter(tally.outcomes) + Counter(living=at.living),
     }
+    answers = store_answers.of(pipeline, whole, purges, left, is_done=state == "confirmed")
     attached = accounts.read(stores, account).attached
     return Receipt(
         deployment=pipeline.config.name,
@@ -123,10 +125,15 @@ def receipt(
         cursor=None if at.searched and len(page) == len(unlisted) else at.text(),
         copies=left.copies,
         copies_complete=left.complete,
-        stayed=Stayed(folder_files=at.folder_files, held=tally.outcomes.get("held", 0)),
+        stayed=Stayed(
+            folder_files=at.folder_files,
+            held=tally.outcomes.get("held", 0),
+            of_unknown_user=receipt_unknown_users.sorts(pipeline, account),
+        ),
+        stores=answers,
         remaining_copies=left.remaining,
         discovery=left.discovery,
-        last_copy_lapses_at=receipts.last_lapse(left.remaining, state, waiting_on),
+        last_copy_lapses_at=receipts.last_lapse(left.remaining, state, waiting_on, answers),
         history=UserHistory(
             since=clock.to_datetime(coverage.records_since(stores, now)),
             reasons=Counter(one.reason for one in purges if one.kind == "chat"),
@@ -175,7 +182,11 @@ def _search(
 
 
 def _as_request(
-    account: str, user: str, purges: Sequence[PurgeRecord], requests: Sequence[PurgeRecord]
+    pipeline: Pipeline,
+    account: str,
+    user: str,
+    purges: Sequence[PurgeRecord],
+    requests: Sequence[PurgeRecord],
 ) -> PurgeRecord:
     """As if one request, which is never stored, had covered them all. It has the last one's cause."""
     last = requests[-1] if requests else max(purges, key=lambda one: one.hidden_at or 0, default=None)
@@ -190,6 +201,21 @@ def _as_request(
         state="hidden",
         hidden_at=min(filter(None, (one.hidden_at for one in purges)), default=clock.now()),
         erase_after=0,
-        # A request outlives the records of its members, and keeps what they left.
-        remaining=json.dumps([line for one in requests for line in json.loads(one.remaining or "[]")]),
+        remaining=json.dumps(list(_left_by(pipeline, account, requests))),
     )
+
+
+def _left_by(pipeline: Pipeline, account: str, requests: Sequence[PurgeRecord]) -> Iterator[dict[str, Any]]:
+    """A request outlives the records of its members, and keeps what they left.
+
+    But where it says that a store was not asked, a later request for the whole user has made up for that.
+    """
+    whole = [
+        one for one in requests if one.state == "confirmed" and one.progress and one.progress.whole_users
+    ]
+    enforced = (one for one in pipeline.terms.present.holding(account).values() if one.enforced)
+    not_asked = {kept_by_stores.UNTOUCHED, *(one.if_observed.what for one in enforced if one.if_observed)}
+    for request in requests:
+        is_repeated = bool(whole) and (request.hidden_at or 0) < (whole[-1].hidden_at or 0)
+        lines = json.loads(request.remaining or "[]")
+        yield from (line for line in lines if not (is_repeated and line["what"] in not_asked))

@@ -48,7 +48,8 @@ def _copies(copies: list[ProviderCopy], words: Wording, _: Translator) -> Iterat
     if len(copies) > _SHOWN:
         yield from _bullets([words.copies_summary(copies)])
     yield from _bullets(
-        f"{copy.connection} {words.copy_kind(copy)} {shown(copy.remote_id or '')}: {words.copy_outcome(copy)}"
+        f"{copy.connection} {words.copy_kind(copy)} {words.copy_id(copy)}".rstrip()
+        + f": {words.copy_outcome(copy)}"
         for copy in copies[:_SHOWN]
     )
     yield from _more(len(copies) - _SHOWN, "  ", _)
@@ -97,6 +98,7 @@ def as_text(receipt: Receipt, lang: str = "en", timezone: str = "UTC") -> str:
         f"{_('Timeline')} ({timezone})": _timeline(words, _),
         _("What was erased"): _bullets(words.erased()),
         _("What stayed"): _bullets(words.stayed()),
+        _("Stores"): _bullets(f"{name}: {answer}" for name, answer, _open in words.stores()),
         **{heading: _copies(copies, words, _) for heading, copies in words.copies().items()},
         _("Copies that remain"): _remaining(words, _),
         _("Every id"): _items(words, _),

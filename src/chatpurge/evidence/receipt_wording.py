@@ -7,9 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from chatpurge.connectors.kinds import KINDS, is_own_store
 from chatpurge.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, RemainingCopy
-from chatpurge.evidence import receipt_phrases
-from chatpurge.evidence.receipt_headline import found_nothing, headline, outcomes, still_hiding
+from chatpurge.evidence import receipt_phrases, receipt_stores
+from chatpurge.evidence.receipt_headline import empty_users, found_nothing, headline, outcomes, still_hiding
 from chatpurge.evidence.translation import Translator, translatable
 from chatpurge.receipt import READABLE_UNTIL_ERASED, Item, ProviderCopy, Receipt
 from chatpurge.wording import shown
@@ -49,11 +50,12 @@ _COPY_OUTCOMES = {
     "pending": translatable("Not deleted yet"),
     "undeletable": translatable("Could not be deleted"),
 }
-# The kinds of connection that are stores of the user's own, and not model providers.
+# The names of the kinds of connection that are stores of the user's own.
 _PRODUCTS = {
     "agentcore_memory": "Bedrock AgentCore Memory",
     "langfuse": "Langfuse",
     "opensearch": "OpenSearch",
+    "postgres": "PostgreSQL",
     "s3vectors": "Amazon S3 Vectors",
 }
 
@@ -156,6 +158,8 @@ class Wording:
             title = _("The last known copy was due to lapse") if is_past else _("The last known copy lapses")
             return [Step(title, end, when=_("By {time}"))]
         detail = _("The date is known once erasure is complete.")
+        if any(one.answer == "not_asked" and one.may_hold_data for one in receipt.stores):
+            detail = _("A store that was not asked may still hold some of it.")
         if endless := [self._name(copy) for copy in copies if copy.bound not in ("exactly", "up_to")]:
             detail = _("No end is known for: {copies}", copies="; ".join(dict.fromkeys(endless)))
         return [Step(_("The last known copy lapses"), when=_("No date"), detail=detail)]
@@ -183,8 +187,9 @@ class Wording:
     def erased(self) -> list[str]:
         receipt, _ = self._receipt, self._translator
         lines = []
-        if (members := receipt.members) and members.kinds:
-            kinds = _.listed(self._counted(kind, n) for kind, n in sorted(members.kinds.items()))
+        members = receipt.members
+        if members and (found := Counter(members.kinds) - Counter(user=empty_users(receipt))):
+            kinds = _.listed(self._counted(kind, n) for kind, n in sorted(found.items()))
             covers = (
                 _("This receipt covers {kinds}.") if members.complete else _("So far, this covers {kinds}.")
             )
@@ -239,6 +244,7 @@ class Wording:
         if receipt.stayed.held:
             items = self._counted("item", receipt.stayed.held)
             lines.append(_("{items} under a legal hold, until its release.", items=items))
+        lines += receipt_stores.of_unknown_user(receipt, _)
         if found_nothing(receipt):
             return lines
         return [*lines, _("Audit records and this receipt. They have ids and counts, and no content.")]
@@ -249,15 +255,21 @@ class Wording:
         ours = [one for one in self._receipt.copies if self.is_ours(one)]
         theirs = [one for one in self._receipt.copies if not self.is_ours(one)]
         groups = {
-            _("Not deleted in our other stores"): [one for one in ours if one.outcome != "deleted"],
+            _("Not deleted in our other stores"): [
+                one for one in ours if one.outcome not in ("deleted", "not_found")
+            ],
             _("Not deleted at providers"): [one for one in theirs if one.outcome != "deleted"],
             _("Deleted in our other stores"): [one for one in ours if one.outcome == "deleted"],
             _("Deleted at providers"): [one for one in theirs if one.outcome == "deleted"],
+            _("Nothing to delete in our other stores"): [one for one in ours if one.outcome == "not_found"],
         }
         return {heading: group for heading, group in groups.items() if group}
 
+    def stores(self) -> list[tuple[str, str, bool]]:
+        return receipt_stores.rows(self._receipt, self._translator)
+
     def is_ours(self, copy: ProviderCopy) -> bool:
-        return copy.provider == "lambda" or copy.provider in _PRODUCTS
+        return is_own_store(copy.provider) and copy.provider in KINDS
 
     def connection(self, copy: ProviderCopy) -> str:
         if copy.provider in (copy.connection, "lambda"):
@@ -265,12 +277,27 @@ class Wording:
         return shown(f"{copy.connection} ({_PRODUCTS.get(copy.provider, copy.provider)})")
 
     def copy_kind(self, copy: ProviderCopy) -> str:
+        if copy.kind == "user":
+            return self._translator(_KINDS["user"])
         return self.phrase(copy.kind.replace("_", " "))
+
+    def copy_id(self, copy: ProviderCopy) -> str:
+        """The ids of a user's and an account's purge are ours alone, and tell a reader nothing."""
+        return "" if copy.kind in ("user", "account") else shown(copy.remote_id or "")
+
+    def needs_attention(self, copy: ProviderCopy) -> bool:
+        return copy.outcome != "deleted" and not self._held_nothing(copy)
+
+    def _held_nothing(self, copy: ProviderCopy) -> bool:
+        unproven = (one.name for one in self._receipt.stores if one.answer == "unproven")
+        return copy.outcome == "not_found" and self.is_ours(copy) and copy.connection not in unproven
 
     def copy_outcome(self, copy: ProviderCopy) -> str:
         _ = self._translator
         if copy.waived_by_ticket is not None:
             return _("Not deleted: waived under {ticket}", ticket=copy.waived_by_ticket)
+        if copy.outcome == "not_found" and self.is_ours(copy):
+            return _("Held nothing") if self._held_nothing(copy) else _("Found nothing, which is no proof")
         failed = copy.error and copy.outcome in ("pending", "undeletable")
         return _(_COPY_OUTCOMES[copy.outcome]) + (f" ({copy.error})" if failed else "")
 
@@ -345,11 +372,15 @@ class Wording:
 
     def items(self) -> list[tuple[str, str, list[str]]]:
         """Each outcome with its heading and the names of its items."""
-        _, items = self._translator, self._receipt.items
-        groups = {name: [self._item(one) for one in items if one.outcome == name] for name in _OUTCOMES}
-        return [
-            (name, f"{_(_OUTCOMES[name])} ({_.number(len(ids))})", ids) for name, ids in groups.items() if ids
+        _ = self._translator
+        # A user's own data has no id that a reader knows. It is counted, and listed under its stores.
+        items = [one for one in self._receipt.items if one.kind != "user"]
+        groups = [
+            ("not_found", _("Users that matched nothing"), receipt_stores.users_not_found(self._receipt, _))
         ]
+        for name, heading in _OUTCOMES.items():
+            groups.append((name, _(heading), [self._item(one) for one in items if one.outcome == name]))
+        return [(name, f"{heading} ({_.number(len(ids))})", ids) for name, heading, ids in groups if ids]
 
     def _item(self, item: Item) -> str:
         _ = self._translator

@@ -1,20 +1,22 @@
 """Receipts. Each is put together when it is asked for, and never claims more than its weakest part."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from chatpurge import clock
+from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
 from chatpurge.copies import RemainingCopy
-from chatpurge.evidence import folder_files
+from chatpurge.evidence import folder_files, receipt_unknown_users
 from chatpurge.ledger import accounts, holds, members
 from chatpurge.ledger.members import Member
 from chatpurge.model import Kind, PurgeRecord, State, Tally, WaitingOn
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import purge_progress, remaining_copies
+from chatpurge.pipeline.erasing import asking_again
+from chatpurge.pipeline.reporting import purge_progress, remaining_copies, store_answers, unmatched_users
 from chatpurge.pipeline.terms import Span
-from chatpurge.receipt import READABLE_UNTIL_ERASED, Erased, Item, Receipt, Stayed
+from chatpurge.receipt import READABLE_UNTIL_ERASED, Erased, Item, Receipt, Stayed, StoreAnswer
 
 UNTRACKED = "Calls to model providers that the app did not track are not covered."
 _FILES_STAY = "Files that they left in work folders stay, unless the request also took files."
@@ -49,6 +51,9 @@ def receipt(
     known = purge_progress.find(stores, account, kind, subject_id)
     record, in_force = known[0], holds.in_force(stores, account)
     now = purge_progress.of(stores, record, in_force)
+    if now.state == "confirmed" and record.confirmed_at is None and asking_again.is_behind(pipeline, record):
+        # A store has come that the eraser has yet to ask.
+        now = replace(now, state="erased")
     if now.state == "confirmed" and record.confirmed_at is None:
         # A request is over with its last member, a little before the eraser writes that down.
         record = record.but(confirmed_at=clock.now())
@@ -59,15 +64,17 @@ def receipt(
     is_erased = state in ("erased", "confirmed")
     if is_erased:
         erased_at = _latest(now.erased_at, *(one.erased_at for one in known))
-    left = remaining_copies.gather(
-        pipeline, record, now.subjects if kind == "request" else known, erased_at, reopened_at
-    )
+    subjects = now.subjects if kind == "request" else known
+    if record.progress is not None and now.tally is not None and kind == "request":
+        record = record.but(progress=record.progress.but(tally=now.tally))
+    left = remaining_copies.gather(pipeline, record, subjects, erased_at, reopened_at)
     if is_erased and left.pending:
         state, waiting_on = "erased", waiting_on or "provider"
     if state == "confirmed":
         confirmed_at = _latest(tally.last_confirmed_at, *(one.confirmed_at for one in known)) or erased_at
 
     remaining = left.remaining
+    answers = store_answers.of(pipeline, record, subjects, left, is_done=state == "confirmed")
     items, cursor = members.page(stores, record, cursor, in_force) if kind == "request" else ([], None)
     return Receipt(
         deployment=pipeline.config.name,
@@ -103,15 +110,31 @@ def receipt(
         stayed=Stayed(
             folder_files=folder_files.staying(stores, now),
             held=tally.outcomes.get("held", 0) or int(waiting_on == "hold"),
+            of_unknown_user=receipt_unknown_users.sorts(pipeline, account) if record.by_user else [],
         ),
         remaining_copies=remaining,
         discovery=left.discovery,
-        last_copy_lapses_at=last_lapse(remaining, state, waiting_on),
+        last_copy_lapses_at=last_lapse(remaining, state, waiting_on, answers),
+        stores=answers,
+        users_not_found=unmatched_users.of(stores, now),
         notes=[*_notes(pipeline, record, tally), *left.assumptions],
     )
 
 
-def last_lapse(remaining: list[RemainingCopy], state: State, waiting_on: WaitingOn | None) -> datetime | None:
+def with_user_ids(receipt: Receipt, user_ids: Iterable[str]) -> Receipt:
+    """Name the users that matched nothing, from the request's list. The ledger has only digests."""
+    if not receipt.users_not_found:
+        return receipt
+    ids = {keys.user_digest(receipt.account_id, one): one for one in user_ids}
+    named = [one.model_copy(update={"user_id": ids.get(one.digest)}) for one in receipt.users_not_found]
+    return receipt.model_copy(update={"users_not_found": named})
+
+
+def last_lapse(
+    remaining: list[RemainingCopy], state: State, waiting_on: WaitingOn | None, answers: Sequence[StoreAnswer]
+) -> datetime | None:
+    if any(one.answer == "not_asked" and one.may_hold_data for one in answers):
+        return None
     ends = [copy.lapses_at for copy in remaining if copy.lapses_at is not None]
     has_end = state in ("erased", "confirmed") and waiting_on is None and len(ends) == len(remaining)
     return max(ends, default=None) if has_end else None
@@ -141,7 +164,7 @@ def _notes(pipeline: Pipeline, record: PurgeRecord, tally: Tally) -> Iterator[st
         named = (record.progress and record.progress.id_parts) or tally.outcomes.get("not_found")
         if record.by_user:
             yield EARLIER_CHATS_OF_USER
-            if record.progress and record.progress.whole_users:
+            if "user" in tally.kinds:
                 yield NEWER_USER_DATA
             if accounts.read(pipeline.stores, record.account).attached:
                 yield UNSEEN_CHATS

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
-from chatpurge import clock
+from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
 from chatpurge.connectors import kinds
 from chatpurge.connectors import registry as connectors
-from chatpurge.connectors.connections import LambdaConnection, SearchedStore
+from chatpurge.connectors.connections import Connection, LambdaConnection, SearchedStore
 from chatpurge.connectors.deleting import Deleter
 from chatpurge.connectors.protocol import Connector
 from chatpurge.cursor import Cursor
 from chatpurge.ledger.findings import FindingsHistory
+from chatpurge.ledger.store_proofs import Proofs
 from chatpurge.model import PurgeRecord, Selection
 from chatpurge.pipeline.reporting import assumed_copies
-from chatpurge.pipeline.terms import Span, StoreTerms, Terms, TermsHistory
+from chatpurge.pipeline.terms import ConnectionTerms, Span, StoreTerms, Terms, TermsHistory
 from chatpurge.providers.retention import assumed_models
 from chatpurge.providers.retention.catalogue import Catalogue
 from chatpurge.providers.retention.model_names import parse_bedrock
@@ -24,6 +25,21 @@ from chatpurge.settings import Settings
 from chatpurge.sources import registry
 from chatpurge.sources.builtin import lost_chats
 from chatpurge.sources.protocol import SearchPage, SourceTerms
+
+# The settings of a connection that say where its store is, and those that have no bearing on what it finds.
+_PLACING = {"provider", "base_url", "index", "memory", "project", "bucket", "region", "function", "database"}
+_NOT_SEARCHING = {"mode", "users", "snapshot_days", "backup_days"}
+
+
+def _connection_terms(connection: Connection) -> ConnectionTerms:
+    # Without defaults, so that a setting which a later release adds changes no digest.
+    place = connection.model_dump_json(include=_PLACING, exclude_defaults=True)
+    lookup = connection.model_dump_json(exclude=_NOT_SEARCHING, exclude_defaults=True)
+    return ConnectionTerms(
+        place=None if place == "{}" else keys.digest(connection.provider, place),
+        lookup=keys.digest(connection.provider, lookup),
+        enforced=not isinstance(connection, SearchedStore) or connection.mode == "enforce",
+    )
 
 
 class _SourcesCursor(Cursor):
@@ -59,6 +75,7 @@ class Pipeline:
         self.deleter = Deleter(settings.connections, stores.clients.session)
         self.terms = TermsHistory(stores, self._present_terms)
         self.findings = FindingsHistory(stores)
+        self.proofs = Proofs(stores)
 
     def _present_terms(self) -> Terms:
         connections = self.settings.connections
@@ -71,6 +88,11 @@ class Pipeline:
                 if kinds.is_told(one.provider) and (not isinstance(one, LambdaConnection) or one.users)
             },
             providers=self.catalogue.providers,
+            connections={
+                name: _connection_terms(one)
+                for name, one in connections.items()
+                if kinds.is_own_store(one.provider)
+            },
         )
 
     def _store_terms(self, name: str, provider: str) -> StoreTerms:

@@ -1,8 +1,9 @@
 """The terms of a purge: the settings that say what it must reach, and what it cannot.
 
 The danger is that a change of settings makes a purge forget a store, or a receipt a copy. So every
-edition of the terms is kept, and a purge answers to all that were in force while it was open. Its dates
-are its reference to them, which costs a purge record no byte and holds for those of any release.
+edition of the terms is kept, and a purge answers to all that were in force while it was open. A purge record
+does not store the settings: they are looked up by its dates, and by the number of the edition under which it
+was confirmed. The editions are also the deployment's lasting list of every store that it ever had.
 """
 
 import math
@@ -20,7 +21,8 @@ from chatpurge.copies import RemainingCopy
 from chatpurge.errors import Conflict
 from chatpurge.ledger import source_waivers
 from chatpurge.ledger import terms as stored
-from chatpurge.model import BUILTIN, PurgeRecord, Stored, Subject
+from chatpurge.ledger.source_waivers import SourceWaiver
+from chatpurge.model import BUILTIN, Copy, PurgeRecord, Stored, Subject
 from chatpurge.providers.retention import catalogue_terms
 from chatpurge.providers.retention.catalogue import Catalogue
 from chatpurge.sources.protocol import SourceTerms
@@ -35,12 +37,42 @@ class StoreTerms(Stored):
     account: str | None = None
 
 
+class ConnectionTerms(Stored):
+    """What tells one of the user's own stores from another, and one way of searching it from another."""
+
+    # A digest of the settings that say where it is. It stays the same if the connection is renamed.
+    place: str | None = None
+    # A digest of all the settings by which data is looked for: see `ledger/store_proofs.py`.
+    lookup: str | None = None
+    enforced: bool = True
+
+
+class ToldStore(NamedTuple):
+    """A connection that is told of purges, as one edition of the terms has it."""
+
+    name: str
+    provider: str
+    kinds: frozenset[str]
+    place: str | None
+    lookup: str | None
+    enforced: bool
+
+    def is_same(self, other: "ToldStore") -> bool:
+        if self.place is not None and self.place == other.place:
+            return True
+        # A function is only the way to a store, so another function under the same name is the same store.
+        by_name = self.provider == "lambda" or None in (self.place, other.place)
+        return by_name and (self.name, self.provider) == (other.name, other.provider)
+
+
 class Terms(Stored):
     sources: dict[str, SourceTerms]
     # The connections that are told of purges. One of `lambda` is among the stores only if it takes users.
     functions: tuple[str, ...]
     stores: dict[str, StoreTerms] = {}  # noqa: RUF012
     providers: dict[str, catalogue_terms.Terms]
+    # Every connection but those to model providers.
+    connections: dict[str, ConnectionTerms] = {}  # noqa: RUF012
 
     def stores_of(self, account: str) -> dict[str, StoreTerms]:
         return {name: one for name, one in self.stores.items() if one.account in (None, account)}
@@ -127,14 +159,76 @@ class TermsHistory:
 
     def _cut(self, span: Span) -> tuple[list[stored.Edition], ...]:
         """The editions before, during and after. The first also stands for all the time before it."""
+        first = self.number_at(span.start)
+        last = max(first, self.number_at(math.inf if span.end is None else span.end))
         editions = self._history()
-
-        def in_force_at(instant: float) -> int:
-            return max((one.number for one in editions if one.since <= instant), default=0)
-
-        first = in_force_at(span.start)
-        last = max(first, in_force_at(math.inf if span.end is None else span.end))
         return editions[:first], editions[first : last + 1], editions[last + 1 :]
+
+    def number_at(self, instant: float) -> int:
+        """The number of the edition that was in force then."""
+        return max((one.number for one in self._history() if one.since <= instant), default=0)
+
+    @property
+    def number(self) -> int:
+        """The number of the edition that this process works by."""
+        ours = stored.digest(self._text)
+        return next(one.number for one in reversed(self._history()) if one.digest == ours)
+
+    def edition(self, number: int) -> Terms:
+        editions = self._history()
+        if number >= len(editions):
+            editions = self._read_on()
+        return self._terms(editions[min(number, len(editions) - 1)])
+
+    def told_stores(self, number: int, account: str) -> list[ToldStore]:
+        """The connections that were told of the account's purges under an edition."""
+        terms = self.edition(number)
+        kinds: dict[str, set[str]] = {name: set(FUNCTION_KINDS) for name in terms.functions}
+        providers = dict.fromkeys(terms.functions, "lambda")
+        for name, store in terms.stores_of(account).items():
+            kinds[name], providers[name] = kinds.get(name, set()) | set(store.kinds), store.provider
+        return [
+            ToldStore(name, providers[name], frozenset(own), **dict(self._connection(number, name)))
+            for name, own in kinds.items()
+        ]
+
+    def _connection(self, number: int, name: str) -> ConnectionTerms:
+        if (own := self.edition(number).connections.get(name)) is not None:
+            return own
+        # An earlier release wrote this edition, so the first one that has the digests speaks for it.
+        later = (self._terms(one).connections for one in self._history()[number + 1 :])
+        return next(filter(None, later), {}).get(name, ConnectionTerms()).but(enforced=True)
+
+    def lookups(self, number: int, source: SourceTerms) -> dict[str, str]:
+        """A source's `lookups`. For an edition of an earlier release, those of the first that has them."""
+        later = (one for own in self._history()[number:] for one in self._terms(own).sources.values())
+        return source.lookups or next(
+            (one.lookups for one in later if one.store == source.store and one.lookups), {}
+        )
+
+    def stamped(self, record: PurgeRecord) -> PurgeRecord:
+        """Call it with a record that the eraser is about to save."""
+        return record.but(edition=self.number) if record.state == "confirmed" else record
+
+    def confirmed_under(self, record: PurgeRecord) -> int:
+        return self.number_at(record.confirmed_at or math.inf) if record.edition is None else record.edition
+
+    def listed_under(self, parent: PurgeRecord) -> int:
+        """The edition whose stores a parent has gone through, for its members and for chats to hide."""
+        noted = parent.progress.edition if parent.progress else None
+        return self.number_at(parent.hidden_at or math.inf) if noted is None else noted
+
+    def still_stands(self, record: PurgeRecord, answer: Copy) -> bool:
+        """False if a told store must be asked again, because its answer was to another question."""
+        if (answer.settled_at or 0) < (record.asked_again_at or 0):
+            return False
+        if (now := self.present.connections.get(answer.connection)) is None:
+            return True
+        if answer.error == "Observed":
+            return not now.enforced
+        # An edition counts from the instant after it was written.
+        then = self._connection(self.number_at(answer.tracked_at + 1), answer.connection)
+        return answer.outcome == "waived" or then.lookup in (None, now.lookup)
 
     def before(self, span: Span) -> list[Terms]:
         return [self._terms(edition) for edition in self._cut(span)[0]]
@@ -156,12 +250,15 @@ class TermsHistory:
 
     def told_of(self, record: PurgeRecord) -> dict[str, str]:
         """The connections that must hear of the record, also if they have been removed since it began."""
-        during = self.during(Span.of(record))
+        span = Span.of(record)
+        # One that was opened again does not wait for a store that was removed while it was confirmed.
+        during = self.during(span._replace(start=record.asked_again_at or span.start))
         return dict(one for terms in during for one in terms.told_of(record.kind, record.account).items())
 
     def lost_sources(self, record: PurgeRecord) -> dict[str, str]:
         """The sources that a request or an offboarding had to search and now cannot, with an error code."""
-        during = self.during(Span.of(record))
+        span = Span.of(record)
+        during = self.during(span._replace(start=record.asked_again_at or span.start))
         owed = (one for terms in during for one in terms.sources_of(record).items() if one[1].enforced)
         lost = {}
         for name, source in owed:
@@ -171,6 +268,12 @@ class TermsHistory:
                 lost[name] = "SourceObserved" if same else "UnknownSource"
         waived = self.waived_sources(record) if lost else ()
         return {name: code for name, code in lost.items() if name not in waived}
+
+    def source_waivers(self, record: PurgeRecord) -> list[SourceWaiver]:
+        """The account's waivers that were granted while the purge was open."""
+        span = Span.of(record)
+        granted = source_waivers.since(self._stores, record.account, span.start)
+        return [one for one in granted if span.end is None or one.at <= span.end]
 
     def waived_sources(self, record: PurgeRecord) -> set[str]:
         """Those given up on while the purge was open. A waiver ends if its source comes back."""

@@ -1,19 +1,22 @@
 """Listing a parent's members and hiding them. Neither a hold nor the pause stops this."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from chatpurge import clock, keys, rules
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import Refused
 from chatpurge.aws.parallel import chunks
 from chatpurge.aws.stores import Stores
 from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict
 from chatpurge.ledger import accounts, hiding, id_lists, members
 from chatpurge.model import Cause, Progress, PurgeRecord, Selection, Subject, Wait
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import unreadable_members, user_data
+from chatpurge.pipeline.context import Pipeline, search_in_turn
+from chatpurge.pipeline.erasing import asking_again, unreadable_members, user_data
 from chatpurge.pipeline.repair import ownerless_copies
 from chatpurge.pipeline.reporting import earlier_chats
 from chatpurge.sources.builtin import user_indexes
+from chatpurge.sources.protocol import SearchPage
 
 # A parent's members after these go to the bulk lanes, so that one large request delays no small one.
 URGENT_MEMBERS = 1000
@@ -28,7 +31,17 @@ def list_members(
     """The record with its progress, and no wait once every member is hidden and linked."""
     progress = record.progress or Progress()
     if progress.phase == "counting":
-        return record, None
+        if not asking_again.is_behind(pipeline, record):
+            return record, None
+        record = asking_again.catching_up(pipeline, record)
+        # Saved first, since counting drops links that a listing needs.
+        return record, Wait(None)
+    if (
+        progress.edition is None
+        and progress.phase == "listing"
+        and not (progress.cursor or progress.searched)
+    ):
+        progress = progress.but(edition=pipeline.terms.number)
     if clock.now() < (progress.relist_after or 0):
         return record, Wait(None, progress.relist_after)
     selection = _selection(pipeline.stores, record, progress)
@@ -56,6 +69,13 @@ def list_members(
     is_linked = _link_the_absent(pipeline, record, selection, unreadable, deadline)
     if not (is_linked and user_data.add_members(pipeline, record, selection, deadline)):
         return record.but(progress=progress.but(searched=True)), Wait(None)
+    if progress.phase == "listing" or progress.new_sources is not None:
+        asking_at = asking_again.reopen_unanswered(
+            pipeline, record.but(progress=progress), selection, deadline
+        )
+        progress = progress.but(asking_at=asking_at)
+        if asking_at is not None:
+            return record.but(progress=progress.but(searched=True)), Wait(None)
     file_not_seen = selection.file_id is not None and not progress.listed
     if progress.phase == "listing" and (selection.with_files or file_not_seen or progress.by_index):
         # These are found through an index, so look once more when it has had the time to catch up.
@@ -64,7 +84,8 @@ def list_members(
         again_later = progress.but(phase="relisting", relist_after=relist_after, searched=False, listed=0)
         return record.but(progress=again_later), Wait(None, relist_after)
     kept = progress.selection if unreadable or progress.look_again_at else None
-    return record.but(progress=progress.but(phase="counting", searched=False, selection=kept)), None
+    listed = progress.but(phase="counting", searched=False, selection=kept, new_sources=None)
+    return record.but(progress=listed), None
 
 
 def _after_lag(pipeline: Pipeline) -> int:
@@ -75,7 +96,7 @@ def _may_go_by_index(
     pipeline: Pipeline, record: PurgeRecord, selection: Selection, progress: Progress
 ) -> bool:
     """After the second look the account is never read, so it needs a witness that the indexes move."""
-    if not pipeline.may_go_by_index(selection):
+    if progress.new_sources is not None or not pipeline.may_go_by_index(selection):
         return False
     if progress.phase == "listing":
         return True
@@ -96,11 +117,26 @@ def _selection(stores: Stores, record: PurgeRecord, progress: Progress) -> Selec
         return Selection(in_folder=record.id)
     if record.kind == "account":
         return Selection(everything=True)
-    if progress.selection is None:
-        raise Conflict("a request that is still listing has no selection")
-    if progress.id_parts:
-        return id_lists.filled(stores, record.account, record.id, progress.id_parts, progress.selection)
-    return progress.selection
+    # A request drops its selection once it has listed. The record still says which chats it covers.
+    users = None if record.user is None else (record.user,)
+    selection = progress.selection or Selection(
+        user_digests=users, created_before=record.created_before, up_to_request=progress.whole_users
+    )
+    return id_lists.filled(stores, record.account, record.id, progress.id_parts, selection)
+
+
+def _search(
+    pipeline: Pipeline, record: PurgeRecord, selection: Selection, progress: Progress
+) -> Iterator[SearchPage]:
+    if progress.new_sources is None:
+        return unreadable_members.search(pipeline, record, selection, progress)
+    # Only these: in the others, the selection could now cover a chat that was created after the request.
+    finders = {
+        name: partial(source.find, record.account, selection)
+        for name, source in pipeline.sources.items()
+        if name in progress.new_sources
+    }
+    return search_in_turn(finders, progress.cursor) if finders else iter([SearchPage([])])
 
 
 def _hide_pages(
@@ -115,12 +151,14 @@ def _hide_pages(
         request_id=record.request_id,
     )
     keep_until = pipeline.keep_until(record, clock.now()) + clock.DAY
-    for found in unreadable_members.search(pipeline, record, selection, progress):
+    for found in _search(pipeline, record, selection, progress):
         if record.kind == "account":
             accounts.require_still_closed(stores, record)
         urgent = record.urgent and record.reason != "offboarded" and progress.listed < URGENT_MEMBERS
         # Links first. After a crash, a member may be erased before the next listing could find it.
         members.link(stores, record, [(target.subject, "taken") for target in found.targets], keep_until)
+        if progress.new_sources and selection.chat_ids:
+            _unlink_not_found(stores, record, found)
         unreadable = unreadable_members.link(pipeline, record, progress, found, keep_until)
         failures = hiding.hide(stores, found.targets, cause, urgent=urgent).failures
         hidden = [target for target in found.targets if target.subject.key not in failures]
@@ -137,6 +175,18 @@ def _hide_pages(
         if deadline.passed:
             break
     return progress
+
+
+def _unlink_not_found(stores: Stores, request: PurgeRecord, found: SearchPage) -> None:
+    """A source that was added has these ids, which the request had linked as matching nothing."""
+    ids = {one.id for one in (*(target.subject for target in found.targets), *found.not_understood)}
+    has_record = stores.ledger.get_many(keys.record(request.account, "chat", one) for one in ids)
+    absent = [one for one in ids if keys.record(request.account, "chat", one) not in has_record]
+    members.unlink(
+        stores,
+        request,
+        [members.Link(kind="chat", id=one, found="not_found", expires_at=0) for one in absent],
+    )
 
 
 def _link_the_absent(

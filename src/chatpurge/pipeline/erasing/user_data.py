@@ -25,10 +25,12 @@ def add_members(pipeline: Pipeline, request: PurgeRecord, selection: Selection, 
     Call it once their chats are hidden: those records say whose chat a hold is on.
     """
     stores, account = pipeline.stores, request.account
-    if not (request.progress and request.progress.whole_users):
+    takes_all = request.progress and request.progress.whole_users
+    if not (takes_all and pipeline.terms.present.told_of("user", account)):
         id_lists.forget_user_ids(stores, request)
         return True
-    named = id_lists.user_ids(stores, request) if selection.user is None else [selection.user]
+    only = selection.user or request.user_id
+    named = id_lists.user_ids(stores, request) if only is None else [only]
     ids = {keys.user_digest(account, one): one for one in named}
     linked = members.linked_ids(stores, request)
     subjects = [

@@ -10,6 +10,22 @@ from chatpurge.model import Copy, PurgeRecord
 from chatpurge.pipeline.terms import Terms
 
 _GONE = ("deleted", "not_found")
+UNTOUCHED = "Data in this store"
+# What a store that erased the rest has kept, by the code of its answer.
+_PARTS_KEPT = {
+    "SharedKey": "Documents or traces that also name another owner: they go with the last of their owners",
+    "OutOfReach": (
+        "Any data that this store keeps but does not let us search, such as old traces or cold indexes"
+    ),
+}
+# For a store that keeps data of users, where its connector does not say what that is.
+_OF_THE_USER = Kept(
+    after=("chat",),
+    what="Anything that this store keeps of the user and not of one chat, such as long-term memory",
+    bound="until_deleted",
+    note="It goes when the user or the account is erased.",
+    goes_with_user=True,
+)
 
 
 def not_deleted(copy: Copy) -> list[RemainingCopy]:
@@ -21,7 +37,9 @@ def not_deleted(copy: Copy) -> list[RemainingCopy]:
     if copy.provider in kinds.APP_CHOOSES_KEYS and copy.outcome == "undeletable":
         shared = "Vectors whose keys another owner tracked too: they go with the last of their owners"
         return [RemainingCopy(holder=holder, what=shared, bound="until_deleted", place="Unknown")]
-    return [RemainingCopy(holder=holder, what="Data in this store", bound="unknown", place="Unknown")]
+    if copy.outcome == "undeletable" and (part := _PARTS_KEPT.get(copy.error or "")):
+        return [RemainingCopy(holder=holder, what=part, bound="until_deleted", place="Unknown")]
+    return [RemainingCopy(holder=holder, what=UNTOUCHED, bound="unknown", place="Unknown")]
 
 
 def line(connection: str, kept: Kept, erased_at: int | None) -> RemainingCopy:
@@ -43,12 +61,26 @@ def after(
         if erased_at is not None and all(copy.settled_at for copy in own):
             since = max([erased_at, *(copy.settled_at or 0 for copy in own)])
         cleared = {copy.path for copy in own if copy.outcome in _GONE and copy.remote_id}
-        with_user = _not_cleared(subjects, cleared)
-        for kept in store.keeps:
+        with_user = [] if _has_erased_the_users(subjects, own) else _not_cleared(subjects, cleared)
+        is_unsaid = "user" in store.kinds and not any(kept.goes_with_user for kept in store.keeps)
+        for kept in (*store.keeps, *([_OF_THE_USER] if is_unsaid else [])):
             if any(
                 _kinds_in(one) & set(kept.after) for one in (with_user if kept.goes_with_user else subjects)
             ):
                 yield line(name, kept, since)
+
+
+def _has_erased_the_users(subjects: Sequence[PurgeRecord], own: Sequence[Copy]) -> bool:
+    """For a request with too many outcomes to read, by the account's summary, which has no remote ids."""
+    of_users = [copy for copy in own if copy.kind == "user"]
+    if not (
+        any(copy.remote_id is None for copy in of_users) and all(copy.outcome in _GONE for copy in of_users)
+    ):
+        return False
+    if len(subjects) == 1 and subjects[0].kind == "request":
+        return subjects[0].state == "confirmed" and "user" in _kinds_in(subjects[0])
+    confirmed = {one.path for one in subjects if one.kind == "user" and one.state == "confirmed"}
+    return not _not_cleared(subjects, confirmed)
 
 
 def _kinds_in(record: PurgeRecord) -> set[str]:

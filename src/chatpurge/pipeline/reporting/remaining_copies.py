@@ -1,7 +1,7 @@
 """What a purge leaves: what became of its provider copies, and the copies that nobody can delete."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -9,12 +9,14 @@ from pydantic import TypeAdapter
 from chatpurge import clock, keys
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.connectors.kinds import is_own_store
+from chatpurge.connectors.kinds import is_own_store, is_told
 from chatpurge.copies import RemainingCopy
 from chatpurge.ledger import copies, source_waivers
 from chatpurge.model import Copy, PurgeRecord
+from chatpurge.pipeline import known_stores
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import assumed_copies, found_copies, kept_by_stores
+from chatpurge.pipeline.reporting import assumed_copies, former_tables, found_copies, kept_by_stores
+from chatpurge.pipeline.reporting.former_tables import FormerTable
 from chatpurge.pipeline.reporting.found_copies import Life
 from chatpurge.pipeline.terms import Span, Terms
 from chatpurge.providers.retention.model_names import parse_bedrock
@@ -23,6 +25,10 @@ from chatpurge.receipt import Discovery, ProviderCopy
 MAX_LISTED = 2000
 # Past this many owners of copies, the account's summary speaks for them.
 LOOKED_UP = 500
+
+NEVER_REACHED = (
+    "Chats there that the erasure never reached also keep their copies at providers and in other stores."
+)
 
 _LINES = TypeAdapter(list[RemainingCopy])
 
@@ -37,6 +43,9 @@ class WhatRemains:
     deleted: list[RemainingCopy]
     discovery: Discovery
     assumptions: list[str]
+    # The pointers and outcomes that it was made from, or the summary that stands for them.
+    known: list[Copy]
+    former_tables: list[FormerTable]
 
 
 def gather(
@@ -50,14 +59,23 @@ def gather(
     tracked, former, summary, complete = _tracked(
         pipeline.stores, record, _with_copies(subjects), reopened_at
     )
+    is_outdated = _outdated_answers(tracked)
+    tracked, former, summary = (
+        [one for one in own if not is_outdated(one)] for own in (tracked, former, summary)
+    )
     ever = [*tracked, *former, *summary]
     subjects_or_all = [record] if subjects is None else subjects
 
     def under(terms: Terms) -> Iterator[RemainingCopy]:
         sources = {name: own for one in subjects_or_all for name, own in terms.sources_of(one).items()}
         yield from (copy for source in sources.values() for copy in source.remaining(erased_at))
+        holding = terms.holding(record.account).values()
         if record.by_user:
-            yield from filter(None, (source.if_by_user for source in terms.holding(record.account).values()))
+            yield from filter(None, (source.if_by_user for source in holding))
+        elif record.kind == "request" and record.created_before is not None:
+            yield from filter(None, (source.if_by_date for source in holding))
+        sharing = (one for one in subjects_or_all if _has_left_to_others(one))
+        yield from filter(None, (own.if_shared for one in sharing for own in terms.sources_of(one).values()))
         yield from (left for copy in ever for left in at_provider(pipeline, terms, copy))
         yield from kept_by_stores.after(
             terms, record.account, subjects_or_all, [*tracked, *summary], erased_at
@@ -81,6 +99,10 @@ def gather(
         by_store[store] = [*by_store.get(store, ()), *own]
     known = pipeline.findings.known
     found = found_copies.of(known, by_store)
+    # A request that searches is concerned itself: a former table may have chats that a restore has lost.
+    searches = record.kind == "request" and not known_stores.found_every_id(record)
+    tables = former_tables.holding(pipeline, [*subjects_or_all, *([record] if searches else [])])
+    remaining += former_tables.lines(tables, pipeline.config.region)
     listed = sorted(
         (copy for copy in tracked if copy.remote_id), key=lambda c: (c.outcome != "pending", c.tracked_at)
     )
@@ -92,7 +114,27 @@ def gather(
         deleted=found.deleted,
         discovery=found_copies.status(known, by_store, erased_at),
         assumptions=assumed.notes,
+        known=[*tracked, *summary],
+        former_tables=tables,
     )
+
+
+def _has_left_to_others(record: PurgeRecord) -> bool:
+    tally = record.progress.tally if record.progress else None
+    return bool(record.left_to_others or (tally and tally.left_to_others))
+
+
+def _outdated_answers(tracked: Sequence[Copy]) -> Callable[[Copy], bool]:
+    """Whether an outcome says that a told store did not look, and the store has erased the subject since."""
+    erased = [one for one in tracked if is_told(one.provider) and one.outcome in ("deleted", "not_found")]
+    subjects = {one.sort_key for one in erased}
+    accounts = {one.connection for one in erased if one.kind == "account"}
+
+    def is_outdated(copy: Copy) -> bool:
+        is_stale = copy.outcome in ("waived", "undeletable") and is_told(copy.provider)
+        return is_stale and (copy.sort_key in subjects or copy.connection in accounts)
+
+    return is_outdated
 
 
 def _bedrock_calls(
@@ -124,7 +166,10 @@ def region_of(pipeline: Pipeline, copy: Copy) -> str | None:
 
 def fixed(request: PurgeRecord, left: WhatRemains) -> PurgeRecord:
     """A request outlives the records of its members, so it keeps what they left."""
-    return request.but(remaining=_LINES.dump_json(left.remaining, exclude_defaults=True).decode())
+    # A former table's line changes when the table goes, so it is worked out each time.
+    names = [former_tables.ROWS.format(table=one.name) for one in left.former_tables]
+    lasting = [one for one in left.remaining if one.what not in names]
+    return request.but(remaining=_LINES.dump_json(lasting, exclude_defaults=True).decode())
 
 
 def _with_copies(subjects: Sequence[PurgeRecord] | None) -> list[PurgeRecord] | None:
@@ -172,14 +217,15 @@ def _only_observed(pipeline: Pipeline, record: PurgeRecord) -> Iterator[Remainin
     """The sources that a request or an offboarding leaves alone, because they are in `observe` mode."""
     history, span = pipeline.terms, Span.of(record)
     during = history.during(span)
-    at_start = during[0].sources_of(record)
+    listings = [during[0], *([history.edition(history.listed_under(record))] if record.progress else [])]
+    enforced = {name for terms in listings for name, one in terms.sources_of(record).items() if one.enforced}
     for name, source in {n: s for terms in during for n, s in terms.sources_of(record).items()}.items():
         if source.if_observed is None:
             continue
         if span.end is None and not source.enforced:
             yield source.if_observed
-        # One that was enforced when the purge began is waited for, and never passed by.
-        elif not (name in at_start and at_start[name].enforced and history.is_recorded_at(span.start)):
+        # One that was enforced when the purge listed its members is waited for, and never passed by.
+        elif not (name in enforced and history.is_recorded_at(span.start)):
             note = pipeline.stores.ledger.get(keys.passed_by(name, record.account))
             if (
                 record.kind in ("account", "request")
@@ -202,7 +248,8 @@ def _waived_sources(
                 what=f"Chats in {waiver.store or 'the app'}, and their files: the source was removed first",
                 bound="until_deleted",
                 place=pipeline.config.region,
-                note=f"An operator waived their erasure under ticket {waiver.ticket}.",
+                note=f"An operator waived their erasure under ticket {waiver.ticket}."
+                + (f" {NEVER_REACHED}" if record.kind in ("account", "request") else ""),
             )
 
 
@@ -219,12 +266,13 @@ def describe(copy: Copy) -> ProviderCopy:
 def at_provider(pipeline: Pipeline, terms: Terms, copy: Copy) -> list[RemainingCopy]:
     if is_own_store(copy.provider):
         return kept_by_stores.not_deleted(copy)
+    outcome = copy.outcome if copy.remote_id or copy.outcome != "pending" else "seen"
     return terms.catalogue.remaining(
         provider=copy.provider,
         region=region_of(pipeline, copy),
         model=copy.model,
         kind=copy.kind,
-        outcome=copy.outcome if copy.remote_id or copy.outcome != "pending" else "seen",
+        outcome="shared" if copy.error == "SharedKey" else outcome,
         tracked_at=clock.to_datetime(copy.tracked_at),
         settled_at=clock.optional_datetime(copy.settled_at),
     )

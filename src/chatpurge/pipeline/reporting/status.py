@@ -20,6 +20,8 @@ from chatpurge.model import Hold, WaitingOn
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.repair import scheduled_check
 from chatpurge.pipeline.repair.check import Finding
+from chatpurge.pipeline.reporting import store_health
+from chatpurge.pipeline.reporting.store_health import StoreProblem
 from chatpurge.pipeline.triggers import sweep
 
 # Counts stop after this many pages of 1 MB.
@@ -73,6 +75,7 @@ class Status(BaseModel):
     check: ScheduledCheck | None = Field(None, description="Null without the setting `check_days`.")
     overdue: list[Overdue] = Field(description="The oldest, and not all if there are many.")
     failing: list[Overdue] = Field(description="Waiting on an error or a provider, and not overdue yet.")
+    stores: list[StoreProblem] = Field([], description="Stores where a purge may finish and leave data.")
 
 
 def _count(
@@ -84,6 +87,7 @@ def _count(
 
 def status(pipeline: Pipeline) -> Status:
     stores = pipeline.stores
+    pipeline.terms.refresh()
     # Before the records: once a sweep has finished, all that it hid is there to be counted.
     rounds = {name: sweep.read_round(stores, name) for name in pipeline.sources}
     moving = Attr("waiting_on").not_exists()
@@ -109,6 +113,7 @@ def status(pipeline: Pipeline) -> Status:
         ],
         overdue=overdue(stores, lanes),
         failing=_failing(stores),
+        stores=store_health.problems(pipeline),
         check=_check(stores, pipeline.settings.check_days),
     )
 

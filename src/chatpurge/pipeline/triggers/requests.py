@@ -126,17 +126,23 @@ def submit(
     takes_all = whole.by_user and (selection.created_before is None or cause.reason == "user_offboarded")
     if whole.by_user and selection.created_before is None:
         selection = selection.but(created_before=clock.now() + 1)
+    if takes_all:
+        selection = selection.but(up_to_request=True)
     user = None if selection.user is None else keys.user_digest(account, selection.user)
     subject = Subject(account=account, kind="request", id=request_id, user=user)
     pipeline.terms.refresh()
     record = hiding.new_record(stores, subject, cause.but(request_id=request_id), urgent=True)
     progress = Progress(
-        selection=selection, id_parts=id_parts, users=named["users"] or None, fingerprint=fingerprint
+        selection=selection,
+        id_parts=id_parts,
+        users=named["users"] or None,
+        whole_users=takes_all or None,
+        fingerprint=fingerprint,
     )
-    if takes_all and pipeline.terms.present.told_of("user", account):
-        progress = progress.but(whole_users=True)
-    record = record.but(progress=progress, created_before=selection.created_before)
-    details = selection.model_dump(exclude={"user"}, exclude_defaults=True)
+    # A store of users' data that is added while the request is open needs the id. Confirming drops it.
+    user_id = selection.user if takes_all else None
+    record = record.but(progress=progress, created_before=selection.created_before, user_id=user_id)
+    details = selection.model_dump(exclude={"user", "up_to_request"}, exclude_defaults=True)
     details |= {name: number for name, number in named.items() if number}
     if selection.created_before is not None:
         details["created_before"] = clock.to_datetime(selection.created_before).isoformat()

@@ -1,0 +1,400 @@
+"""Guarantee 7: every store that the deployment ever had is on a receipt, and purging again asks the rest."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from chatpurge import keys
+from chatpurge.aws.stores import Stores
+from chatpurge.copies import Attempt
+from chatpurge.evidence import receipt_views, receipts
+from chatpurge.model import Selection
+from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.erasing import asking_again
+from chatpurge.pipeline.reporting import former_tables, store_answers
+from chatpurge.receipt import Receipt
+from tests import tables
+from tests.guarantees.test_7_changes_of_settings import purge, redeploy
+from tests.mapped import apps
+
+SEARCH = {"provider": "lambda", "function": "search"}
+MEMORY = {"provider": "lambda", "function": "memory", "users": True}
+INDEX = {
+    "provider": "opensearch",
+    "base_url": "http://127.0.0.1:9",
+    "index": "chats",
+    "account": "acme",
+    "chat_field": "chat_id",
+}
+
+
+class Outside:
+    """What the stores behind the connections hold: a kind and an id for each thing."""
+
+    def __init__(self, world):
+        self.world, self.held, self.asked, self.is_down = world, set(), [], False
+
+    def deploy(self, **settings):
+        keeps_user_ids = any(one.get("users") for one in settings.get("connections", {}).values())
+        self.world.config = self.world.config.model_copy(update={"keeps_user_ids": keeps_user_ids})
+        redeploy(self.world, **settings)
+        self.world.pipeline.deleter.notify = lambda name, ids, **_: self._erase(ids["kind"], ids["id"])
+        for name, one in self.world.settings.connections.items():
+            if one.provider == "opensearch" and one.mode == "enforce":
+                is_right = one.chat_field == "chat_id"
+                self.world.pipeline.connectors[name].erase = lambda subjects, *_, is_right=is_right: [
+                    self._erase(one.kind, one.id) if is_right else Attempt("not_found") for one in subjects
+                ]
+
+    def _erase(self, kind, own_id):
+        if self.is_down:
+            return Attempt("pending", "Http500")
+        self.asked.append((kind, own_id))
+        found = set(self.held) if kind == "account" else self.held & {(kind, own_id)}
+        self.held -= found
+        return Attempt("deleted" if found else "not_found")
+
+
+@pytest.fixture
+def outside(world):
+    outside = Outside(world)
+    world.pipeline.terms.refresh()
+    account = world.account()
+    account.create_folder("Q3", folder_id="f1")
+    account.create_chat(user="u1", chat_id="c1", folder_id="f1")
+    world.advance(hours=1)
+    outside.between = world.now.isoformat()
+    world.advance(hours=1)
+    account.create_chat(user="u2", chat_id="c10")
+    outside.held = {("chat", "c1"), ("chat", "c10")}
+    return outside
+
+
+def answers(receipt):
+    return {one["name"]: one["why"] or one["answer"] for one in receipt["stores"][1:]}
+
+
+def text(receipt, lang="en"):
+    return " ".join(receipt_views.as_text(Receipt.model_validate(receipt), lang).split())
+
+
+def problems(world):
+    return [(one["name"], one["problem"]) for one in world.api("GET", "/v1/status")["stores"]]
+
+
+def selections(outside):
+    return {
+        "id": {"chat_ids": ["c1"]},
+        "user": {"user_id": "u1"},
+        "users": {"user_ids": ["u1", "nobody"]},
+        "date": {"created_before": outside.between},
+        "folder": {"folder_id": "f1"},
+    }
+
+
+@pytest.mark.parametrize("way", ["id", "user", "users", "date", "folder"])
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ({}, SEARCH, "added_later"),
+        ({"search": INDEX | {"mode": "observe"}}, INDEX, "observed"),
+        ({"search": INDEX | {"chat_field": "chatId"}}, INDEX, "unproven"),
+    ],
+    ids=["added", "enforced", "corrected"],
+)
+def test_purging_again_asks_a_store_that_has_not_answered(world, outside, way, before, after, said):
+    outside.deploy(connections=before)
+    # Erased too, but covered by none of the requests.
+    world.account().chat("c10").delete()
+    first = purge(world, **selections(outside)[way])
+    world.run_for(hours=4)
+    outside.deploy(connections={"search": after})
+    assert outside.held == {("chat", "c1"), ("chat", "c10")}
+    assert answers(world.receipt(**first)) == {"search": said}
+
+    again = purge(world, **selections(outside)[way])
+    assert world.receipt(**again)["state"] != "confirmed"
+    world.run_for(hours=1)
+
+    assert outside.held == {("chat", "c10")}
+    for subject in (again, {"chat_id": "c1"}, {"user_id": "u1"}):
+        receipt = world.receipt(**subject)
+        assert (receipt["state"], answers(receipt)) == ("confirmed", {"search": "answered"})
+        assert "Already gone" not in text(receipt)
+        assert "Data in this store" not in text(receipt)
+    assert answers(world.receipt(chat_id="c10")) == {"search": said}
+
+
+def test_purging_again_asks_no_store_that_has_answered(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    outside.asked.clear()
+    again = purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    assert (outside.asked, world.receipt(**again)["members"]["outcomes"]) == ([], {"already_gone": 1})
+
+
+def test_purging_again_waits_for_a_hold_and_for_no_store_that_has_gone(world, outside):
+    outside.deploy(connections={"old": SEARCH | {"function": "old"}})
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    outside.held.add(("chat", "c1"))
+    outside.deploy(connections={"search": SEARCH})
+    hold = world.api("POST", "/v1/holds", account_id="acme", user_id="u1", ticket="L-1")
+    again = purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    assert (("chat", "c1") in outside.held, world.receipt(**again)["waiting_on"]) == (True, "hold")
+
+    assert world.cli("hold", "release", hold["id"], "--ticket", "L-1", "--yes").code == 0
+    world.run_for(hours=4)
+    receipt = world.receipt(**again)
+    assert (outside.held, receipt["state"]) == ({("chat", "c10")}, "confirmed")
+    assert answers(receipt) == {"old": "answered", "search": "answered"}
+
+
+def test_purging_again_asks_a_store_that_was_waived(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    outside.is_down = True
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=1)
+    assert world.cli("waive", "acme", "--chat", "c1", "--ticket", "T-9", "--yes").code == 0
+    world.run_for(hours=4)
+    assert answers(world.receipt(chat_id="c1")) == {"search": "waived"}
+    outside.is_down = False
+    again = purge(world, chat_ids=["c1"])
+    world.run_for(hours=1)
+    assert (outside.held, answers(world.receipt(**again))) == ({("chat", "c10")}, {"search": "answered"})
+
+
+def test_offboarding_again_asks_a_new_connection_and_searches_a_new_source(world, outside):
+    world.api("POST", "/v1/offboardings", account_id="acme", ticket="T-1")
+    world.run_for(hours=4)
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    outside.deploy(connections={"search": SEARCH}, sources={"app": app.source | {"mode": "enforce"}})
+    assert answers(world.receipt()) == {"app": "added_later", "search": "added_later"}
+
+    asking_again.offboard_again(world.pipeline, "acme", actor="op", ticket="T-2")
+    world.run_for(hours=4)
+    receipt = world.receipt()
+    assert (receipt["state"], outside.held) == ("confirmed", set())
+    assert answers(receipt) == {"app": "answered", "search": "answered"}
+    assert receipt["members"]["kinds"]["chat"] == len(app.chats) + 2
+    assert all(world.receipt(chat_id=chat.id)["state"] == "confirmed" for chat in app.chats)
+
+
+@pytest.mark.parametrize("way", ["id", "user"])
+def test_an_open_request_asks_a_new_store_for_its_confirmed_members(world, outside, way):
+    world.account().create_chat(user="u1", chat_id="c2")
+    hold = world.api("POST", "/v1/holds", account_id="acme", chat_id="c2", ticket="L-1")
+    request = purge(world, **({"chat_ids": ["c1", "c2"]} if way == "id" else {"user_id": "u1"}))
+    world.run_for(hours=4)
+    assert world.receipt(chat_id="c1")["state"] == "confirmed"
+    outside.held |= {("chat", "c2"), ("user", "u1")}
+    outside.deploy(connections={"memory": MEMORY})
+    world.run_for(days=2)
+    assert outside.held == {("chat", "c2"), ("chat", "c10"), ("user", "u1")}
+
+    assert world.cli("hold", "release", hold["id"], "--ticket", "L-1", "--yes").code == 0
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert outside.held == {("chat", "c10"), *([("user", "u1")] if way == "id" else [])}
+    assert (receipt["state"], answers(receipt)) == ("confirmed", {"memory": "answered"})
+    assert "user_id" not in world.rows("ledger")["PURGE#acme", f"request#{request['request_id']}#"]
+
+
+@pytest.mark.parametrize("was_observed", [False, True])
+def test_an_open_request_searches_a_source_that_is_added_or_enforced(world, outside, was_observed):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    if was_observed:
+        outside.deploy(sources={"app": app.source | {"mode": "observe"}})
+    attached = app.chats[0].id
+    request = purge(world, chat_ids=["c1", attached, "later"])
+    world.first_pass()
+    world.account().create_chat(user="u1", chat_id="later")
+    outside.deploy(sources={"app": app.source | {"mode": "enforce"}})
+    world.run_for(hours=4)
+
+    receipt = world.receipt(**request)
+    outcomes = sorted((one["id"], one["outcome"]) for one in receipt["items"])
+    assert outcomes == sorted([("c1", "purged"), (attached, "purged"), ("later", "not_found")])
+    assert (receipt["state"], answers(receipt)) == ("confirmed", {"app": "answered"})
+    assert "switched on" not in text(receipt)
+    assert attached not in repr(app.state())
+    assert all(chat.id in repr(app.state()) for chat in app.chats[1:])
+    assert world.account().chat("later").id == "later"
+
+
+def test_purging_a_user_again_spares_a_living_chat_that_has_an_erased_ones_id(world, outside):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    reused = app.chats[0].id
+    world.account().create_chat(user="u1", chat_id=reused)
+    purge(world, user_id="u1")
+    world.run_for(hours=4)
+    outside.held.add(("chat", reused))
+    outside.deploy(connections={"search": SEARCH}, sources={"app": app.source | {"mode": "enforce"}})
+    again = purge(world, user_id="u1")
+    world.run_for(hours=4)
+    receipt = world.receipt(**again)
+    assert outside.held == {("chat", "c10"), ("chat", reused)}
+    assert (receipt["state"], answers(receipt)["search"]) == ("confirmed", "added_later")
+
+
+def test_a_removed_store_is_on_later_receipts_as_not_asked(world, outside):
+    outside.deploy(connections={"memory": MEMORY})
+    outside.deploy()
+    world.account().create_chat(user="u3", chat_id="since").delete()
+    request = purge(world, user_id="u1")
+    world.run_for(hours=4)
+
+    for subject in (request, {"chat_id": "c1"}, {"user_id": "u1"}):
+        receipt = world.receipt(**subject)
+        assert (answers(receipt), receipt["last_copy_lapses_at"]) == ({"memory": "removed"}, None)
+        assert "Erased, with stores unchecked" in text(receipt)
+        assert "memory: Not asked: it has been disconnected" in text(receipt)
+        assert "未照会：接続が解除されています" in text(receipt, "ja")
+    # The store was gone before this chat began.
+    assert answers(world.receipt(chat_id="since")) == {}
+
+
+def test_a_renamed_connection_is_the_same_store(world, outside):
+    outside.deploy(connections={"search": INDEX})
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    outside.deploy(connections={"renamed": INDEX})
+    assert answers(world.receipt(chat_id="c1")) == {"renamed": "answered"}
+
+
+def test_an_empty_answer_is_no_proof_until_the_store_has_found_something(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    outside.held.remove(("chat", "c1"))
+    assert problems(world) == []
+    request = purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert (answers(receipt), problems(world)) == ({"search": "unproven"}, [("search", "unproven")])
+    assert "Erased, with stores unchecked" in text(receipt)
+    assert "存在しないことの証明になりません" in text(receipt, "ja").replace(" ", "")
+    signed = world.api("GET", "/v1/signed-receipts", account_id="acme", **request)
+    assert answers(json.loads(signed["text"])) == {"search": "unproven"}
+
+    purge(world, chat_ids=["c10"])
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert (answers(receipt), problems(world)) == ({"search": "answered"}, [])
+    assert "Nothing to delete in our other stores - search chat c1: Held nothing" in text(receipt)
+    assert "Not deleted" not in text(receipt)
+
+
+def test_a_store_that_is_proven_costs_a_purge_no_write(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    outside.deploy(connections={"search": SEARCH})
+    calls = []
+    with world.hook("*", lambda params: calls.append(params), when=lambda params: "PROOFS" in repr(params)):
+        world.account().chat("c10").delete()
+        world.run_for(hours=4)
+    assert outside.held == set()
+    assert [sorted(one) for one in calls] == [["ConsistentRead", "Key", "TableName"]]
+
+
+@pytest.mark.parametrize("how", ["emptied", "deleted"])
+def test_a_former_chats_table_is_listed_until_it_is_gone(world, outside, how):
+    world.account().chat("c10").delete()
+    world.run_for(hours=4)
+    config = world.config.model_copy(update={"chats_table": "restored"})
+    world.dynamodb.create_table(**tables.definition("restored", keys.CHATS_INDEXES))
+    rows = world.dynamodb.scan(TableName="chats")["Items"]
+    for row in rows:
+        world.dynamodb.put_item(TableName="restored", Item=row)
+    world.pipeline = Pipeline(Stores(config, world.stores.clients, threads=1), world.settings)
+    world.pipeline.terms.refresh()
+    world.advance(seconds=1)
+    request = purge(world, user_id="u1")
+    world.run_for(days=10)
+    former_tables.look(world.pipeline)
+
+    def lines(**subject):
+        return [
+            one for one in world.receipt(**subject)["remaining_copies"] if "former table chats" in one["what"]
+        ]
+
+    for subject in (request, {"chat_id": "c1"}, {"user_id": "u1"}):
+        assert [one["bound"] for one in lines(**subject)] == ["until_deleted"]
+        assert world.receipt(**subject)["last_copy_lapses_at"] is None
+    assert "以前のテーブル chats" in text(world.receipt(**request), "ja")
+    assert (lines(chat_id="c10"), problems(world)) == ([], [("builtin", "former_table")])
+
+    if how == "deleted":
+        world.dynamodb.delete_table(TableName="chats")
+    for row in rows if how == "emptied" else ():
+        world.dynamodb.delete_item(TableName="chats", Key={"pk": row["pk"], "sk": row["sk"]})
+    former_tables.look(world.pipeline)
+    receipt = Receipt.model_validate(world.receipt(**request))
+    assert [one["bound"] for one in lines(**request)] == ["up_to"]
+    assert (receipt.last_copy_lapses_at, problems(world)) == (world.now + timedelta(days=35), [])
+
+
+@pytest.mark.parametrize("has_memory", [False, True])
+def test_a_request_for_users_says_which_of_them_matched_nothing(make_world, has_memory):
+    world = make_world(connections={"memory": MEMORY} if has_memory else {})
+    outside = Outside(world)
+    outside.deploy(connections={"memory": MEMORY} if has_memory else {})
+    outside.held = {("user", "remembered")}
+    for user in ("u1", "u2"):
+        world.account().create_chat(user=user)
+    users = ["u1", "typo-1", "remembered", "u2", "typo-2"]
+    request = purge(world, user_ids=users)
+    world.run_for(hours=4)
+
+    receipt = Receipt.model_validate(world.receipt(**request))
+    named = receipts.with_user_ids(receipt, users)
+    unknown = ["typo-1", "typo-2"] if has_memory else ["typo-1", "remembered", "typo-2"]
+    assert [(one.position, one.user_id) for one in named.users_not_found] == [
+        (users.index(one) + 1, one) for one in unknown
+    ]
+    words = text(named.model_dump())
+    assert f"The data of {5 - len(unknown)} of the 5 users in the request was erased" in words
+    assert f"Users that matched nothing ({len(unknown)}) {' '.join(unknown)}" in words
+    assert "No. 2 in the request" in text(receipt.model_dump())
+    assert not any(one.id in words for one in receipt.items if one.kind == "user")
+    assert "typo" not in repr(world.rows("ledger"))
+
+
+def test_a_chats_receipt_names_what_a_store_keeps_of_its_user(make_world):
+    world = make_world(connections={"memory": MEMORY, "search": SEARCH})
+    outside = Outside(world)
+    outside.deploy(connections={"memory": MEMORY, "search": SEARCH})
+    world.account().create_chat(user="u1", chat_id="c1").delete()
+    world.run_for(hours=4)
+
+    def keepers(receipt):
+        return [one["holder"] for one in receipt["remaining_copies"] if "long-term memory" in one["what"]]
+
+    receipt = world.receipt(chat_id="c1")
+    assert (keepers(receipt), receipt["last_copy_lapses_at"]) == (["Connection memory"], None)
+    assert "長期記憶" in text(receipt, "ja").replace(" ", "")
+    to_ask = store_answers.to_ask(world.pipeline, "acme", Selection(user="u1"))
+    assert [(one.name, one.of_user) for one in to_ask] == [("memory", True), ("search", False)]
+
+    request = purge(world, user_id="u1")
+    world.run_for(hours=4)
+    assert keepers(world.receipt(**request)) == keepers(world.receipt(user_id="u1")) == []
+
+
+def test_a_users_receipt_says_that_things_of_unknown_user_exist(world, outside):
+    request = purge(world, user_id="u1")
+    world.run_for(hours=4)
+    assert world.receipt(**request)["stayed"]["of_unknown_user"] == []
+    world.account().folder("f1").attach("a.csv", b"1")
+    world.account().create_chat(user="anonymous")
+    for subject in (request, {"user_id": "u1"}):
+        receipt = world.receipt(**subject)
+        assert receipt["stayed"]["of_unknown_user"] == ["chats", "folder_files"]
+        assert "data whose user is unknown" in text(receipt)
+        assert "ユーザーが不明なデータ" in text(receipt, "ja").replace(" ", "")
