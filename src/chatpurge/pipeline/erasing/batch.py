@@ -214,7 +214,7 @@ def _save(pipeline: Pipeline, steps: Sequence[_Step], alone: _Lock) -> Counter[s
             step.record = keeping_evidence.after_step(pipeline, step.stored, step.record)
         except Exception as error:
             step.record = _failed(pipeline, step.stored, error, "ledger")
-        step.record = summaries.marked(step.stored, step.record)
+        step.record = summaries.marked(step.stored, pipeline.terms.stamped(step.record))
     groups = [
         (step.stored, step.record, [*records.save_step(stores, step.stored, step.record), *step.also])
         for step in steps

@@ -37,6 +37,7 @@ from chatpurge.ledger.key_claims import Claims
 from chatpurge.model import UNKNOWN_USER, Copy, PurgeRecord, Wait
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing import asking_connectors
+from chatpurge.pipeline.reporting import store_health
 
 POINTERS_PER_PASS = 2000
 _BACKFILL_SECONDS = 10
@@ -198,7 +199,7 @@ def _queues(work: Iterable[tuple[OwnerInPass, Copy]]) -> dict[str, list[tuple[Ow
 
 
 def _unanswered(
-    work: Sequence[tuple[OwnerInPass, Copy]], earlier: dict[Key, Copy]
+    pipeline: Pipeline, work: Sequence[tuple[OwnerInPass, Copy]], earlier: dict[Key, Copy]
 ) -> list[tuple[OwnerInPass, Copy]]:
     """A store is told once in each pass, since a write to it can be as late as one to ours."""
     since = {owner.record.key: owner.pass_began for owner, _ in work}
@@ -214,6 +215,8 @@ def _unanswered(
         if not is_told(copy.provider):
             # A key to try again, which another worker may have done since it was listed.
             return (answer.settled_at or 0) >= owner.pass_began
+        if not pipeline.terms.still_stands(owner.record, answer):
+            return False
         # What was waived, or was "cannot", holds for every pass. A store that erased a part is asked again.
         is_final = answer.outcome in ("waived", "undeletable") and not _is_partly_erased(answer)
         return is_final or answer.tracked_at >= since[owner.record.key]
@@ -248,7 +251,7 @@ def _attempt_all(
     stores = pipeline.stores
     work = _once_all_is_claimed(pipeline, work, results)
     earlier = copies.earlier_outcomes(stores, (copy for _, copy in work))
-    queues = list(_queues(_one_owner_a_key(_unanswered(work, earlier), results)).values())
+    queues = list(_queues(_one_owner_a_key(_unanswered(pipeline, work, earlier), results)).values())
     if not queues:
         return
     claims = Claims.on(stores, (copy for _, copy in chain(*queues)))
@@ -256,6 +259,9 @@ def _attempt_all(
         lambda queue: asking_connectors.ask(pipeline, [(o.record, copy) for o, copy in queue], claims),
         queues,
         stores.threads,
+    )
+    store_health.note_answers(
+        pipeline, zip((copy for _, copy in chain(*queues)), chain(*attempts), strict=True)
     )
     now = clock.now()
     writes: list[tuple[CopiesResult, list[Write]]] = []
