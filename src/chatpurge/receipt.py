@@ -55,7 +55,9 @@ class ProviderCopy(BaseModel):
 
 
 Answer = Literal["answered", "pending", "unproven", "not_asked"]
-WhyNotAsked = Literal["removed", "added_later", "observed", "waived", "former_table", "no_match"]
+WhyNotAsked = Literal[
+    "removed", "added_later", "observed", "waived", "unknown_user", "former_table", "no_match"
+]
 OfUnknownUser = Literal["chats", "folder_files", "provider_copies"]
 
 
@@ -154,7 +156,13 @@ class Receipt(BaseModel):
     history: UserHistory | None = Field(None, description="Only on a user's receipt.")
     created_before: datetime | None = Field(None, description="A request covers no chat from then on.")
     discovery: Discovery | None = None
-    stores: list[StoreAnswer] = Field([], description="Model providers are under `copies` instead.")
+    stores: list[StoreAnswer] | None = Field(
+        None, description="Model providers are under `copies`. Null in a file that an earlier release signed."
+    )
     users_not_found: list[UserNotFound] | None = Field(
         None, description="The users of a request for whom nothing was found. Null if that is not known."
     )
+
+    def unchecked(self, answer: Answer) -> list[StoreAnswer]:
+        """The stores with this answer that may still hold some of what the receipt covers."""
+        return [one for one in self.stores or () if one.answer == answer and one.may_hold_data]

@@ -188,6 +188,9 @@ def test_offboarding_again_asks_a_new_connection_and_searches_a_new_source(world
 @pytest.mark.parametrize("way", ["id", "user"])
 def test_an_open_request_asks_a_new_store_for_its_confirmed_members(world, outside, way):
     world.account().create_chat(user="u1", chat_id="c2")
+    # With this, the request keeps the user's id.
+    world.config = world.config.model_copy(update={"keeps_user_ids": True})
+    redeploy(world)
     hold = world.api("POST", "/v1/holds", account_id="acme", chat_id="c2", ticket="L-1")
     request = purge(world, **({"chat_ids": ["c1", "c2"]} if way == "id" else {"user_id": "u1"}))
     world.run_for(hours=4)
@@ -203,6 +206,22 @@ def test_an_open_request_asks_a_new_store_for_its_confirmed_members(world, outsi
     assert outside.held == {("chat", "c10"), *([("user", "u1")] if way == "id" else [])}
     assert (receipt["state"], answers(receipt)) == ("confirmed", {"memory": "answered"})
     assert "user_id" not in world.rows("ledger")["PURGE#acme", f"request#{request['request_id']}#"]
+
+
+def test_a_request_that_kept_no_user_id_says_so_and_the_next_one_erases_the_users_data(world, outside):
+    first = purge(world, user_id="u1")
+    world.first_pass()
+    outside.held.add(("user", "u1"))
+    outside.deploy(connections={"memory": MEMORY})
+    world.run_for(hours=4)
+    assert outside.held == {("chat", "c10"), ("user", "u1")}
+    assert answers(world.receipt(**first)) == {"memory": "unknown_user"}
+
+    purge(world, user_id="u1")
+    world.run_for(hours=4)
+    receipt = world.receipt(user_id="u1")
+    assert (outside.held, answers(receipt)) == ({("chat", "c10")}, {"memory": "answered"})
+    assert [one for one in receipt["remaining_copies"] if "memory" in one["holder"]] == []
 
 
 @pytest.mark.parametrize("was_observed", [False, True])

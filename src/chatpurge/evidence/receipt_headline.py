@@ -184,7 +184,7 @@ def _copies_left(receipt: Receipt, _: Translator) -> str:
         return _("{copies} (no date can be given, as some stay until they are deleted there)", copies=copies)
     if bounds & {"at_least", "unknown"}:
         return _("{copies} (no date can be given, as no limit is known for some)", copies=copies)
-    if end is None and any(one.answer == "not_asked" and one.may_hold_data for one in receipt.stores):
+    if end is None and receipt.unchecked("not_asked"):
         return _("{copies} (no date can be given, as a store was not asked)", copies=copies)
     if end is None:
         return _("{copies} (no date can be given until every deletion is done)", copies=copies)

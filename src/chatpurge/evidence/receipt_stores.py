@@ -15,6 +15,7 @@ _ANSWERS = {
     "added_later": translatable("Not asked: it was connected after this erasure"),
     "observed": translatable("Not asked: erasure was not switched on for it"),
     "waived": translatable("Not asked: an operator waived its erasure"),
+    "unknown_user": translatable("Not asked: it needs the user's id, which this erasure did not have"),
     "former_table": translatable("Not asked: it is no longer in use, and has not been emptied"),
     "no_match": translatable("Not asked: nothing matched that it could be asked about"),
 }
@@ -36,22 +37,23 @@ def _name(store: StoreAnswer, _: Translator) -> str:
 
 def rows(receipt: Receipt, _: Translator) -> list[tuple[str, str, bool]]:
     """Each store's name, its answer, and whether it may still hold data. Empty if there is only our own."""
-    if len(receipt.stores) < 2:
+    if receipt.stores is None or len(receipt.stores) < 2:
         return []
     return [(_name(one, _), _(_ANSWERS[one.why or one.answer]), one.may_hold_data) for one in receipt.stores]
 
 
 def is_unchecked(receipt: Receipt) -> bool:
     """Whether a store may hold data that no line among the remaining copies speaks of."""
-    return any(one.answer == "unproven" or one.why in ("removed", "added_later") for one in receipt.stores)
+    unlisted = [one for one in receipt.unchecked("not_asked") if one.why in ("removed", "added_later")]
+    return bool(unlisted or receipt.unchecked("unproven"))
 
 
 def gaps(receipt: Receipt, _: Translator) -> list[str]:
     """For the headline."""
     sentences = []
-    if names := [_name(one, _) for one in receipt.stores if one.may_hold_data and one.answer == "not_asked"]:
+    if names := [_name(one, _) for one in receipt.unchecked("not_asked")]:
         sentences.append(_("Not asked, and so may still hold some of it: {stores}.", stores=_.listed(names)))
-    if names := [_name(one, _) for one in receipt.stores if one.answer == "unproven"]:
+    if names := [_name(one, _) for one in receipt.unchecked("unproven")]:
         sentences.append(
             _(
                 "Nothing has ever been found in {stores}, so an empty answer from there is no proof.",

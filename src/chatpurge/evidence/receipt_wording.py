@@ -158,7 +158,7 @@ class Wording:
             title = _("The last known copy was due to lapse") if is_past else _("The last known copy lapses")
             return [Step(title, end, when=_("By {time}"))]
         detail = _("The date is known once erasure is complete.")
-        if any(one.answer == "not_asked" and one.may_hold_data for one in receipt.stores):
+        if receipt.unchecked("not_asked"):
             detail = _("A store that was not asked may still hold some of it.")
         if endless := [self._name(copy) for copy in copies if copy.bound not in ("exactly", "up_to")]:
             detail = _("No end is known for: {copies}", copies="; ".join(dict.fromkeys(endless)))
@@ -289,7 +289,7 @@ class Wording:
         return copy.outcome != "deleted" and not self._held_nothing(copy)
 
     def _held_nothing(self, copy: ProviderCopy) -> bool:
-        unproven = (one.name for one in self._receipt.stores if one.answer == "unproven")
+        unproven = (one.name for one in self._receipt.unchecked("unproven"))
         return copy.outcome == "not_found" and self.is_ours(copy) and copy.connection not in unproven
 
     def copy_outcome(self, copy: ProviderCopy) -> str:

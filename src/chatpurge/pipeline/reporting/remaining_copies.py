@@ -59,7 +59,7 @@ def gather(
     tracked, former, summary, complete = _tracked(
         pipeline.stores, record, _with_copies(subjects), reopened_at
     )
-    is_outdated = _outdated_answers(tracked)
+    is_outdated = _outdated_answers(tracked, subjects or ())
     tracked, former, summary = (
         [one for one in own if not is_outdated(one)] for own in (tracked, former, summary)
     )
@@ -124,15 +124,25 @@ def _has_left_to_others(record: PurgeRecord) -> bool:
     return bool(record.left_to_others or (tally and tally.left_to_others))
 
 
-def _outdated_answers(tracked: Sequence[Copy]) -> Callable[[Copy], bool]:
+def _outdated_answers(tracked: Sequence[Copy], purges: Sequence[PurgeRecord]) -> Callable[[Copy], bool]:
     """Whether an outcome says that a told store did not look, and the store has erased the subject since."""
     erased = [one for one in tracked if is_told(one.provider) and one.outcome in ("deleted", "not_found")]
     subjects = {one.sort_key for one in erased}
     accounts = {one.connection for one in erased if one.kind == "account"}
+    # Each request for a user has a purge of its own for their data, and a later one covers the earlier.
+    users = {one.path: one for one in purges if one.kind == "user"}
+    up_to = {
+        (one.connection, users[one.path].user): users[one.path].hidden_at or 0
+        for one in sorted(
+            (one for one in erased if one.path in users), key=lambda one: users[one.path].hidden_at or 0
+        )
+    }
 
     def is_outdated(copy: Copy) -> bool:
         is_stale = copy.outcome in ("waived", "undeletable") and is_told(copy.provider)
-        return is_stale and (copy.sort_key in subjects or copy.connection in accounts)
+        user = users.get(copy.path)
+        is_repeated = user is not None and (user.hidden_at or 0) < up_to.get((copy.connection, user.user), 0)
+        return is_stale and (copy.sort_key in subjects or copy.connection in accounts or is_repeated)
 
     return is_outdated
 

@@ -72,7 +72,7 @@ class Status(BaseModel):
     waiting: dict[WaitingOn, int]
     scheduled: list[Scheduled] = Field(description="Offboardings that can still be cancelled.")
     sweeps: list[Sweep]
-    check: ScheduledCheck | None = Field(None, description="Null without the setting `check_days`.")
+    check: ScheduledCheck | None = Field(None, description="Null if `check_days` is 0 and no check has run.")
     overdue: list[Overdue] = Field(description="The oldest, and not all if there are many.")
     failing: list[Overdue] = Field(description="Waiting on an error or a provider, and not overdue yet.")
     stores: list[StoreProblem] = Field([], description="Stores where a purge may finish and leave data.")
@@ -119,9 +119,10 @@ def status(pipeline: Pipeline) -> Status:
 
 
 def _check(stores: Stores, every_days: int) -> ScheduledCheck | None:
-    if not every_days:
-        return None
     state = scheduled_check.read(stores)
+    # A restore starts a check whatever the setting says.
+    if not (every_days or state.table):
+        return None
     return ScheduledCheck(
         every_days=every_days,
         running=state.cursor is not None,

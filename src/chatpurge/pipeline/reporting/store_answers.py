@@ -235,6 +235,7 @@ class _Answers:
         own = [copy for copy in self._copies if copy.connection == store.name]
         said += [_Said("not_asked", "waived") for copy in own if copy.outcome == "waived"]
         said += [_Said("not_asked", "observed") for copy in own if copy.error == "Observed"]
+        said += [_Said("not_asked", "unknown_user") for copy in own if copy.error == "UnknownUser"]
         said += [_PENDING for copy in own if copy.outcome == "pending"]
         if any(copy.outcome == "deleted" for copy in own):
             # For answers from before proofs were kept.

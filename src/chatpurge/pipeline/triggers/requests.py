@@ -139,8 +139,8 @@ def submit(
         whole_users=takes_all or None,
         fingerprint=fingerprint,
     )
-    # A store of users' data that is added while the request is open needs the id. Confirming drops it.
-    user_id = selection.user if takes_all else None
+    # For a further store of users' data that is added while the request is open. Confirming drops it.
+    user_id = selection.user if takes_all and stores.config.keeps_user_ids else None
     record = record.but(progress=progress, created_before=selection.created_before, user_id=user_id)
     details = selection.model_dump(exclude={"user", "up_to_request"}, exclude_defaults=True)
     details |= {name: number for name, number in named.items() if number}
