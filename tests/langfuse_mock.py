@@ -5,11 +5,13 @@
         langfuse.connection()                  # its `secret` must hold `langfuse.key`
 
 Its routes, filters and field groups follow the client that Langfuse generates from its API definition, in
-the `langfuse` package 5.3. Its bodies are synthetic.
+the `langfuse` package 5.3. The plan's window, the refused filters and the answer to a slow query follow the
+server's source. Its bodies are synthetic.
 """
 
 import itertools
 import json
+import math
 import time
 from base64 import b64encode
 from datetime import UTC, datetime
@@ -19,6 +21,7 @@ from tests.provider_mock import Answer, LoopbackServer
 
 PROJECT = "project1"
 _DAY = 86400
+_FIRST_DATA = datetime(2023, 1, 1, tzinfo=UTC).timestamp()
 _GROUPS = {
     "core": ("id", "traceId", "startTime", "projectId", "type"),
     "basic": ("name", "userId", "sessionId"),
@@ -30,10 +33,14 @@ _TEXT_COLUMNS = ("traceId", "sessionId", "userId")
 _TESTS = {
     ("string", "starts with"): lambda text, given: text.startswith(given),
     ("string", "ends with"): lambda text, given: text.endswith(given),
-    ("string", "is not empty"): lambda text, given: bool(text),
+    ("stringOptions", "none of"): lambda text, given: text not in given,
     ("stringOptions", "any of"): lambda text, given: text in given,
     ("arrayOptions", "any of"): lambda tags, given: bool(set(tags) & set(given)),
 }
+
+
+def _seconds(text, default):
+    return datetime.fromisoformat(text).timestamp() if text else default
 
 
 class LangfuseMock(LoopbackServer):
@@ -44,6 +51,12 @@ class LangfuseMock(LoopbackServer):
         self.delay_seconds, self.deletes_a_day = delay_seconds, deletes_a_day
         self.page_size = 1000
         self.ignores_deletes = self.ignores_filters = False
+        # As on the smallest plan. What is older is hidden from reads, and kept.
+        self.visible_days = 30
+        # A search of a longer time than this is too slow, unless it names its traces.
+        self.searchable_days = None
+        # The ids of traces from Langfuse 3 that only the old route shows. With None, there is no such route.
+        self.not_backfilled = None
         # The time and the trace ids of each delete that it accepted, and how many it refused.
         self.deletes, self.refused = [], 0
         self._observations = []
@@ -88,18 +101,52 @@ class LangfuseMock(LoopbackServer):
                 return Answer(200, {"data": [project]})
             case "GET", "/v2/observations":
                 return self._list(dict(parse_qsl(url.query)))
+            case "GET", "/traces" if self.not_backfilled is not None:
+                return self._list_old(dict(parse_qsl(url.query)))
             case "DELETE", "/traces":
                 return self._delete(request.json["traceIds"])
         return Answer(404, b"<html>Not found</html>", {"Content-Type": "text/html"})
 
-    def _list(self, query):
-        limit, found = int(query.get("limit", 50)), self._living()
-        for one in [] if self.ignores_filters else json.loads(query.get("filter", "[]")):
+    def _matching(self, query):
+        """The observations, or the answer that refuses the search."""
+        found, conditions = self._living(), json.loads(query.get("filter", "[]"))
+        times = {one["operator"]: one["value"] for one in conditions if one["type"] == "datetime"}
+        since = _seconds(query.get("fromStartTime") or times.get(">="), 0)
+        before = _seconds(query.get("toStartTime") or times.get("<"), math.inf)
+        if self.visible_days is not None:
+            since = max(since, time.time() - self.visible_days * _DAY)
+        days = (min(before, time.time()) - max(since, _FIRST_DATA)) / _DAY
+        if days > (self.searchable_days or math.inf) and all(
+            one["column"] != "traceId" for one in conditions
+        ):
+            return Answer(422, {"message": "Narrow your request", "error": "Request timed out"})
+        for one in [] if self.ignores_filters else (one for one in conditions if one["type"] != "datetime"):
             test = _TESTS.get((one["type"], one["operator"]))
             columns = ("tags",) if one["type"] == "arrayOptions" else _TEXT_COLUMNS
-            if test is None or one["column"] not in columns or limit > 1000:
+            if test is None or one["column"] not in columns or int(query.get("limit", 50)) > 1000:
                 return self.error(400, "Invalid request data")
             found = [seen for seen in found if test(seen[one["column"]], one["value"])]
+        return [one for one in found if since <= _seconds(one["startTime"], 0) < before]
+
+    def _list_old(self, query):
+        if isinstance(found := self._matching(query), Answer):
+            return found
+        traces = {
+            one["traceId"]: {"id": one["traceId"], "timestamp": one["startTime"]}
+            | {name: one[name] or None for name in ("sessionId", "userId", "tags")}
+            for one in found
+        }
+        size, number = min(int(query["limit"]), self.page_size), int(query["page"])
+        data = list(traces.values())[(number - 1) * size : number * size]
+        return Answer(
+            200, {"data": data, "meta": {"page": number, "totalPages": math.ceil(len(traces) / size)}}
+        )
+
+    def _list(self, query):
+        if isinstance(found := self._matching(query), Answer):
+            return found
+        limit = int(query.get("limit", 50))
+        found = [one for one in found if one["traceId"] not in (self.not_backfilled or ())]
         if "cursor" not in query and self.page_size < 1000:
             # As the real one may: an empty page that is not the last.
             return Answer(200, {"data": [], "meta": {"cursor": "0"}})

@@ -12,6 +12,7 @@ def deploy(make_world, monkeypatch):
     monkeypatch.setattr("chatpurge.pipeline.erasing.asking_connectors.CONNECTION_SECONDS", 300)
     monkeypatch.setattr("chatpurge.pipeline.reporting.connection_trial._SECONDS", 300)
     monkeypatch.setattr("chatpurge.pipeline.reporting.connection_trial._SEARCH_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.pipeline.erasing.other_owners._SEARCH_SECONDS", 300)
     with ExitStack() as exits:
 
         def deploy(store, beside=None, **settings):

@@ -2,8 +2,9 @@
 
 import json
 from io import BytesIO
-from itertools import count
+from itertools import count, product
 
+from chatpurge import clock
 from tests.agentcore_mock import AgentCoreMock
 from tests.langfuse_mock import LangfuseMock
 from tests.opensearch import Gateway
@@ -32,6 +33,10 @@ class Deployed:
         self.world.run_for(hours=8)
         return answer
 
+    def release(self, hold):
+        self.world.api("POST", "/v1/holds/release", id=hold["id"])
+        self.world.run_for(hours=30)
+
     def outcome(self, chat_id="c1", account="acme", connection="store"):
         """Whether the chat's purge is confirmed, and the outcomes at the store with their errors."""
         receipt = self.world.receipt(account, chat_id=chat_id)
@@ -50,6 +55,8 @@ class Deployed:
 
 DELETED = (True, {("deleted", None)})
 NOT_FOUND = (True, {("not_found", None)})
+SHARED = (True, {("undeletable", "SharedKey")})
+OUT_OF_REACH = (True, {("undeletable", "OutOfReach")})
 
 
 def waiting(error):
@@ -128,6 +135,10 @@ class Index(_Served):
     def put(self, account, chat, user):
         return self.add(tenant=account, chat_id=chat, user_id=user)
 
+    def share(self, *, accounts=("acme",), chats=(), users=()):
+        """One document that names all of these."""
+        return self.add(tenant=accounts, chat_id=chats, user_id=users, created=clock.now())
+
     def stored(self):
         return self.server.ids(f"{self.name}*")
 
@@ -156,6 +167,13 @@ class Traces(_Served):
 
     def put(self, account, chat, user):
         return self.mock.add_trace(chat, user, [f"account:{account}"])
+
+    def share(self, *, accounts=("acme",), chats=(), users=()):
+        """One trace whose observations name all of these."""
+        trace = None
+        for account, chat, user in product(accounts, chats or [None], users or [None]):
+            trace = self.mock.add_trace(chat, user, [f"account:{account}"], trace=trace)
+        return trace
 
 
 class Provider(_Served):
@@ -232,17 +250,23 @@ class Function(_Hooked):
         asked = json.loads(params["Payload"])
         own = [
             id
-            for id, (account, chat) in self._items.items()
+            for id, (account, *owner) in self._items.items()
             if account == asked["account_id"]
-            and (asked["kind"], asked["id"]) in (("chat", chat), ("account", account))
+            and (asked["kind"], asked["id"]) in (tuple(owner), ("account", account))
         ]
         for id in own:
             del self._items[id]
         return {"Payload": BytesIO(json.dumps({"outcome": "deleted" if own else "not_found"}).encode())}
 
     def put(self, account, chat, user):
+        return self._add(account, "chat", chat)
+
+    def put_for_file(self, account, file):
+        return self._add(account, "file", file)
+
+    def _add(self, *owner):
         id = f"item{next(_numbers)}"
-        self._items[id] = (account, chat)
+        self._items[id] = owner
         return id
 
     def stored(self):

@@ -1,6 +1,7 @@
 """What is particular to AgentCore Memory, against the mock on its model."""
 
 import itertools
+import time
 from dataclasses import replace
 
 import pytest
@@ -82,7 +83,7 @@ def test_a_chat_whose_user_is_not_named_is_found_among_its_accounts_actors(app, 
     }
     app.chat()
     subject = Subject("acme", "chat", "c1", user_digest=digest)
-    (answer,) = app.world.pipeline.connectors["store"].erase([subject], Deadline(300).at)
+    (answer,) = app.world.pipeline.connectors["store"].erase([subject], Deadline(300).at, None)
     assert (answer.outcome, app.store.stored()) == ("deleted", staying)
 
 
@@ -113,7 +114,7 @@ def test_deletes_that_do_nothing_do_not_pass_for_progress(app, ten_calls_a_batch
     app.store.ignore_deletes()
     subject, errors = Subject("acme", "chat", "c1", user_id="u1"), []
     for _ in range(4):
-        (answer,) = app.world.pipeline.connectors["store"].erase([subject], Deadline(300).at)
+        (answer,) = app.world.pipeline.connectors["store"].erase([subject], Deadline(300).at, None)
         subject = replace(subject, state=answer.state)
         errors.append(answer.error)
     assert errors == [None, "StillThere", "StillThere", "StillThere"]
@@ -160,7 +161,7 @@ def test_when_it_is_throttled_the_rest_of_the_batch_waits(app):
     app.chat("c1"), app.chat("c2")
     app.store.mock.fail(429, path="/sessions/", times=None)
     subjects = [Subject("acme", "chat", one, user_id="u1") for one in ("c1", "c2")]
-    answers = app.world.pipeline.connectors["store"].erase(subjects, Deadline(300).at)
+    answers = app.world.pipeline.connectors["store"].erase(subjects, Deadline(300).at, None)
     assert [one.error for one in answers] == ["AgentCore:ThrottledException"] * 2
     assert sum("/sessions/" in one for one in app.store.mock.calls()) == 1
 
@@ -175,3 +176,64 @@ def test_a_dry_run_shows_that_no_actor_fits_the_pattern(deploy):
     app = deploy(Memory(), actor="{account}:{user}")
     app.chat()
     assert app.trial(chat_id="c1")["error"] == "AgentCore:NoActorFits"
+
+
+def test_a_memory_that_is_extracted_after_the_request_goes_if_it_was_said_before(app):
+    memory, said_at = app.store.mock, time.time()
+    app.chat()
+    app.world.advance(seconds=1)
+    app.world.api("POST", "/v1/purges", account_id="acme", user_id="u1", ticket="T-1")
+    app.world.advance(seconds=120)
+    memory.add_record("/facts/acme/u1/", said_at=said_at)
+    later = memory.add_record("/facts/acme/u1/")
+    app.world.run_for(hours=8)
+    assert memory.stored() == {later}
+
+
+@pytest.mark.parametrize("separator", ["/", ":"])
+@pytest.mark.parametrize("by_offset", [False, True])
+def test_guarantee_3_offboarding_erases_the_records_of_users_who_have_no_events(deploy, separator, by_offset):
+    app = deploy(Memory(), actor=f"{{account}}{separator}{{user}}")
+    memory = app.store.mock
+    memory.page_size, memory.pages_by_offset = 2, by_offset
+    app.chat(items=0)
+    for number in range(7):
+        memory.add_record(f"/facts/acme{separator}dormant{number}/")
+    memory.add_record(f"/summaries/acme{separator}other/old/", SUMMARIES)
+    staying = {memory.add_record(f"/facts/{account}{separator}u1/") for account in ("acm", "acme2")}
+    app.world.api("POST", "/v1/offboardings", account_id="acme", ticket="T-1")
+    app.world.run_for(minutes=40)
+    assert memory.stored() == staying
+    app.world.run_for(hours=4)
+    assert app.world.receipt()["state"] == "confirmed"
+
+
+def test_guarantee_7_an_account_is_not_called_gone_if_a_namespace_cannot_be_listed(deploy):
+    app = deploy(Memory(), actor="{account}:{user}")
+    app.store.mock.namespaces = {FACTS: "{actorId}"}
+    app.chat(items=0)
+    dormant = app.store.mock.add_record("acme:dormant")
+    app.decide("offboardings")
+    own = [one["error"] for one in app.world.receipt()["copies"] if one["kind"] == "account"]
+    assert (app.store.stored(), own) == ({dormant}, ["OutOfReach"])
+
+
+def test_a_summary_that_names_no_actor_goes_if_its_session_names_the_account(deploy):
+    app = deploy(Memory(), session="{account}_{chat}")
+    memory = app.store.mock
+    memory.namespaces = {SUMMARIES: "/summaries/{sessionId}/"}
+    app.chat(items=0), app.chat("eu_c1", items=0)
+    memory.add_record("/summaries/acme_c1/", SUMMARIES)
+    others = ("acme_c10", "acme2_c1", "acme_eu_c1")
+    staying = {memory.add_record(f"/summaries/{one}/", SUMMARIES) for one in others}
+    app.delete("c1", "eu_c1")
+    assert (memory.stored(), app.outcome()) == (staying, DELETED)
+
+
+def test_guarantee_7_a_receipt_names_the_stream_of_records_also_once_it_is_turned_off(app):
+    app.store.mock.stream = "arn:aws:kinesis:us-east-1:123456789012:stream/memories"
+    app.chat("c1"), app.chat("c2")
+    app.delete("c1")
+    app.store.mock.stream = None
+    app.delete("c2")
+    assert ["Kinesis" in str(app.remains(chat_id=one)) for one in ("c1", "c2")] == [True, True]

@@ -295,3 +295,18 @@ def test_the_apis_function_passes_a_dry_run_to_the_erasers(deploy, monkeypatch):
     with app.world.hook("Invoke", invoke):
         trial = serve._ask_eraser(Question(connection="store", account_id="acme", chat_id="c1"))
     assert [(one.id, one.items) for one in trial.subjects] == [("c1", 2)]
+
+
+def test_guarantee_3_a_function_is_told_of_each_file_of_a_deleted_folder(deploy):
+    app = deploy(Function())
+    account = app.world.account()
+    folder, other = (account.create_folder("Q3", folder_id=one) for one in ("f1", "f10"))
+    of_a_chat = account.create_chat("u1", chat_id="c1", folder_id="f1").attach("a.csv", b"1")
+    (
+        app.store.put_for_file("acme", of_a_chat.id),
+        app.store.put_for_file("acme", folder.attach("b.csv", b"2").id),
+    )
+    staying = app.store.put_for_file("acme", other.attach("c.csv", b"3").id)
+    folder.delete()
+    app.world.run_for(hours=4)
+    assert (app.store.stored(), app.world.receipt(folder_id="f1")["state"]) == ({staying}, "confirmed")

@@ -4,7 +4,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from tests.connectors.stores import DELETED, Traces, waiting
+from chatpurge import clock
+from chatpurge.clock import Deadline
+from chatpurge.connectors.protocol import Subject
+from chatpurge.pipeline.erasing.other_owners import OtherOwners
+from tests.connectors.stores import DELETED, OUT_OF_REACH, Traces, waiting
 
 ACME = ["account:acme"]
 IN_IDS = {"account_tag": None, "session": "{account}:{chat}", "user": "{account}:{user}"}
@@ -30,7 +34,7 @@ def test_chats_share_calls_and_none_is_repeated_while_langfuse_works(app):
         for request in langfuse.requests
         for one in parse_qs(urlsplit(request.path).query).get("fields", ())
     }
-    assert fields == {"core,basic,trace_context"}
+    assert fields == {"core,basic,trace_context", "core"}
 
 
 def test_at_the_daily_limit_it_waits_as_long_as_it_is_told(app):
@@ -55,14 +59,76 @@ def test_a_large_chat_goes_in_parts_through_short_and_empty_pages(app, monkeypat
     assert (app.store.stored(), app.outcome()) == (staying, DELETED)
 
 
-@pytest.mark.parametrize(
-    "other", [{"session": "c2", "tags": ACME}, {"session": "c1", "tags": ["account:acme2"]}]
-)
-def test_a_trace_that_is_also_anothers_stays_and_keeps_the_purge_open(app, other):
-    shared = min(app.chat())
-    app.store.mock.add_trace(**other, trace=shared)
+def test_a_trace_that_is_also_in_a_session_of_nobody_known_stays_and_keeps_the_purge_open(deploy):
+    app = deploy(Traces(), session="chat-{chat}")
+    app.chat(items=0)
+    shared = app.store.share(chats=["chat-c1", "another-apps"])
     app.delete()
     assert (app.store.stored(), app.outcome()) == ({shared}, waiting("Langfuse:SharedTrace"))
+
+
+def test_guarantee_7_a_chat_older_than_the_plan_shows_is_not_called_gone(app):
+    app.world.account().set_retention(60, actor="admin")
+    hidden = app.chat()
+    app.world.advance(days=31)
+    app.store.put("acme", "c1", "u1"), app.chat("young")
+    app.delete("c1", "young")
+    assert (app.store.stored(), app.outcome(), app.outcome("young")) == (hidden, OUT_OF_REACH, DELETED)
+    assert len(app.remains(chat_id="c1") - app.remains(chat_id="young")) == 1
+
+
+@pytest.mark.parametrize(("visible_days", "outcome"), [(90, "undeletable"), ("all", "deleted")])
+@pytest.mark.parametrize(("what", "selection"), [("purges", {"user_id": "u1"}), ("offboardings", {})])
+def test_guarantee_7_a_user_or_an_account_is_called_gone_only_if_the_plan_shows_all(
+    deploy, visible_days, outcome, what, selection
+):
+    app = deploy(Traces(), user="{user}", visible_days=visible_days)
+    app.store.mock.visible_days = None if visible_days == "all" else visible_days
+    app.world.account().set_retention(60, actor="admin")
+    app.chat(), app.store.share(users=["u1"])
+    app.world.advance(days=31)
+    request = app.decide(what, **selection).get("request_id")
+    copies = app.world.receipt(**({"request_id": request} if selection else {}))["copies"]
+    outcomes = {(one["kind"] == "chat", one["outcome"]) for one in copies}
+    assert (app.store.stored(), outcomes) == (set(), {(True, "deleted"), (False, outcome)})
+
+
+def test_traces_that_the_backfill_from_version_3_has_not_reached_go_too(app):
+    app.store.mock.page_size = 2
+    staying = app.chat("c10") | app.chat(account="acme2")
+    app.store.mock.not_backfilled = app.chat(items=3) | staying
+    app.store.put("acme", "c1", "u1")
+    app.delete()
+    assert (app.store.stored(), app.outcome()) == (staying, DELETED)
+
+
+def test_an_account_that_has_the_project_to_itself_is_offboarded(deploy):
+    app = deploy(Traces(), account="acme", account_tag=None, user="{user}")
+    add = app.store.mock.add_trace
+    app.chat(), add("forgotten"), add(None, "u2")
+    nobodys = add()
+    app.decide("offboardings")
+    assert (app.store.stored(), app.world.receipt()["state"]) == ({nobodys}, "confirmed")
+
+
+def test_a_search_that_is_too_slow_goes_back_in_slices_of_time(deploy):
+    app = deploy(Traces(), visible_days="all")
+    app.store.mock.visible_days, app.store.mock.searchable_days = None, 40
+    app.store.put("acme", "c1", "u1")
+    app.world.advance(days=200)
+    app.chat()
+    staying = app.chat("c10")
+    app.delete()
+    app.world.run_for(hours=8)
+    assert (app.store.stored(), app.outcome()) == (staying, DELETED)
+
+
+def test_a_purge_that_the_last_release_began_goes_on(app):
+    subject = Subject("acme", "chat", "c1", created_at=app.world.now, state=str(clock.now()))
+    (answer,) = app.world.pipeline.connectors["store"].erase(
+        [subject], Deadline(300).at, OtherOwners(app.world.pipeline)
+    )
+    assert answer.outcome == "deleted"
 
 
 def test_a_server_that_ignores_the_filter_loses_nothing_else(app):

@@ -3,7 +3,7 @@
 import pytest
 
 from chatpurge import clock
-from tests.connectors.stores import DELETED, Index, waiting
+from tests.connectors.stores import DELETED, OUT_OF_REACH, Index, waiting
 from tests.provider_mock import Answer
 
 pytestmark = pytest.mark.slow
@@ -31,6 +31,7 @@ def first_try(app):
         (KEYWORD | {"null_value": "c1"}, "FieldChangesIds"),
         (KEYWORD | {"ignore_above": 127}, "FieldDropsLongIds"),
         (KEYWORD | {"index": False}, "FieldNotSearchable"),
+        (KEYWORD | {"doc_values": False}, "FieldLacksDocValues"),
     ],
 )
 def test_one_index_of_a_pattern_that_would_miss_or_mix_up_ids_stops_it_all(
@@ -121,6 +122,8 @@ def test_an_index_that_cannot_be_read_or_written_is_not_passed_over(deploy, open
         ("_refresh", {"_shards": {"total": 2, "successful": 1, "failed": 1}}, "ShardsFailed"),
         ("_count", {"count": 0, "_shards": {"total": 2, "successful": 1, "failed": 0}}, "ShardsFailed"),
         ("_count", {}, "BadAnswer"),
+        ("_search", {"_shards": {"total": 1, "successful": 1, "failed": 0}}, "BadAnswer"),
+        ("_search", {"_shards": {"total": 2, "successful": 1, "failed": 1}}, "ShardsFailed"),
         ("_mapping", {"status": "ok"}, "BadAnswer"),
         ("_delete_by_query", {"deleted": 1, "timed_out": True}, "TimedOut"),
         ("_delete_by_query", {"deleted": 1, "failures": [{"status": 500}]}, "ShardsFailed"),
@@ -174,7 +177,7 @@ def test_a_folders_file_outlives_its_chat_and_a_users_later_documents_stay(deplo
 
 
 def test_chats_share_deletes_that_are_bounded_and_no_document_is_fetched(deploy, opensearch, monkeypatch):
-    monkeypatch.setattr("chatpurge.connectors.opensearch.DOCUMENTS_A_DELETE", 4)
+    monkeypatch.setattr("chatpurge.connectors.opensearch_index.DOCUMENTS_A_DELETE", 4)
     index = Index(opensearch)
     app = deploy(index, secret="search", snapshot_days=14)
     index.secret("search", index.mock.password)
@@ -183,7 +186,8 @@ def test_chats_share_deletes_that_are_bounded_and_no_document_is_fetched(deploy,
     app.delete(*(f"c{number}" for number in range(5)))
     actions = [one.path.partition("?")[0].rpartition("/")[2] for one in index.mock.requests]
     assert (index.stored(), app.outcome(), actions.count("_delete_by_query")) == (set(), DELETED, 3)
-    assert set(actions) == {"_mapping", "_refresh", "_count", "_delete_by_query"}
+    assert set(actions) == {"_mapping", "_refresh", "_count", "_search", "_delete_by_query"}
+    assert {one.json["size"] for one in index.mock.requests if "/_search" in one.path} == {0}
     assert {one.headers["Authorization"].split()[0] for one in index.mock.requests} == {"Basic"}
     assert app.world.receipt(chat_id="c1")["last_copy_lapses_at"].startswith("2026-06-15")
 
@@ -194,3 +198,72 @@ def test_a_dry_run_shows_that_the_eraser_may_not_delete(deploy, opensearch):
     app.chat()
     index.mock.fail(403, path="_delete_by_query", times=None)
     assert app.trial(chat_id="c1")["error"] == "Http403"
+
+
+def test_guarantee_3_a_deleted_folder_takes_its_files_documents(deploy, opensearch):
+    index = Index(opensearch)
+    app = deploy(index, **OWNERS)
+    account = app.world.account()
+    folder = account.create_folder("Q3", folder_id="f1")
+    file = account.create_chat("u1", chat_id="c1", folder_id="f1").attach("a.csv", b"1")
+    index.add(tenant="acme", folder_id="f1", file_id=file.id, chat_id="c1")
+    index.add(tenant="acme", folder_id="f1", file_id=folder.attach("b.csv", b"2").id)
+    staying = {
+        index.add(tenant=one, folder_id=id, file_id="x") for one, id in (("acme", "f10"), ("acme2", "f1"))
+    }
+    folder.delete()
+    app.world.run_for(hours=4)
+    assert (index.stored(), app.world.receipt(folder_id="f1")["state"]) == (staying, "confirmed")
+
+
+def test_a_document_of_several_files_or_folders_goes_with_the_last(deploy, opensearch, monkeypatch):
+    monkeypatch.setattr("chatpurge.connectors.opensearch_index.IDS_A_PAGE", 1)
+    index = Index(opensearch)
+    app = deploy(index, **OWNERS)
+    first, second = (app.world.account().create_folder("Q", folder_id=one) for one in ("f1", "f2"))
+    files = [first.attach(name, b"1") for name in ("a.csv", "b.csv")]
+    of_files = index.add(tenant="acme", folder_id="f1", file_id=[one.id for one in files])
+    of_folders = index.add(tenant="acme", folder_id=["f1", "f2"])
+    left = []
+    for one in (*files, first, second):
+        one.delete()
+        app.world.run_for(hours=4)
+        left.append(index.stored())
+    assert left == [{of_files, of_folders}, {of_folders}, {of_folders}, set()]
+
+
+def test_guarantee_5_a_folders_document_that_names_a_held_chat_waits_for_the_release(deploy, opensearch):
+    index = Index(opensearch)
+    app = deploy(index, **OWNERS)
+    folder = app.world.account().create_folder("Q3", folder_id="f1")
+    app.chat("c2", user="u2", items=0)
+    index.add(tenant="acme", folder_id="f1", file_id="x")
+    held = index.add(tenant="acme", folder_id="f1", file_id="y", chat_id="c2")
+    hold = app.decide("holds", user_id="u2")
+    folder.delete()
+    app.world.run_for(hours=4)
+    assert index.stored() == {held}
+    app.release(hold)
+    assert (index.stored(), app.world.receipt(folder_id="f1")["state"]) == (set(), "confirmed")
+
+
+@pytest.mark.parametrize("named", ["*", "-all"])
+@pytest.mark.parametrize(
+    ("cold", "outcome"),
+    [
+        (Answer(200, {"indices": [{"index": "old"}]}), OUT_OF_REACH),
+        (Answer(403), OUT_OF_REACH),
+        (Answer(200, {"indices": []}), DELETED),
+    ],
+)
+def test_guarantee_7_nothing_is_called_gone_while_an_index_may_be_cold(
+    deploy, opensearch, named, cold, outcome
+):
+    index = Index(opensearch)
+    app = deploy(index, index=index.name + named)
+    opensearch.call("PUT", f"{index.name}/_alias/{index.name}-all")
+    index.mock.fail(cold, path="_cold/indices/_search", times=None)
+    app.chat()
+    app.delete()
+    asked = {one.json["filters"]["index_pattern"] for one in index.mock.requests if "_cold" in one.path}
+    assert (index.stored(), app.outcome(), asked) == (set(), outcome, {f"{index.name}*"})

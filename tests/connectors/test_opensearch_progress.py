@@ -11,6 +11,7 @@ from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import OpenSearchConnection
 from chatpurge.connectors.opensearch import OpenSearch
 from chatpurge.connectors.protocol import Subject
+from chatpurge.pipeline.erasing.other_owners import OtherOwners
 
 REQUESTS_A_TRY = 30
 
@@ -30,18 +31,19 @@ class Cluster:
         if action == "_delete_by_query" and not self.writes_back:
             self.chats -= named
         shards = {"total": 1, "successful": 1, "failed": 0}
-        return {"count": len(named), "deleted": len(named), "_shards": shards}
+        ids = {"ids0": {"buckets": [{"key": {"id": one}} for one in named]}}
+        return {"count": len(named), "deleted": len(named), "aggregations": ids, "_shards": shards}
 
 
 @pytest.fixture
-def one_try(monkeypatch):
+def one_try(monkeypatch, world):
     def one_try(cluster, subjects):
         cluster.requests = 0
         monkeypatch.setattr("chatpurge.clock.seconds_until", lambda _: REQUESTS_A_TRY - cluster.requests)
         settings = {"base_url": "http://127.0.0.1", "index": "messages", "chat_field": "chat_id"}
         index = OpenSearch(OpenSearchConnection(**settings, account="acme"), None)
-        index._call = cluster.call
-        return index.erase(subjects, Deadline(300).at)
+        index._index._call = cluster.call
+        return index.erase(subjects, Deadline(300).at, OtherOwners(world.pipeline))
 
     return one_try
 

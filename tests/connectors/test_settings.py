@@ -6,6 +6,7 @@ import pytest
 
 from chatpurge import InvalidInput
 from chatpurge.connectors.id_patterns import IdPattern
+from chatpurge.connectors.opensearch import OpenSearch
 from chatpurge.settings import Settings
 
 SEARCH = {
@@ -67,3 +68,18 @@ def test_a_name_is_read_as_exactly_the_accounts_that_can_write_it(text):
             writers.setdefault(pattern.name(account, user), set()).add(account)
             assert pattern.id_in(account, pattern.name(account, user)) == user
     assert {name: pattern.accounts_in(name) for name in writers} == writers
+
+
+@pytest.mark.parametrize(
+    ("settings", "days"),
+    [
+        ({"snapshot_days": 1}, 14),
+        ({"snapshot_days": 1, "secret": "s", "domain": "chats"}, 14),
+        ({"snapshot_days": 1, "secret": "s", "base_url": "https://vpc-a.cn-north-1.es.amazonaws.com.cn"}, 14),
+        ({"snapshot_days": 30}, 30),
+        ({"snapshot_days": 1, "secret": "s"}, 1),
+        ({}, None),
+    ],
+)
+def test_amazon_keeps_snapshots_for_14_days_whatever_the_setting_says(settings, days):
+    assert [one.days for one in OpenSearch(read(SEARCH | settings), None).keeps] == [days]

@@ -164,14 +164,29 @@ class AwsAccount:
         return {"ExportDescription": self.exports[asked["ExportArn"]]}
 
     def _list_recovery_points_by_resource(self, asked, _):
+        """As for any table or bucket, it names no vault."""
         own = [
-            {name: one[name] for name in ("RecoveryPointArn", "BackupVaultName", "CreationDate")}
+            {name: one[name] for name in ("RecoveryPointArn", "CreationDate")}
             for one in self.recovery_points.values()
             if one["ResourceArn"] == asked["ResourceArn"]
         ]
         return _page(own, "RecoveryPoints", "NextToken", asked.get("NextToken"))
 
+    def _list_backup_vaults(self, asked, _):
+        vaults = [{"BackupVaultName": name} for name in ("empty", "vault")]
+        return _page(vaults, "BackupVaultList", "NextToken", asked.get("NextToken"))
+
+    def _list_recovery_points_by_backup_vault(self, asked, _):
+        own = [
+            {"RecoveryPointArn": arn}
+            for arn, one in self.recovery_points.items()
+            if (one["BackupVaultName"], one["ResourceArn"])
+            == (asked["BackupVaultName"], asked["ByResourceArn"])
+        ]
+        return _page(own, "RecoveryPoints", "NextToken", asked.get("NextToken"))
+
     def _describe_recovery_point(self, asked, _):
+        assert asked["BackupVaultName"] == "vault"
         return self._or(self.recovery_points, asked["RecoveryPointArn"], "ResourceNotFoundException")
 
     @staticmethod

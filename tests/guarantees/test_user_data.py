@@ -31,7 +31,7 @@ class Memory:
     def __init__(self):
         self.records, self.batches, self.answer = set(), [], None
 
-    def erase(self, subjects, deadline):
+    def erase(self, subjects, deadline, owners):
         self.batches.append(subjects)
         return [self.answer(one) if self.answer else self._erase(one) for one in subjects]
 

@@ -109,7 +109,7 @@ def test_a_wrong_index_or_bucket_is_an_error_that_delays_no_other(world, connect
     assert (state, copies["found"], copies["lost"][0]) == ("erased", ("deleted", None), "pending")
     assert copies["lost"][1].startswith("S3Vectors:NotFound")
     with pytest.raises(Fault):
-        world.pipeline.connectors[connection].remaining([], time.monotonic() + 60)
+        world.pipeline.connectors[connection].remaining([], time.monotonic() + 60, None)
     world.api("POST", "/v1/waivers", **DECISION)
     world.settle()
     assert (outcomes(world, "c1")[0], stored(world)) == ("confirmed", {"lost"})
@@ -138,7 +138,7 @@ def test_a_delete_that_did_nothing_is_not_believed(world):
         world.first_pass()
     assert outcomes(world, "c1") == ("erased", {"k": ("pending", "StillThere")})
     asked = [Subject("acme", "copy", key) for key in ("k", "k0")]
-    assert world.pipeline.connectors["vectors"].remaining(asked, time.monotonic() + 60) == [1, 0]
+    assert world.pipeline.connectors["vectors"].remaining(asked, time.monotonic() + 60, None) == [1, 0]
     world.settle()
     assert (outcomes(world, "c1"), stored(world)) == (("confirmed", {"k": ("deleted", None)}), set())
 
@@ -172,5 +172,5 @@ def test_keys_that_there_was_no_time_for_have_not_failed(world, monkeypatch):
 
     monkeypatch.setattr("chatpurge.connectors.access.seconds_left", seconds_left)
     asked = [Subject("acme", "copy", key) for key in ("k1", "k2")]
-    first, second = world.pipeline.connectors["vectors"].erase(asked, time.monotonic() + 600)
+    first, second = world.pipeline.connectors["vectors"].erase(asked, time.monotonic() + 600, None)
     assert (first.outcome, second, stored(world)) == ("deleted", None, {"k2"})

@@ -2,19 +2,22 @@
 
 import json
 import os
+import random
 from typing import Any
 
 from botocore.awsrequest import AWSRequest
-from botocore.exceptions import BotoCoreError
+from botocore.exceptions import BotoCoreError, NoCredentialsError
 from botocore.httpsession import URLLib3Session
 from botocore.utils import get_environ_proxies
 from pydantic_core import to_json
 
 from chatpurge.aws.clients import Clients, sign
-from chatpurge.aws.dynamo import tries
+from chatpurge.aws.retrying import send_with_retries
 from chatpurge.errors import ChatpurgeError, Conflict, Forbidden, Gone, InvalidInput, NotFound, SignedOut
 
 _ERRORS = {kind.__name__: kind for kind in (InvalidInput, NotFound, Gone, Conflict, Forbidden, SignedOut)}
+# In seconds, before each try but the first.
+_LONGEST_PAUSES = (0.04, 0.08, 0.16, 0.32)
 
 
 def problem(answer: Any) -> dict[str, str]:
@@ -40,17 +43,18 @@ class Api:
         )
 
     def send(self, method: str, path: str, body: dict[str, Any] | None, *, repeatable: bool = True) -> Any:
-        for left in tries(5 if repeatable else 1):
+        def send_once() -> Any:
             request = AWSRequest(method, self._url + path)
             if body is not None:
                 request.data, request.headers["Content-Type"] = to_json(body), "application/json"
             sign(request, self._clients.session.get_credentials(), "execute-api", self._region)
-            try:
-                answer = self._http.send(request.prepare())
-            except BotoCoreError:
-                if not left:
-                    raise
-                continue
-            if answer.status_code != 429 and answer.status_code < 500:
-                break
-        return answer
+            return self._http.send(request.prepare())
+
+        pauses = (random.uniform(0, longest) for longest in _LONGEST_PAUSES if repeatable)
+        return send_with_retries(send_once, pauses, _may_pass)
+
+
+def _may_pass(outcome: Any, _pause: float) -> bool:
+    if isinstance(outcome, Exception):
+        return isinstance(outcome, BotoCoreError) and not isinstance(outcome, NoCredentialsError)
+    return bool(outcome.status_code == 429 or outcome.status_code >= 500)

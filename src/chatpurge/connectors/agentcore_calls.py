@@ -1,13 +1,12 @@
 """Calls to one AgentCore memory, spaced out to stay within the service's quotas."""
 
-import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from botocore import xform_name
 
 from chatpurge import clock
+from chatpurge.aws.throttle import Throttle
 from chatpurge.connectors.access import Access, as_fault
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import AgentCoreMemoryConnection
@@ -28,9 +27,7 @@ class MemoryCalls:
     def __init__(self, connection: AgentCoreMemoryConnection, access: Access) -> None:
         self._connection = connection
         self._access = access
-        self._lock = threading.Lock()
-        # For each quota, when its next call may start.
-        self._free_at: dict[tuple[str, ...], float] = {}
+        self._throttle = Throttle()
 
     def call(self, operation: str, deadline: float, **arguments: Any) -> Any:
         self._wait_turn(operation, arguments, deadline)
@@ -59,18 +56,9 @@ class MemoryCalls:
             following = {"nextToken": page["nextToken"]}
 
     def _wait_turn(self, operation: str, arguments: dict[str, Any], deadline: float) -> None:
-        rates: dict[tuple[str, ...], float] = {
-            (operation,): _CALLS_A_SECOND.get(operation, _OTHER_CALLS_A_SECOND)
-        }
+        costs: dict[Hashable, float] = {operation: 1 / _CALLS_A_SECOND.get(operation, _OTHER_CALLS_A_SECOND)}
         if operation in _CALLS_A_SECOND_IN_A_SESSION:
             session = (operation, arguments["actorId"], arguments["sessionId"])
-            rates[session] = _CALLS_A_SECOND_IN_A_SESSION[operation]
-        with self._lock:
-            now = time.time()
-            self._free_at = {quota: at for quota, at in self._free_at.items() if at > now}
-            start = max(self._free_at.get(quota, now) for quota in rates)
-            if start - now > clock.seconds_until(deadline) - _LAST_SECONDS:
-                raise Fault("OutOfTime")
-            self._free_at |= {quota: start + 1 / rate for quota, rate in rates.items()}
-        if start > now:
-            time.sleep(start - now)
+            costs[session] = 1 / _CALLS_A_SECOND_IN_A_SESSION[operation]
+        if not self._throttle.wait(costs, at_most=clock.seconds_until(deadline) - _LAST_SECONDS):
+            raise Fault("OutOfTime")

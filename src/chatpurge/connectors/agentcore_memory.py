@@ -1,13 +1,15 @@
 """Bedrock AgentCore Memory: a chat is a session, and its user is the actor.
 
 The danger is to take another owner's memories. So an actor is touched only if its id can be read as this
-account's alone, and a long-term record only if its own namespace names that actor. Events are listed
-without their payloads. Records can only be listed with their text, which is dropped unread.
+account's alone, and a long-term record only if its own namespace names that actor, or a session that no
+other account can have. Events are listed without their payloads. Records can only be listed with their text,
+which is dropped unread.
 """
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -22,7 +24,8 @@ from chatpurge.connectors.agentcore_namespaces import Namespace
 from chatpurge.connectors.breaker import Breaker, Fault
 from chatpurge.connectors.connections import AgentCoreMemoryConnection
 from chatpurge.connectors.id_patterns import IdPattern
-from chatpurge.connectors.protocol import Kept, Subject, SubjectKind
+from chatpurge.connectors.owners import Owners
+from chatpurge.connectors.protocol import OUT_OF_REACH, Kept, Subject, SubjectKind
 from chatpurge.copies import Attempt
 
 # More would only wait for the quotas.
@@ -43,6 +46,12 @@ _KEEPS = (
         what="Any memories that users share, or that the app filed outside a user's usual places",
         bound="unknown",
     ),
+    # Streaming can be turned on and off at any time, and the service keeps no history of it.
+    Kept(
+        after=("account", "chat", "user"),
+        what="Any long-term memories that the memory has streamed to Kinesis",
+        bound="unknown",
+    ),
 )
 
 
@@ -51,7 +60,10 @@ class _State(BaseModel):
 
     found: bool = False
     ambiguous: bool = False
-    # In the list of the memory's actors: the page's token, and the digest of the last that is done.
+    # Something was deleted since the listings of actors began, so their pages may have shifted.
+    has_deleted: bool = False
+    # Which listing of actors is being read, its page's token, and the digest of the last actor that is done.
+    listing: int = 0
     page: str | None = None
     after: str = ""
     # The digest of the first item of the last delete.
@@ -71,8 +83,18 @@ class _Collection:
 class _Batch:
     namespaces: Sequence[Namespace]
     deadline: float
-    actor_pages: dict[str | None, Any] = field(default_factory=dict)
+    actor_pages: dict[tuple[str | None, ...], tuple[set[str], str | None]] = field(default_factory=dict)
     is_throttled: bool = False
+
+
+def _needs_listing(subject: Subject) -> bool:
+    return subject.kind == "account" or subject.user_id is None
+
+
+def _source_time(record: dict[str, Any]) -> datetime:
+    """A record is extracted some time after the conversation. Its `timestamp` is the conversation's."""
+    created_at: datetime = record["createdAt"]
+    return min(created_at, record.get("timestamp") or created_at)
 
 
 class AgentCoreMemory:
@@ -83,12 +105,13 @@ class AgentCoreMemory:
         self.keeps = tuple(one.model_copy(update={"place": place}) for one in _KEEPS)
         self._account = connection.account
         self._actors = IdPattern(connection.actor, "user")
+        self._is_session_unique = connection.account is not None or "{account}" in connection.session
         self._sessions = IdPattern(connection.session, "chat")
         self._memory = MemoryCalls(connection, access)
         self._breaker = Breaker()
         self._threads = min(_THREADS, threads)
 
-    def erase(self, subjects: Sequence[Subject], deadline: float) -> list[Attempt | None]:
+    def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         answers = [self._without_asking(one) for one in subjects]
         if all(answers):
             return answers
@@ -96,7 +119,7 @@ class AgentCoreMemory:
         pairs = zip(subjects, answers, strict=True)
         return each(lambda pair: pair[1] or self._attempt(batch, pair[0]), pairs, self._threads)
 
-    def remaining(self, subjects: Sequence[Subject], deadline: float) -> list[int | None]:
+    def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[int | None]:
         batch = self._begin(deadline)
         try:
             # There is no such event. Any answer but a refusal shows that the eraser may delete.
@@ -121,7 +144,7 @@ class AgentCoreMemory:
         memory = self._memory.call("GetMemory", deadline, view="without_decryption").get("memory")
         if not memory:
             raise Fault("AgentCore:BadAnswer")
-        return _Batch(agentcore_namespaces.of_actors(memory.get("strategies", ())), deadline)
+        return _Batch(agentcore_namespaces.of_owners(memory.get("strategies", ())), deadline)
 
     def _without_asking(self, subject: Subject) -> Attempt | None:
         if self._account not in (None, subject.account):
@@ -156,80 +179,120 @@ class AgentCoreMemory:
             return Attempt("pending", fault.code, fault.retry_after_seconds, state.model_dump_json())
         if state.ambiguous:
             return Attempt("pending", "AmbiguousId", state=_State(found=state.found).model_dump_json())
+        if _needs_listing(subject) and None in self._paths(batch, subject).values():
+            return Attempt("undeletable", OUT_OF_REACH)
         return Attempt("deleted" if state.found else "not_found")
 
     def _steps(self, batch: _Batch, subject: Subject, state: _State) -> Iterator[None]:
         """Erases the subject, and yields whenever it has come further."""
+        for collection in self._of_session_alone(batch, subject):
+            yield from self._empty(collection, state)
         for actor in self._actors_of(batch, subject, state):
             for collection in self._collections(batch, subject, actor) if actor else ():
                 if self._actors.is_ambiguous(actor):
                     state.ambiguous |= any(collection.pages())
-                    continue
-                sent: list[Any] = []
-                # From the start each time: a token could name an item that is gone.
-                while items := next(filter(None, collection.pages()), None):
-                    if any(one in sent for one in items):
-                        raise Fault("StillThere")
-                    # What outlived an earlier try's delete goes alone. Deletes that do nothing could
-                    # otherwise fill every try, and pass for progress.
-                    items = [one for one in items if keys.digest(str(one)) == state.sent] or items
-                    state.found, state.sent, sent = True, keys.digest(str(items[0])), [*sent, *items]
-                    yield from collection.delete(items)
+                else:
+                    yield from self._empty(collection, state)
             if not actor:
                 yield
+
+    def _empty(self, collection: _Collection, state: _State) -> Iterator[None]:
+        sent: list[Any] = []
+        # From the start each time: a token could name an item that is gone.
+        while items := next(filter(None, collection.pages()), None):
+            if any(one in sent for one in items):
+                raise Fault("StillThere")
+            # What outlived an earlier try's delete goes alone. Deletes that do nothing could otherwise
+            # fill every try, and pass for progress.
+            items = [one for one in items if keys.digest(str(one)) == state.sent] or items
+            state.found = state.has_deleted = True
+            state.sent, sent = keys.digest(str(items[0])), [*sent, *items]
+            yield from collection.delete(items)
 
     def _count(self, batch: _Batch, subject: Subject) -> int:
         if answer := self._without_asking(subject):
             if answer.error:
                 raise Fault(answer.error)
             return 0
-        total = 0
-        for actor in filter(None, self._actors_of(batch, subject, _State())):
+        collections = list(self._of_session_alone(batch, subject))
+        for actor in set(filter(None, self._actors_of(batch, subject, _State()))):
             if self._actors.is_ambiguous(actor):
                 raise Fault("AmbiguousId")
-            total += sum(
-                len(page) for one in self._collections(batch, subject, actor) for page in one.pages()
-            )
-        return total
+            collections += self._collections(batch, subject, actor)
+        return sum(len(page) for one in collections for page in one.pages())
 
     def _actors_of(self, batch: _Batch, subject: Subject, state: _State) -> Iterator[str]:
-        """Those that may hold something of the subject, and "" each time that `state` has moved on."""
-        if subject.user_id is not None and subject.kind != "account":
-            yield self._actors.name(subject.account, subject.user_id)
+        """Those that may hold something of the subject, and "" each time that `state` has moved on.
+
+        The service may stop listing an actor whose events are gone, and a record needs no event. So after
+        the memory's actors come those that the records of each namespace name.
+        """
+        if not _needs_listing(subject):
+            yield self._actors.name(subject.account, subject.user_id or "")
             return
         is_anybodys = subject.kind == "account" or subject.user_digest is None
-        while True:
-            page = self._actor_page(batch, state)
-            for digest, actor in sorted((keys.digest(one["actorId"]), one["actorId"]) for one in page[0]):
+        listings = [None, *((one, path) for one, path in self._paths(batch, subject).items() if path)]
+        while state.listing < len(listings):
+            actors, following = self._actor_page(batch, subject, listings[state.listing], state)
+            for digest, actor in sorted((keys.digest(one), one) for one in actors):
                 user = self._actors.id_in(subject.account, actor)
                 if user and digest > state.after and (is_anybodys or subject.is_user(user)):
                     yield actor
                     state.after = digest
                     yield ""
-            if not page[1]:
-                return
-            state.page, state.after = page[1], ""
+            state.listing, state.page, state.after = state.listing + (not following), following, ""
+            if state.listing == len(listings) and state.has_deleted and subject.kind == "account":
+                # Only a round that deleted nothing is sure to have skipped nobody.
+                state.listing, state.has_deleted, state.ambiguous = 0, False, False
             yield ""
 
-    def _actor_page(self, batch: _Batch, state: _State) -> tuple[list[Any], str | None]:
-        if state.page not in batch.actor_pages:
-            following = {"nextToken": state.page} if state.page else {}
-            try:
-                page = self._memory.call("ListActors", batch.deadline, maxResults=100, **following)
-            except Fault as fault:
-                if fault.code == "AgentCore:ValidationException":
-                    # The token has expired.
-                    state.page, state.after = None, ""
-                raise
-            batch.actor_pages[state.page] = page
-        page = batch.actor_pages[state.page]
-        return page["actorSummaries"], page.get("nextToken")
+    def _paths(self, batch: _Batch, subject: Subject) -> dict[Namespace, str | None]:
+        """Where the records of the account's actors are, in each namespace that can hold the subject's."""
+        prefix = self._actors.around(subject.account)[0]
+        return {
+            one: one.path_of_actors(prefix)
+            for one in batch.namespaces
+            if one.is_of_an_actor and (subject.kind != "chat" or one.is_of_a_session)
+        }
+
+    def _actor_page(
+        self, batch: _Batch, subject: Subject, records: tuple[Namespace, str] | None, state: _State
+    ) -> tuple[set[str], str | None]:
+        """The actors on one page of the memory's own list or of a namespace's records, and the next token."""
+        key = (*((records[0].strategy, records[0].template, records[1]) if records else ()), state.page)
+        if key in batch.actor_pages and subject.kind != "account":
+            return batch.actor_pages[key]
+        read = partial(self._memory.call, deadline=batch.deadline, maxResults=100)
+        following = {"nextToken": state.page} if state.page else {}
+        try:
+            if records is None:
+                page = read("ListActors", **following)
+                actors = {one["actorId"] for one in page["actorSummaries"]}
+            else:
+                page = read("ListMemoryRecords", namespacePath=records[1], **following)
+                actors = set(filter(None, map(records[0].actor_of, page["memoryRecordSummaries"])))
+        except Fault as fault:
+            if fault.code == NOT_FOUND and records and not following:
+                return set(), None
+            if fault.code == "AgentCore:ValidationException":
+                # The token has expired.
+                state.page, state.after = None, ""
+            raise
+        batch.actor_pages[key] = actors, page.get("nextToken")
+        return batch.actor_pages[key]
+
+    def _of_session_alone(self, batch: _Batch, subject: Subject) -> Iterator[_Collection]:
+        """A chat's records in namespaces that name no actor, if no other account can have such a session."""
+        session = self._sessions.name(subject.account, subject.id)
+        if subject.kind == "chat" and self._is_session_unique and not self._sessions.is_ambiguous(session):
+            for namespace in (one for one in batch.namespaces if not one.is_of_an_actor):
+                pages = partial(self._records, batch, subject, namespace, None, session)
+                yield _Collection(pages, partial(self._delete_records, batch))
 
     def _collections(self, batch: _Batch, subject: Subject, actor: str) -> Iterator[_Collection]:
         session = self._sessions.name(subject.account, subject.id) if subject.kind == "chat" else None
-        # Records first: once its events have gone, the service may stop listing the actor.
         for namespace in batch.namespaces:
-            if session is None or namespace.is_of_a_session:
+            if namespace.is_of_an_actor and (session is None or namespace.is_of_a_session):
                 pages = partial(self._records, batch, subject, namespace, actor, session)
                 yield _Collection(pages, partial(self._delete_records, batch))
         for one in self._sessions_of(batch, actor) if subject.kind == "account" else filter(None, [session]):
@@ -259,7 +322,7 @@ class AgentCoreMemory:
                 yield
 
     def _records(
-        self, batch: _Batch, subject: Subject, namespace: Namespace, actor: str, session: str | None
+        self, batch: _Batch, subject: Subject, namespace: Namespace, actor: str | None, session: str | None
     ) -> Iterator[list[dict[str, str]]]:
         before = subject.created_before if subject.kind == "user" else None
         search = namespace.search(actor, session)
@@ -269,7 +332,7 @@ class AgentCoreMemory:
             yield [
                 {"memoryRecordId": one["memoryRecordId"], "namespace": one["namespaces"][0]}
                 for one in page
-                if namespace.holds(one, actor, session) and (before is None or one["createdAt"] < before)
+                if namespace.holds(one, actor, session) and (before is None or _source_time(one) < before)
             ]
 
     def _delete_records(self, batch: _Batch, records: list[dict[str, str]]) -> Iterator[None]:

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
 
+from chatpurge.aws.retrying import send_with_retries
 from chatpurge.connectors.access import Access
 from chatpurge.connectors.breaker import Breaker, Fault, seconds_left
 from chatpurge.connectors.connections import (
@@ -28,6 +29,10 @@ BACKOFF_SECONDS = (0.1, 0.4)
 
 HttpConnection = OpenAIConnection | BedrockConnection | AnthropicConnection | GeminiConnection
 _Reached = HttpConnection | LangfuseConnection | OpenSearchConnection
+
+
+class _MayPass(Fault):
+    """A failure that another try, a moment later, may not meet."""
 
 
 class Channel:
@@ -56,27 +61,27 @@ class Channel:
         The `Retry-After` of an `optional` request holds back no other.
         """
         data = None if body is None else json.dumps(body).encode()
-        # Retries are for a blip. In an outage they would only triple the load.
-        backoffs = iter(() if self._breaker.failing else BACKOFF_SECONDS)
-        while True:
+
+        def send_once() -> Reply:
             self._breaker.wait_out_pause(deadline)
             try:
                 reply = self._send_with_current_key(method, path, headers, data, deadline)
             except HTTPError as error:
-                fault = Fault(_network_code(error))
-            else:
-                if not reply.transient:
-                    return reply
-                fault = Fault(reply.code, reply.retry_after_seconds)
-            if fault.retry_after_seconds and optional:
-                raise fault
-            if fault.retry_after_seconds:
-                self._breaker.pause(fault.retry_after_seconds, fault.code)
-            backoff = next(backoffs, None)
-            if backoff is None or fault.code == "Timeout" or time.monotonic() + backoff >= deadline:
-                raise fault
-            if not fault.retry_after_seconds:
-                time.sleep(backoff)
+                raise _MayPass(_network_code(error)) from None
+            if not reply.transient:
+                return reply
+            if reply.retry_after_seconds and optional:
+                raise Fault(reply.code, reply.retry_after_seconds)
+            if reply.retry_after_seconds:
+                self._breaker.pause(reply.retry_after_seconds, reply.code)
+            raise _MayPass(reply.code, reply.retry_after_seconds)
+
+        def should_retry(outcome: Reply | Exception, pause: float) -> bool:
+            may_pass = isinstance(outcome, _MayPass) and outcome.code != "Timeout"
+            return may_pass and time.monotonic() + pause < deadline
+
+        # Retries are for a blip. In an outage they would only triple the load.
+        return send_with_retries(send_once, () if self._breaker.failing else BACKOFF_SECONDS, should_retry)
 
     def _send_with_current_key(
         self, method: str, path: str, headers: Mapping[str, str], data: bytes | None, deadline: float

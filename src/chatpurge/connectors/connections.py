@@ -189,11 +189,20 @@ class OpenSearchConnection(SearchedStore):
     def signing_name(self) -> str:
         return "es"
 
+    @property
+    def is_amazons(self) -> bool:
+        """Whether it is a domain of Amazon OpenSearch Service. No other cluster takes a signed request."""
+        host = urlsplit(self.base_url).hostname or ""
+        is_amazon_host = host.endswith((".amazonaws.com", ".amazonaws.com.cn", ".on.aws"))
+        return bool(self.domain) or self.secret is None or is_amazon_host
+
     def resources(self, *, partition: str, region: str, account: str) -> dict[str, list[str]]:
-        """By action. There is no `_search`: that would let the eraser read documents."""
-        index = f"arn:{partition}:es:{self.region or region}:{account}:domain/{self.domain}/{self.index}"
-        posts = [f"{index}/{action}" for action in ("_count", "_delete_by_query", "_refresh")]
-        return {"es:ESHttpGet": [f"{index}/_mapping"], "es:ESHttpPost": posts}
+        """By action. `_search` is for the ids of a document's other owners. IAM cannot keep it to those."""
+        domain = f"arn:{partition}:es:{self.region or region}:{account}:domain/{self.domain}"
+        index = f"{domain}/{self.index}"
+        posts = [f"{index}/{action}" for action in ("_count", "_delete_by_query", "_refresh", "_search")]
+        cold = f"{domain}/_cold/indices/_search"
+        return {"es:ESHttpGet": [f"{index}/_mapping"], "es:ESHttpPost": [*posts, cold]}
 
 
 class AgentCoreMemoryConnection(SearchedStore):
@@ -232,6 +241,8 @@ class LangfuseConnection(SearchedStore, KeyedConnection):
     session: _ChatPattern = "{chat}"
     user: _UserPattern | None = None
     account_tag: Annotated[str, Field(pattern=r"^[^{}]+\{account\}$")] | None = None
+    # How far back the project's plan lets anybody read. The default is that of the smallest plan.
+    visible_days: Annotated[int, Field(ge=0, le=3650)] | Literal["all"] = 30
 
     @model_validator(mode="after")
     def _names_owners(self) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import Connector, Subject, SubjectKind
 from chatpurge.copies import Attempt
 
@@ -18,9 +19,9 @@ class Observed:
     def kinds(self) -> frozenset[SubjectKind]:
         return self.store.kinds
 
-    def erase(self, subjects: Sequence[Subject], deadline: float) -> list[Attempt | None]:
+    def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         # Without asking it: settings that are not trusted yet cannot show that it holds nothing.
         return [Attempt("undeletable", "Observed")] * len(subjects)
 
-    def remaining(self, subjects: Sequence[Subject], deadline: float) -> Sequence[int | None]:
-        return self.store.remaining(subjects, deadline)
+    def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[int | None]:
+        return self.store.remaining(subjects, deadline, owners)

@@ -9,6 +9,7 @@ from chatpurge import clock
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import try_each
 from chatpurge.connectors.deleting import Deleter
+from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import Kept, Subject, SubjectKind
 from chatpurge.copies import Attempt
 
@@ -29,7 +30,7 @@ class _OneByOne:
     # What a provider keeps depends on the model, so the retention catalogue says it.
     keeps: ClassVar[tuple[Kept, ...]] = ()
 
-    def remaining(self, subjects: Sequence[Subject], deadline: float) -> list[int | None]:
+    def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[int | None]:
         return [None] * len(subjects)
 
     def _each(
@@ -45,7 +46,7 @@ class _OneByOne:
 class ProviderConnector(_OneByOne):
     kinds = frozenset[SubjectKind]({"copy"})
 
-    def erase(self, subjects: Sequence[Subject], deadline: float) -> list[Attempt | None]:
+    def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         def delete(copy: Subject) -> Attempt:
             tracked_at = copy.tracked_at or datetime.now(UTC)
             return self.deleter.delete(
@@ -63,7 +64,7 @@ class FunctionConnector(_OneByOne):
     def kinds(self) -> frozenset[SubjectKind]:
         return FUNCTION_KINDS.union(("user",) if self.users else ())
 
-    def erase(self, subjects: Sequence[Subject], deadline: float) -> list[Attempt | None]:
+    def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         def notify(subject: Subject) -> Attempt:
             ids = {
                 "account_id": subject.account,

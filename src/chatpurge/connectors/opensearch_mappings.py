@@ -14,6 +14,9 @@ def check_keyword(mappings: Mapping[str, Any], name: str, longest_id: int) -> st
         raise Fault("OpenSearch:NotAKeyword")
     if "normalizer" in field or "null_value" in field:
         raise Fault("OpenSearch:FieldChangesIds")
+    if field.get("doc_values") is False:
+        # The other owners of a document could not be read without fetching it.
+        raise Fault("OpenSearch:FieldLacksDocValues")
     if field.get("ignore_above", longest_id) < longest_id:
         raise Fault("OpenSearch:FieldDropsLongIds")
     return made_from

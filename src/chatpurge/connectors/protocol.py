@@ -17,10 +17,20 @@ from datetime import datetime
 from typing import Literal, Protocol
 
 from chatpurge import keys
+from chatpurge.connectors.owners import Owner, OwnerKind, Owners
 from chatpurge.copies import Attempt, Bound
 from chatpurge.model import Stored
 
 SubjectKind = Literal["chat", "file", "folder", "user", "account", "copy"]
+
+# With `undeletable`: a part is left to another owner, whose own purge will delete it.
+SHARED = "SharedKey"
+# With `undeletable`: the store may keep a part that it does not let anybody search.
+OUT_OF_REACH = "OutOfReach"
+# After these, all else of the subject was deleted. So the store is asked again in each pass.
+PARTLY_ERASED = (SHARED, OUT_OF_REACH)
+# With `pending`: a part also names a held chat or user, and goes after the release.
+HELD = "SharedWithHeld"
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Subject:
     """One thing to erase. Only an account covers other subjects: each of those may be under a hold.
 
     - `chat`, `file`: what the store holds of it.
-    - `folder`: what belongs to the folder itself, and to none of its chats.
+    - `folder`: what belongs to the folder itself or to its files, and to none of its chats.
     - `user`: what belongs to the user alone, to no chat or folder, and was made before `created_before`.
       The id stays usable, so a store that cannot date such data must not accept this kind.
     - `account`: everything of the account.
@@ -46,6 +56,8 @@ class Subject:
     user_id: str | None = field(default=None, repr=False)
     user_digest: str | None = None
     created_before: datetime | None = None
+    # Of a chat, if its date is known.
+    created_at: datetime | None = None
     # Of a copy: its kind in `kinds.KINDS`, and when it was tracked.
     copy_kind: str | None = None
     tracked_at: datetime | None = None
@@ -54,6 +66,23 @@ class Subject:
 
     def is_user(self, user_id: str) -> bool:
         return self.user_digest == keys.user_digest(self.account, user_id)
+
+    def as_owner(self) -> Owner:
+        """As a store names it. Not for a copy, or for a user whose id is missing."""
+        id = self.user_id if self.kind == "user" else self.id
+        if self.kind == "copy" or id is None:
+            raise ValueError(f"this {self.kind} owns nothing that a store could name")
+        return Owner(self.account, self.kind, id)
+
+    def own_names(self) -> set[Owner]:
+        """Itself, and the account, folder, chat and user that it belongs to."""
+        ids: dict[OwnerKind, str | None] = {
+            "account": self.account,
+            "folder": self.folder_id,
+            "chat": self.chat_id,
+            "user": self.user_id,
+        }
+        return {self.as_owner(), *(Owner(self.account, kind, id) for kind, id in ids.items() if id)}
 
 
 class Kept(Stored):
@@ -94,8 +123,10 @@ class Connector(Protocol):
     def keeps(self) -> tuple[Kept, ...]:
         """What it cannot delete."""
 
-    def erase(self, subjects: Sequence[Subject], deadline: float) -> Sequence[Attempt | None]:
+    def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[Attempt | None]:
         """An answer for each subject, in order. It may be asked twice, and is asked again in each pass.
+
+        Where one item can name several owners, it asks `owners` before it deletes that item.
 
         - `deleted`: there was something, and a read after the delete found nothing. Where a store may
           not be read, its own word for the delete stands in.
@@ -108,7 +139,7 @@ class Connector(Protocol):
         - None: there was no time to try, and it is asked again at once.
         """
 
-    def remaining(self, subjects: Sequence[Subject], deadline: float) -> Sequence[int | None]:
+    def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[int | None]:
         """How many items `erase` would delete for each subject, in order. It changes nothing.
 
         Where a delete of nothing is free, it sends one, so that a missing right shows in a dry run.

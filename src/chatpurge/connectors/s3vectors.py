@@ -1,14 +1,15 @@
 """Amazon S3 Vectors. It deletes by key alone, so the app tracks its keys."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chatpurge.aws.parallel import chunks
+from chatpurge.aws.throttle import Throttle
 from chatpurge.connectors.access import Access, as_fault
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import S3VectorsConnection
+from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import Subject, SubjectKind
 from chatpurge.copies import Attempt
 
@@ -28,16 +29,16 @@ class S3Vectors:
     kinds = frozenset[SubjectKind]({"copy"})
     keeps = ()
 
-    def erase(self, subjects: Sequence[Subject], deadline: float) -> list[Attempt | None]:
+    def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         sent_before = {one.id for one in subjects if one.state == _SENT}
         sent = set(sent_before)
         answers: dict[str, Attempt] = {}
         # The service refuses a call that names a key twice.
         wanted = list(dict.fromkeys(one.id for one in subjects))
+        throttle = Throttle()
         try:
-            for number, part in enumerate(chunks(wanted, KEYS_A_DELETE)):
-                if number:
-                    time.sleep(_SECONDS_BETWEEN_DELETES)
+            for part in chunks(wanted, KEYS_A_DELETE):
+                throttle.wait({"delete": _SECONDS_BETWEEN_DELETES})
                 left = self._stored(part, deadline)
                 if left:
                     sent.update(left)
@@ -51,7 +52,7 @@ class S3Vectors:
                 answers.setdefault(key, Attempt("pending", fault.code, state=_SENT if key in sent else None))
         return [answers.get(one.id) for one in subjects]
 
-    def remaining(self, subjects: Sequence[Subject], deadline: float) -> list[int | None]:
+    def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[int | None]:
         # With no key to ask for, a wrong index must still be an error.
         wanted = list(dict.fromkeys(one.id for one in subjects)) or ["-"]
         stored = set(self._stored(wanted, deadline))

@@ -1,7 +1,8 @@
 """The copies that AWS Backup keeps of a table or a bucket."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 from zlib import crc32
 
@@ -28,6 +29,7 @@ def of_bucket(question: Question) -> None:
 
 def _find(question: Question, arn: str, what: str) -> None:
     points = question.listed("backup", "list_recovery_points_by_resource", "RecoveryPoints", ResourceArn=arn)
+    vaults = cache(partial(_vaults_of_points, question, arn))
     turns = math.ceil(len(question.known) / _READ_AGAIN)
     # The new ones first, in case time runs out. The others are read again, since a lifecycle can be changed.
     for point in sorted(points, key=lambda one: one["RecoveryPointArn"] in question.known):
@@ -39,7 +41,7 @@ def _find(question: Question, arn: str, what: str) -> None:
         question.add_after_reading(
             point["RecoveryPointArn"],
             what,
-            partial(_lasting, question, point),
+            partial(_lasting, question, point, vaults),
             holds_from=made_at - MINUTE,
             # All that is known if it cannot be read. A backup job can run for hours.
             holds_to=None if _is_continuous(point) else made_at + clock.DAY,
@@ -57,9 +59,28 @@ def _is_continuous(point: Any) -> bool:
     return ":continuous:" in point["RecoveryPointArn"]
 
 
-def _lasting(question: Question, listed: Any) -> Lasting:
-    named = {name: listed[name] for name in ("BackupVaultName", "RecoveryPointArn")}
-    point = question.ask("backup", "describe_recovery_point", **named)
+def _vaults_of_points(question: Question, arn: str) -> dict[str, str]:
+    """The vault of each recovery point. A listing by resource names it only for EFS and EC2."""
+    vaults = question.listed("backup", "list_backup_vaults", "BackupVaultList")
+    return {
+        point["RecoveryPointArn"]: name
+        for name in [one["BackupVaultName"] for one in vaults]
+        for point in question.listed(
+            "backup",
+            "list_recovery_points_by_backup_vault",
+            "RecoveryPoints",
+            BackupVaultName=name,
+            ByResourceArn=arn,
+        )
+    }
+
+
+def _lasting(question: Question, listed: Any, vaults: Callable[[], dict[str, str]]) -> Lasting:
+    arn = listed["RecoveryPointArn"]
+    vault = listed.get("BackupVaultName") or vaults().get(arn)
+    if vault is None:
+        return UNKNOWN
+    point = question.ask("backup", "describe_recovery_point", BackupVaultName=vault, RecoveryPointArn=arn)
     days = point.get("Lifecycle", {}).get("DeleteAfterDays", -1)
     if _is_continuous(listed):
         return for_days(days) if days > 0 else UNKNOWN

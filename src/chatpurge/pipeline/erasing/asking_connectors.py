@@ -10,11 +10,12 @@ from chatpurge.aws.clients import error_code
 from chatpurge.clock import Deadline
 from chatpurge.connectors import kinds
 from chatpurge.connectors.breaker import Fault
-from chatpurge.connectors.protocol import Subject
+from chatpurge.connectors.protocol import SHARED, Subject
 from chatpurge.copies import Attempt
 from chatpurge.ledger.key_claims import Claims
 from chatpurge.model import UNKNOWN_USER, Copy, PurgeRecord
 from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.erasing.other_owners import OtherOwners
 
 # What each connection gets of a batch. They run side by side, so it is also the most that they delay it.
 CONNECTION_SECONDS = 14
@@ -44,6 +45,7 @@ def subject_of(record: PurgeRecord, copy: Copy) -> Subject:
         user_id=record.user_id if user == record.user else None,
         user_digest=None if user == UNKNOWN_USER else user,
         created_before=clock.optional_datetime(record.created_before),
+        created_at=clock.optional_datetime(record.created_at),
         state=copy.resume,
     )
 
@@ -59,7 +61,9 @@ def ask(
     try:
         connector = pipeline.connectors[queue[0][1].connection]
         given = connector.erase(
-            [subject_of(*queue[at]) for at in unanswered], Deadline(CONNECTION_SECONDS).at
+            [subject_of(*queue[at]) for at in unanswered],
+            Deadline(CONNECTION_SECONDS).at,
+            OtherOwners(pipeline),
         )
         by_position = dict(zip(unanswered, given, strict=True))
     except Fault as fault:
@@ -82,5 +86,5 @@ def _without_asking(pipeline: Pipeline, record: PurgeRecord, copy: Copy, claims:
         # The setting by which it found this kind has been removed.
         return Attempt("pending", "UnknownKind")
     if claims.is_shared(copy):
-        return Attempt("undeletable", "SharedKey")
+        return Attempt("undeletable", SHARED)
     return None

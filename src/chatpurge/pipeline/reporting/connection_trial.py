@@ -21,6 +21,7 @@ from chatpurge.ledger.key_claims import Claims
 from chatpurge.model import UNKNOWN_USER, Selection
 from chatpurge.model import Subject as Owner
 from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.erasing.other_owners import OtherOwners
 
 MAX_CHATS = 25
 _MAX_COPIES = 2000
@@ -67,7 +68,8 @@ def run(pipeline: Pipeline, question: Question) -> Trial:
     parts = [_subjects(pipeline, question, connector, one) for one in owners]
     trial.complete &= all(len(part) < _MAX_COPIES for part in parts)
     try:
-        counts = iter(connector.remaining([one for part in parts for one in part], deadline.at))
+        subjects = [one for part in parts for one in part]
+        counts = iter(connector.remaining(subjects, deadline.at, OtherOwners(pipeline)))
     except Fault as fault:
         trial.error = fault.code
         return trial

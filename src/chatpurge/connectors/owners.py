@@ -1,0 +1,48 @@
+"""What a connector asks the pipeline about an item that names more owners than the one being purged.
+
+A search document or a trace can name several chats, files, folders, users or accounts. It goes with the last
+of them. The connector reads the names from its store, and the pipeline knows which of them still need it.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol
+
+OwnerKind = Literal["chat", "file", "folder", "user", "account"]
+
+
+class Owner(NamedTuple):
+    account: str
+    kind: OwnerKind
+    # As the app writes it. For a user that is the id and not its digest.
+    id: str
+
+
+@dataclass(frozen=True)
+class Need:
+    """Why an owner still needs what it shares. By default it has a purge to come, which will delete it."""
+
+    # No such purge will come, but a hold may cover the owner. The purge that asks waits for the release.
+    waits_for_hold: bool = False
+    # Of a user who was purged: they need only what was stored from this time on.
+    since: datetime | None = None
+
+
+class Owners(Protocol):
+    """Each method raises `breaker.Fault` if it cannot tell."""
+
+    def needs(self, owners: Collection[Owner]) -> Mapping[Owner, Need]:
+        """Those that still need what they share. The others are left out."""
+
+    def has_holds(self, account: str) -> bool:
+        """If not, nobody in the account is `held`, and a connector can skip reading the names."""
+
+    def held(self, named: Collection[Owner]) -> set[Owner]:
+        """Those of these chats and users that a hold covers. An item stays while it names one."""
+
+    def give_up(self, user: Owner, before: datetime) -> None:
+        """Record that the user being purged no longer needs what was stored before then.
+
+        Call it before `needs`. Of two users who go at the same time, one then sees that the other has gone.
+        """
