@@ -72,21 +72,20 @@ def grant_functions(functions: Functions, storage: Storage, settings: Settings, 
     functions.erase.allow(
         *hide,
         on_table(storage.chats, *DELETE),
+        # It blanks an old title or name that a restore has put back in a living row.
+        on_table(storage.chats, "UpdateItem"),
         list_objects,
         storage.on_objects("accounts/*", "AbortMultipartUpload", "DeleteObject", "DeleteObjectVersion"),
         put_metrics,
         *_on_connections(Stack.of(storage), settings),
     )
-    if functions.check_store:
-        keep_cursor = on_table(storage.ledger, "PutItem")
-        keep_cursor.add_condition("ForAllValues:StringEquals", {"dynamodb:LeadingKeys": [keys.CHECK.pk]})
-        functions.check_store.allow(
-            on_table(storage.chats, "Scan", "BatchGetItem"),
-            on_table(storage.ledger, "GetItem", "BatchGetItem", "Query"),
-            keep_cursor,
-            list_objects,
-            put_metrics,
-        )
+    functions.check_store.allow(*hide, on_table(storage.chats, "Scan"), list_objects, put_metrics)
+    functions.notice_upload.add_event_source(storage.new_objects)
+    reopen = on_table(storage.ledger, "GetItem", "BatchGetItem", "ConditionCheckItem", "PutItem")
+    reopen.add_condition("ForAllValues:StringLike", {"dynamodb:LeadingKeys": ["ACCOUNT#*", "PURGE#*"]})
+    functions.notice_upload.allow(
+        reopen, on_table(storage.audit, "PutItem"), storage.on_bucket("ListBucketVersions")
+    )
     for function in functions.pipeline:
         function.allow(*storage.on_key("dynamodb", "Decrypt"))
 
