@@ -131,12 +131,10 @@ def _outdated_answers(tracked: Sequence[Copy], purges: Sequence[PurgeRecord]) ->
     accounts = {one.connection for one in erased if one.kind == "account"}
     # Each request for a user has a purge of its own for their data, and a later one covers the earlier.
     users = {one.path: one for one in purges if one.kind == "user"}
-    up_to = {
-        (one.connection, users[one.path].user): users[one.path].hidden_at or 0
-        for one in sorted(
-            (one for one in erased if one.path in users), key=lambda one: users[one.path].hidden_at or 0
-        )
-    }
+    up_to: dict[tuple[str, str | None], int] = defaultdict(int)
+    for one in erased:
+        if (own := users.get(one.path)) is not None:
+            up_to[one.connection, own.user] = max(up_to[one.connection, own.user], own.hidden_at or 0)
 
     def is_outdated(copy: Copy) -> bool:
         is_stale = copy.outcome in ("waived", "undeletable") and is_told(copy.provider)
