@@ -6,6 +6,7 @@ from io import BytesIO
 import pytest
 
 from chatpurge.evidence.receipt_phrases import translated
+from chatpurge.ledger import store_proofs
 from chatpurge.pipeline.reporting.connection_trial import Question
 from functions import erase, serve, wiring
 from tests.connectors.stores import DELETED, NOT_FOUND, Function, Index, Memory, Provider, Traces, Vectors
@@ -206,7 +207,9 @@ def test_guarantee_7_an_observed_store_is_tried_but_not_touched_or_called_erased
     app.delete()
     assert store.mock.requests == []
     assert (store.stored(), app.outcome()) == (kept, (True, {("undeletable", "Observed")}))
-    assert app.remains(chat_id="c1") == {"Data in this store"}
+    users_own = {one for one in app.remains(chat_id="c1") if "of the user and not of one chat" in one}
+    assert app.remains(chat_id="c1") - users_own == {"Data in this store"}
+    assert len(users_own) == isinstance(store, Memory)
 
 
 def shown(app, account="acme"):
@@ -234,12 +237,27 @@ def test_a_store_of_one_account_is_not_asked_about_another_or_named_to_it(deploy
     assert app.outcome(account="acme2")[1] != set()
 
 
+def ledger_but_proofs(app):
+    return {key: row for key, row in app.world.rows("ledger").items() if key[0] != store_proofs.PARTITION}
+
+
+@each(SEARCHED)
+def test_only_a_dry_run_that_finds_something_proves_the_settings(deploy, store):
+    app = deploy(store)
+    app.chat("empty", items=0), app.chat("c1")
+    proven = []
+    for chat_id in ("empty", "c1"):
+        app.trial(chat_id=chat_id)
+        proven.append(any(one.found_at for one in store_proofs.read(app.world.stores).values()))
+    assert proven == [False, True]
+
+
 @each(READ_BACK)
 def test_a_dry_run_counts_what_a_purge_then_deletes_and_changes_nothing(deploy, store):
     app = deploy(store)
     app.chat("c1", items=3), app.chat("c2"), app.chat("c10", user="u10"), app.chat("c1", account="acme2")
     hold = app.decide("holds", chat_id="c2")
-    before = store.stored(), app.world.content(), app.world.rows("ledger")
+    before = store.stored(), app.world.content(), ledger_but_proofs(app)
 
     tried = app.world.cli("connection", "try", "store", "acme", "--user", "u1", "--json")
     chats = {
@@ -250,7 +268,7 @@ def test_a_dry_run_counts_what_a_purge_then_deletes_and_changes_nothing(deploy, 
     assert (tried.code, chats) == (0, {("c1", 3, False), ("c2", 2, True)})
     assert "would delete 3 items" in app.world.cli("connection", "try", "store", "acme", "--chat", "c1").out
     assert "do not match" in app.world.cli("connection", "try", "store", "acme", "--chat", "c").out
-    assert (store.stored(), app.world.content(), app.world.rows("ledger")) == before
+    assert (store.stored(), app.world.content(), ledger_but_proofs(app)) == before
 
     app.world.api("POST", "/v1/holds/release", id=hold["id"])
     app.decide("purges", user_id="u1")

@@ -267,3 +267,14 @@ def test_guarantee_7_nothing_is_called_gone_while_an_index_may_be_cold(
     app.delete()
     asked = {one.json["filters"]["index_pattern"] for one in index.mock.requests if "_cold" in one.path}
     assert (index.stored(), app.outcome(), asked) == (set(), outcome, {f"{index.name}*"})
+
+
+def test_guarantee_3_an_empty_string_names_no_owner(deploy, opensearch):
+    index = Index(opensearch)
+    app = deploy(index, **OWNERS)
+    app.chat(items=0)
+    blank = {"tenant": "acme", "user_id": "u1", "created": clock.now(), "file_id": "", "folder_id": ""}
+    index.add(**blank, chat_id="c1"), index.add(**blank, chat_id="")
+    app.world.advance(seconds=1)
+    app.decide("purges", user_id="u1")
+    assert index.stored() == set()

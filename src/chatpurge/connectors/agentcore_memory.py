@@ -262,17 +262,18 @@ class AgentCoreMemory:
         key = (*((records[0].strategy, records[0].template, records[1]) if records else ()), state.page)
         if key in batch.actor_pages and subject.kind != "account":
             return batch.actor_pages[key]
-        read = partial(self._memory.call, deadline=batch.deadline, maxResults=100)
-        following = {"nextToken": state.page} if state.page else {}
+        paging = {"maxResults": 100, **({"nextToken": state.page} if state.page else {})}
         try:
             if records is None:
-                page = read("ListActors", **following)
+                page = self._memory.call("ListActors", batch.deadline, **paging)
                 actors = {one["actorId"] for one in page["actorSummaries"]}
             else:
-                page = read("ListMemoryRecords", namespacePath=records[1], **following)
+                page = self._memory.call(
+                    "ListMemoryRecords", batch.deadline, namespacePath=records[1], **paging
+                )
                 actors = set(filter(None, map(records[0].actor_of, page["memoryRecordSummaries"])))
         except Fault as fault:
-            if fault.code == NOT_FOUND and records and not following:
+            if fault.code == NOT_FOUND and records and not state.page:
                 return set(), None
             if fault.code == "AgentCore:ValidationException":
                 # The token has expired.

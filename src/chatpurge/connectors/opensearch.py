@@ -20,7 +20,7 @@ from chatpurge.connectors.owners import Owner, OwnerKind, Owners
 from chatpurge.connectors.protocol import HELD, OUT_OF_REACH, SHARED, Kept, Subject, SubjectKind
 from chatpurge.copies import Attempt
 
-# Each adds six clauses to a query, and a few more if it shares documents. A cluster allows 1,024.
+# Each adds up to nine clauses to a query, and a few more if it shares documents. A cluster allows 1,024.
 SUBJECTS_A_QUERY = 50
 # Each subject that has documents costs requests of its own, so a slow cluster finishes only a few in a try.
 _SUBJECTS_AT_FIRST = 6

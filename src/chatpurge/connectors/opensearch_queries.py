@@ -33,6 +33,11 @@ def any_of(queries: Iterable[Query]) -> Query:
     return {"bool": {"should": should, "minimum_should_match": 1}} if should else {"match_none": {}}
 
 
+def _filled(*fields: str | None) -> list[Query]:
+    """Many apps write an empty string for "no folder", and to OpenSearch such a field exists."""
+    return [all_of(exists(field), but=[{"term": {field: {"value": ""}}}]) for field in fields if field]
+
+
 class Queries:
     def __init__(self, connection: OpenSearchConnection) -> None:
         named: dict[OwnerKind, str | None] = {
@@ -56,7 +61,7 @@ class Queries:
         """Documents that may be the subject's, and lack the account or the date that would tell."""
         cases = []
         if subject.kind != "account" and "account" in self.id_fields:
-            cases.append(all_of([], but=exists(self.id_fields["account"])))
+            cases.append(all_of([], but=_filled(self.id_fields["account"])))
         if subject.kind == "user":
             cases.append(all_of([self._of_account(subject.account)], but=exists(self._created_field)))
         return all_of([*self._by_id(subject), any_of(cases)])
@@ -92,11 +97,11 @@ class Queries:
             return []
         chat, file, folder = (self.id_fields.get(one) for one in ("chat", "file", "folder"))
         of_others = {
-            "chat": [all_of(exists(file, folder))] if file and folder else [],
+            "chat": [all_of(_filled(file, folder))] if file and folder else [],
             "file": [],
             # A folder takes its files along. Its chats have purges of their own.
-            "folder": [all_of(exists(chat), but=exists(file))],
-            "user": exists(chat, file, folder),
+            "folder": [all_of(_filled(chat), but=_filled(file))],
+            "user": _filled(chat, file, folder),
         }
         return [all_of([self._has(kind, ids)], but=of_others[kind])]
 

@@ -22,6 +22,7 @@ from chatpurge.model import UNKNOWN_USER, Selection
 from chatpurge.model import Subject as Owner
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing.other_owners import OtherOwners
+from chatpurge.pipeline.reporting import store_health
 
 MAX_CHATS = 25
 _MAX_COPIES = 2000
@@ -85,6 +86,9 @@ def run(pipeline: Pipeline, question: Question) -> Trial:
                 or (is_user and any(one.held for one in trial.subjects)),
             )
         )
+    if any(one.items for one in trial.subjects):
+        # The settings match what the app writes, so from now on an empty answer means something.
+        store_health.note_found(pipeline, question.connection)
     return trial
 
 
