@@ -388,3 +388,5 @@ class PassResult:
     members_left: bool = False
     # Rows or files stayed, because another chat reaches them too.
     left_to_others: bool = False
+    # Another chat of the account has the same id, and still needs what outside stores file under that id.
+    id_in_use: Literal["unsure", "alive", "held"] | None = None

@@ -131,7 +131,10 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
 
     owners = [
         provider_copies.OwnerInPass(
-            step.record, rules.pass_began(step.record, started), members_done=step.members is None
+            step.record,
+            rules.pass_began(step.record, started),
+            members_done=step.members is None,
+            id_in_use=results[step.record.key].id_in_use,
         )
         for step in free
         if not _is_kept(step.record, results[step.record.key])

@@ -49,6 +49,8 @@ class OwnerInPass:
     # When the pass that is under way could begin. A store that was asked since has done its part.
     pass_began: int
     members_done: bool = True
+    # As in `PassResult`.
+    id_in_use: str | None = None
 
 
 @dataclass
@@ -133,7 +135,10 @@ def _to_do(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> list
     ]
     own = [copy for copy in pointers if not is_told(copy.provider) or copy.path == record.path]
     result.any = bool(calls or own)
-    if result.any and (wait := _wait_for_other_records(pipeline, record, (*calls, *own))):
+    by_id = [*calls, *own]
+    if by_id and (
+        wait := _wait_for_namesake(owner, by_id[0]) or _wait_for_other_records(pipeline, record, by_id)
+    ):
         result.hold_up(wait)
         return []
     # A retry is somebody's word that the cause has gone.
@@ -154,6 +159,13 @@ def _to_do(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> list
         if any(copy.error is None for _, copy in queue[POINTERS_PER_PASS:]):
             result.out_of_time(connection)
     return chosen
+
+
+def _wait_for_namesake(owner: OwnerInPass, copy: Copy) -> Wait | None:
+    """Outside stores know a chat only by its id, so what two such chats have there goes with the last."""
+    if owner.id_in_use == "alive":
+        return Wait("provider", error="IdInUse", store=copy.connection)
+    return None if owner.id_in_use is None else Wait("hold" if owner.id_in_use == "held" else None)
 
 
 def _wait_for_other_records(pipeline: Pipeline, record: PurgeRecord, due: Iterable[Copy]) -> Wait | None:
