@@ -177,15 +177,15 @@ class Checkpointer(BaseCheckpointSaver[int]):
             else state.entries(namespace, first_page=1)
         )
         try:
+            # A run is refused before it calls a model, and not at its first write.
+            if is_run(config):
+                self._opened(config)
             if saved := next(_checkpoints(entries), None):
                 found = self._read(state, saved)
                 self._require_user(state, config)
                 return found
-            # A run is refused before it calls a model, and not at its first write.
-            if is_run(config):
-                self._opened(config).open()
-            else:
-                self._require_user(state, config)
+            state.open()
+            self._require_user(state, config)
         except Gone:
             if is_run(config):
                 raise
