@@ -276,8 +276,54 @@ def test_a_removed_store_is_on_later_receipts_as_not_asked(world, outside):
         assert "Erased, with stores unchecked" in text(receipt)
         assert "memory: Not asked: it has been disconnected" in text(receipt)
         assert "未照会：接続が解除されています" in text(receipt, "ja")
+    places = world.api("GET", "/v1/whereabouts", account_id="acme", chat_id="c1")["places"]
+    assert [one["bound"] for one in places if one["holder"] == "Connection memory"] == ["until_deleted"]
     # The store was gone before this chat began.
     assert answers(world.receipt(chat_id="since")) == {}
+
+
+def test_an_open_request_does_not_wait_for_a_removed_source_that_it_has_searched(world, outside):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    outside.deploy(sources={"app": app.source | {"mode": "enforce"}})
+    request = purge(world, chat_ids=["c1"])
+    world.first_pass()
+    outside.deploy(connections={"search": SEARCH})
+    world.run_for(hours=4)
+    assert (world.receipt(**request)["state"], outside.held) == ("confirmed", {("chat", "c10")})
+
+
+@pytest.mark.parametrize("way", ["id", "user", "date"])
+def test_purging_again_goes_on_where_its_time_ran_out(world, outside, way, monkeypatch):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    ids = [world.account().create_chat(user="u7", chat_id=f"d{number}").id for number in range(5)]
+    world.advance(seconds=1)
+    selection = {
+        "id": {"chat_ids": ids},
+        "user": {"user_id": "u7"},
+        "date": {"created_before": world.now.isoformat()},
+    }
+    purge(world, **selection[way])
+    world.run_for(hours=4)
+    outside.held = {("chat", one) for one in (*ids, "other")}
+    outside.deploy(connections={"search": SEARCH}, sources={"app": app.source | {"mode": "enforce"}})
+    monkeypatch.setattr("chatpurge.ledger.members.PAGE", 2)
+    monkeypatch.setattr("chatpurge.operations.purging._HIDING_SECONDS", 0)
+    monkeypatch.setattr("chatpurge.pipeline.erasing.awaiting_members.TURN_SECONDS", 0)
+    again = purge(world, **selection[way])
+    world.run_for(hours=4)
+    assert (world.receipt(**again)["state"], outside.held) == ("confirmed", {("chat", "other")})
+
+
+def test_the_status_shows_a_provider_that_does_not_know_fresh_copies(connect):
+    world = connect()
+    chat = world.account().create_chat(user="u1", chat_id="c1")
+    world.account().track(connection="main", remote_id="resp_of_another_project", chat_id="c1")
+    chat.delete()
+    world.run_for(hours=4)
+    [problem] = world.api("GET", "/v1/status")["stores"]
+    assert (problem["name"], problem["problem"], problem["alarms"]) == ("main", "copies_not_found", True)
 
 
 def test_a_renamed_connection_is_the_same_store(world, outside):

@@ -208,14 +208,16 @@ def _as_request(
 def _left_by(pipeline: Pipeline, account: str, requests: Sequence[PurgeRecord]) -> Iterator[dict[str, Any]]:
     """A request outlives the records of its members, and keeps what they left.
 
-    But where it says that a store was not asked, a later request for the whole user has made up for that.
+    But a later request for the whole user asks the stores that it left out, and takes the user's own data.
     """
     whole = [
         one for one in requests if one.state == "confirmed" and one.progress and one.progress.whole_users
     ]
     enforced = (one for one in pipeline.terms.present.holding(account).values() if one.enforced)
-    not_asked = {kept_by_stores.UNTOUCHED, *(one.if_observed.what for one in enforced if one.if_observed)}
+    outdated = {kept_by_stores.UNTOUCHED, *(one.if_observed.what for one in enforced if one.if_observed)}
+    stores = pipeline.terms.present.stores_of(account).values()
+    outdated |= {kept.what for one in stores for kept in kept_by_stores.keeps(one) if kept.goes_with_user}
     for request in requests:
         is_repeated = bool(whole) and (request.hidden_at or 0) < (whole[-1].hidden_at or 0)
         lines = json.loads(request.remaining or "[]")
-        yield from (line for line in lines if not (is_repeated and line["what"] in not_asked))
+        yield from (line for line in lines if not (is_repeated and line["what"] in outdated))

@@ -22,7 +22,14 @@ from chatpurge.errors import Conflict
 from chatpurge.ledger import accounts, copies, holds, records
 from chatpurge.model import BUILTIN, Copy, PurgeRecord, Selection, Subject
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import assumed_copies, found_copies, kept_by_stores, remaining_copies
+from chatpurge.pipeline.reporting import (
+    assumed_copies,
+    former_tables,
+    found_copies,
+    kept_by_stores,
+    remaining_copies,
+    store_answers,
+)
 from chatpurge.pipeline.reporting.found_copies import Life, Lives
 from chatpurge.pipeline.terms import Span
 from chatpurge.pipeline.triggers import offboarding
@@ -181,6 +188,11 @@ class Whereabouts:
         yield from self._made_by_aws(
             found_copies.in_sources(self._pipeline, ((one, lives[one.key]) for one in subjects))
         )
+        yield from self._in_former_tables(subjects)
+
+    def _in_former_tables(self, subjects: Sequence[Subject]) -> Iterator[Place]:
+        tables = former_tables.of_stored(former_tables.known(self._pipeline), subjects)
+        return self._remaining(former_tables.lines(tables, self._stores.config.region), "backup")
 
     def _life(self, subject: Subject, record: PurgeRecord | None, fate: Fate) -> Life:
         life = Life(subject.created_at or 0, 0, self._now, False)
@@ -238,7 +250,11 @@ class Whereabouts:
 
     def _kept_by_stores(self, kind: str, erased_at: int | None) -> Iterator[Place]:
         for name, store in self._pipeline.terms.present.stores_of(self._account).items():
-            lines = (kept_by_stores.line(name, one, erased_at) for one in store.keeps if kind in one.after)
+            lines = (
+                kept_by_stores.line(name, one, erased_at)
+                for one in kept_by_stores.keeps(store)
+                if kind in one.after
+            )
             yield from self._remaining(lines, "store")
 
     def _assumed(self, subject: Subject, erased_at: int | None) -> Iterator[Place]:
@@ -309,7 +325,21 @@ class Whereabouts:
         terms = self._pipeline.sources.get(record.source)
         backups = {copy.holder for copy in (terms.terms.unreachable if terms else ())}
         backups |= {OUR_BACKUPS, OUR_SERVICES}
-        return [
+        answers = store_answers.of(
+            self._pipeline, record, [record], left, is_done=record.state == "confirmed"
+        )
+        not_asked = [
+            Place(
+                holder=f"{one.kind.title()} {one.name}",
+                what="Any data that it has: the purge did not ask it",
+                location=one.provider or one.part or "Unknown",
+                kept_by="store" if one.kind == "connection" else "app",
+                bound="until_deleted",
+            )
+            for one in answers
+            if one.why in ("removed", "added_later")
+        ]
+        return not_asked + [
             place
             for copy in left.remaining
             if copy not in left.deleted
@@ -335,6 +365,7 @@ class Whereabouts:
         yield from self._made_by_aws(found_copies.in_sources(self._pipeline, [(whole, until_now)]))
         yield from self._logged_by_bedrock(usage, until_now)
         yield from self._assumed(whole, self._now)
+        yield from self._in_former_tables([whole])
         for copy in usage:
             yield from self._left_at_provider(copy)
 

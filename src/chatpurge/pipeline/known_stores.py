@@ -8,6 +8,8 @@ from chatpurge.pipeline.terms import Span, TermsHistory, ToldStore
 from chatpurge.sources.protocol import SourceTerms
 
 KINDS = frozenset({"chat", "file", "folder", "user", "account"})
+# The codes of `undeletable` by which a store says that it did not look.
+DID_NOT_LOOK = ("Observed", "UnknownUser")
 
 
 def kinds_told(record: PurgeRecord) -> set[str]:

@@ -127,9 +127,13 @@ class TermsHistory:
     def _text(self) -> str:
         return self.present.model_dump_json(exclude_defaults=True)
 
+    @cached_property
+    def _digest(self) -> str:
+        return stored.digest(self._text)
+
     def refresh(self) -> None:
         """Read the new editions, and add ours if it is not the last. Call it before a piece of work."""
-        ours = stored.digest(self._text)
+        ours = self._digest
         self._by_digest[ours] = self.present
         for _ in tries():
             if (editions := self._read_on()) and editions[-1].digest == ours:
@@ -171,8 +175,7 @@ class TermsHistory:
     @property
     def number(self) -> int:
         """The number of the edition that this process works by."""
-        ours = stored.digest(self._text)
-        return next(one.number for one in reversed(self._history()) if one.digest == ours)
+        return next(one.number for one in reversed(self._history()) if one.digest == self._digest)
 
     def edition(self, number: int) -> Terms:
         editions = self._history()

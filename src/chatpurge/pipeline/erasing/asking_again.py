@@ -25,9 +25,6 @@ from chatpurge.pipeline import known_stores
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.reporting import earlier_chats
 
-# The codes of `undeletable` by which a store says that it did not look.
-_DID_NOT_LOOK = ("Observed", "UnknownUser")
-
 
 class _Position(Cursor):
     stage: Literal["members", "index", "scan"] = "members"
@@ -76,7 +73,7 @@ class _Unanswered:
 
     def _has_no_answer(self, record: PurgeRecord, names: set[str]) -> bool:
         def is_none(copy: Copy) -> bool:
-            return copy.connection in names and (copy.outcome == "waived" or copy.error in _DID_NOT_LOOK)
+            return copy.connection in names and (copy.outcome == "waived" or copy.error in known_stores.DID_NOT_LOOK)
 
         prefix = record.path if record.kind == "folder" else keys.own_copies(record.path)
         return bool(names) and any(

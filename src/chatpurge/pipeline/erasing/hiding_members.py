@@ -1,6 +1,6 @@
 """Listing a parent's members and hiding them. Neither a hold nor the pause stops this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from chatpurge import clock, keys, rules
@@ -51,7 +51,7 @@ def list_members(
         progress = _hide_pages(pipeline, record, selection, progress, deadline)
         # Only chats are found in more than one source.
         names_chats = not (selection.file_id or selection.folder_id or selection.in_folder)
-        if names_chats and (lost := lost_source(pipeline, record)):
+        if names_chats and (lost := lost_source(pipeline, record, progress.new_sources)):
             if progress.cursor is None:
                 return record.but(progress=progress.but(missed=None, listed=0)), lost
             # Should it come back before this round ends, the round has still passed it by.
@@ -107,8 +107,8 @@ def _may_go_by_index(
     return earlier_chats.indexed(stores, [keys.user_digest(record.account, user)]) is not None
 
 
-def lost_source(pipeline: Pipeline, record: PurgeRecord) -> Wait | None:
-    lost = pipeline.terms.lost_sources(record).items()
+def lost_source(pipeline: Pipeline, record: PurgeRecord, among: Sequence[str] | None = None) -> Wait | None:
+    lost = (one for one in pipeline.terms.lost_sources(record).items() if among is None or one[0] in among)
     return next((Wait("error", error=code, store=name) for name, code in lost), None)
 
 
@@ -131,11 +131,11 @@ def _search(
     if progress.new_sources is None:
         return unreadable_members.search(pipeline, record, selection, progress)
     # Only these: in the others, the selection could now cover a chat that was created after the request.
-    finders = {
-        name: partial(source.find, record.account, selection)
-        for name, source in pipeline.sources.items()
-        if name in progress.new_sources
-    }
+    # If one of them has gone, it may be here under another name.
+    names = progress.new_sources
+    if not set(names) <= set(pipeline.sources):
+        names = list(pipeline.settings.sources)
+    finders = {name: partial(pipeline.sources[name].find, record.account, selection) for name in names}
     return search_in_turn(finders, progress.cursor) if finders else iter([SearchPage([])])
 
 

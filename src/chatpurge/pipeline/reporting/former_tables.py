@@ -17,7 +17,7 @@ from chatpurge.aws.table import Table
 from chatpurge.copies import OUR_BACKUPS, RemainingCopy
 from chatpurge.ledger import findings
 from chatpurge.ledger import former_tables as stored
-from chatpurge.model import BUILTIN, PurgeRecord
+from chatpurge.model import BUILTIN, PurgeRecord, Subject
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.terms import Span
 
@@ -71,6 +71,12 @@ def _is_gone(stores: Stores, name: str) -> bool:
 def holding(pipeline: Pipeline, purges: Sequence[PurgeRecord]) -> list[FormerTable]:
     """Those that may have kept some of what these purges are about."""
     return [table for table in known(pipeline) if any(_may_have_kept(table, one) for one in purges)]
+
+
+def of_stored(tables: Sequence[FormerTable], subjects: Sequence[Subject]) -> list[FormerTable]:
+    """Those that may have a second copy of what the built-in store has now."""
+    own = [one for one in subjects if one.source == BUILTIN and one.kind != "copy"]
+    return [table for table in tables if any((one.created_at or 0) < table.left_at for one in own)]
 
 
 def _may_have_kept(table: FormerTable, purge: PurgeRecord) -> bool:

@@ -7,7 +7,7 @@ from chatpurge.connectors import kinds
 from chatpurge.connectors.protocol import Kept
 from chatpurge.copies import OUR_STORE, RemainingCopy
 from chatpurge.model import Copy, PurgeRecord
-from chatpurge.pipeline.terms import Terms
+from chatpurge.pipeline.terms import StoreTerms, Terms
 
 _GONE = ("deleted", "not_found")
 UNTOUCHED = "Data in this store"
@@ -42,6 +42,11 @@ def not_deleted(copy: Copy) -> list[RemainingCopy]:
     return [RemainingCopy(holder=holder, what=UNTOUCHED, bound="unknown", place="Unknown")]
 
 
+def keeps(store: StoreTerms) -> tuple[Kept, ...]:
+    is_unsaid = "user" in store.kinds and not any(kept.goes_with_user for kept in store.keeps)
+    return (*store.keeps, _OF_THE_USER) if is_unsaid else store.keeps
+
+
 def line(connection: str, kept: Kept, erased_at: int | None) -> RemainingCopy:
     lapses_at = None
     if kept.bound in ("exactly", "up_to") and kept.days is not None and erased_at is not None:
@@ -62,8 +67,7 @@ def after(
             since = max([erased_at, *(copy.settled_at or 0 for copy in own)])
         cleared = {copy.path for copy in own if copy.outcome in _GONE and copy.remote_id}
         with_user = [] if _has_erased_the_users(subjects, own) else _not_cleared(subjects, cleared)
-        is_unsaid = "user" in store.kinds and not any(kept.goes_with_user for kept in store.keeps)
-        for kept in (*store.keeps, *([_OF_THE_USER] if is_unsaid else [])):
+        for kept in keeps(store):
             if any(
                 _kinds_in(one) & set(kept.after) for one in (with_user if kept.goes_with_user else subjects)
             ):

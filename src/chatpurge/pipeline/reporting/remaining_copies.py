@@ -140,7 +140,9 @@ def _outdated_answers(tracked: Sequence[Copy], purges: Sequence[PurgeRecord]) ->
         is_stale = copy.outcome in ("waived", "undeletable") and is_told(copy.provider)
         user = users.get(copy.path)
         is_repeated = user is not None and (user.hidden_at or 0) < up_to.get((copy.connection, user.user), 0)
-        return is_stale and (copy.sort_key in subjects or copy.connection in accounts or is_repeated)
+        # A member's waiver or refusal stays on its account's receipt.
+        is_covered = copy.error in known_stores.DID_NOT_LOOK and (copy.connection in accounts or is_repeated)
+        return is_stale and (copy.sort_key in subjects or is_covered)
 
     return is_outdated
 
