@@ -179,7 +179,7 @@ def test_an_awaited_chat_owns_calls_too_and_its_model_is_kept_as_it_was_called(w
 
 
 @pytest.mark.parametrize("in_folder", [False, True])
-def test_what_is_added_to_a_conversation_goes_with_it_or_else_is_on_the_receipt(world, rig, in_folder):
+def test_a_conversation_goes_with_the_last_chat_that_added_to_it(world, rig, in_folder):
     mock, account = rig.mock(), world.account()
     folder_id = account.create_folder("f").id if in_folder else None
     first, second = (account.create_chat(user="u1", folder_id=folder_id) for _ in range(2))
@@ -192,10 +192,40 @@ def test_what_is_added_to_a_conversation_goes_with_it_or_else_is_on_the_receipt(
             )
     world.provider.copies.add(conversation)
 
-    assert None in {copy["lapses_at"] for copy in remaining(world, second)}
+    assert None in {copy["lapses_at"] for copy in remaining(world, first)}
     assert world.provider.copies == {conversation}
-    assert None not in {copy["lapses_at"] for copy in remaining(world, first)}
+    assert None not in {copy["lapses_at"] for copy in remaining(world, second)}
     assert world.provider.copies == set()
+
+
+def test_a_store_that_a_chat_searched_or_that_nobody_tracked_does_not_become_its_own(world, rig):
+    mock, account = rig.mock(), world.account()
+    first, second = account.create_chat(user="u1"), account.create_chat(user="u2")
+    account.track(connection="openai", kind="vector_store", remote_id="vs_a", chat_id=first.id)
+    world.provider.copies |= {"vs_a", "vs_untracked"}
+    mock.fail(Answer(200, {"data": []}), times=2)
+    with openai.OpenAI(api_key=mock.key, base_url=mock.base_url) as plain:
+        stores = chatpurge.tracked(plain, second, connection="openai").vector_stores
+        stores.search("vs_a", query="churn")
+        stores.files.create("vs_untracked", file_id="file_a")
+    for chat in (first, second):
+        delete(world, chat)
+        assert world.provider.copies == {"vs_untracked"}
+
+
+def test_a_batchs_output_goes_with_the_chat_that_made_the_batch(world, rig):
+    mock, account = rig.mock(), world.account()
+    first, reader = account.create_chat(user="u1"), account.create_chat(user="u2")
+    account.track(connection="openai", kind="batch", remote_id="batch_a", chat_id=first.id)
+    world.provider.copies |= {"file_out", "file_err"}
+    mock.fail(
+        Answer(200, {"id": "batch_a", "output_file_id": "file_out", "error_file_id": "file_err"}), times=2
+    )
+    with openai.OpenAI(api_key=mock.key, base_url=mock.base_url) as plain:
+        for chat, left in ((reader, {"file_out", "file_err"}), (first, set())):
+            chatpurge.tracked(plain, chat, connection="openai").batches.retrieve("batch_a")
+            delete(world, chat)
+            assert world.provider.copies == left
 
 
 def test_a_call_that_is_not_known_leaves_the_receipt_without_an_end(world, rig):

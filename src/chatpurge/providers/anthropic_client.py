@@ -11,10 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chatpurge.connectors.hosts import bedrock_region_at, provider_at
-from chatpurge.errors import InvalidInput
 from chatpurge.providers.anthropic_detection import AnthropicCall
 from chatpurge.providers.recorder import Recorder, Watch
-from chatpurge.providers.sdk_classes import derives_from
+from chatpurge.providers.sdk_classes import derives_from, require_hooks, require_parameters
 
 
 def accepts(client: object) -> bool:
@@ -23,8 +22,8 @@ def accepts(client: object) -> bool:
 
 def wrap(client: Any, recorder: Recorder, **options: Any) -> Any:
     """`options` are those of the SDK's `copy`, which `with_options` and `with_middleware` go through."""
-    if not hasattr(client, "middleware"):
-        raise InvalidInput("this version of anthropic has no middleware, which tracking needs: upgrade it")
+    require_hooks(client, "anthropic", "middleware")
+    require_parameters(client, "anthropic", "copy", "middleware")
     ours = (_AsyncRecording if derives_from(client, "anthropic", "AsyncAPIClient") else _Recording)(recorder)
     others = [one for one in options.pop("middleware", client.middleware) or () if not isinstance(one, _Hook)]
     clone = ours.client = type(client).copy(client, middleware=[*others, ours], **options)

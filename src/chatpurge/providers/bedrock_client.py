@@ -14,7 +14,7 @@ from botocore.exceptions import ParamValidationError
 
 from chatpurge.providers.calls import UNKNOWN, Call, Found, StoredCopy, seen_by
 from chatpurge.providers.recorder import Recorder
-from chatpurge.providers.sdk_classes import derives_from
+from chatpurge.providers.sdk_classes import derives_from, require_hooks
 
 _STORES_NOTHING = (
     "Converse",
@@ -53,6 +53,7 @@ def accepts(client: Any) -> bool:
 
 
 def wrap(client: Any, recorder: Recorder) -> Any:
+    require_hooks(client, "botocore", "_make_api_call")
     recorder.require_provider("bedrock")
     # `copy.copy` fails on a client, whose `__getattr__` needs its attributes to be there.
     clone = object.__new__(type(client))

@@ -1,7 +1,7 @@
 """What one call to a provider left there, whichever SDK made it. No I/O.
 
-Only what the call made counts. A file, container or conversation that it merely used may be
-another owner's, and tracking it here would erase it with this chat. The other danger is claiming
+Only what the call made or added to counts. A file or store that it merely read may be another
+owner's, and must not be kept for this chat or erased with it. The other danger is claiming
 too much, so a call that is not understood is recorded in a way that receipts list as unknown.
 """
 
@@ -23,12 +23,14 @@ class StoredCopy(NamedTuple):
 
 @dataclass(frozen=True)
 class PartOf:
-    """Content in a copy that existed before the call. Only that copy's owner may claim it."""
+    """Content in a copy that existed before the call. The call cannot claim one that nobody tracked."""
 
     kind: str
     remote_id: str
     # What that copy generated, if the content has an id of its own.
     generated: StoredCopy | None = None
+    # False if the call only searched or fetched it.
+    is_added: bool = True
 
     @property
     def unclaimed(self) -> StoredCopy:
@@ -141,7 +143,11 @@ def member_of(route: str, collections: Mapping[str, str]) -> PartOf | None:
     """The copy named by a route of the form `{collection}/{id}`, whatever follows."""
     for collection, kind in collections.items():
         if route.startswith(f"{collection}/"):
-            return PartOf(kind, route.removeprefix(f"{collection}/").partition("/")[0])
+            return PartOf(
+                kind,
+                route.removeprefix(f"{collection}/").partition("/")[0],
+                is_added=not route.endswith("/search"),
+            )
     return None
 
 

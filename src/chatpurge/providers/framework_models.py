@@ -8,7 +8,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from chatpurge.providers.sdk_classes import derives_from
+from chatpurge.providers.sdk_classes import derives_from, require_hooks
 
 # The attributes that hold a client, or one resource of a client.
 _MODELS = {
@@ -28,6 +28,7 @@ def wrap(model: Any, track: Callable[[Any], Any]) -> Any:
     names = next((names for origin, names in _MODELS.items() if derives_from(model, *origin)), None)
     if names is None:
         return None
+    require_hooks(model, type(model).__module__.partition(".")[0], *names)
     clone = copy.copy(model)
     if derives_from(model, "strands"):
         # `update_config` changes it in place.

@@ -16,10 +16,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chatpurge.connectors.hosts import provider_at
-from chatpurge.providers.calls import Found
+from chatpurge.providers.calls import UNKNOWN, Call, Found
 from chatpurge.providers.gemini_detection import GeminiCall, GeminiUpload, accepts_store
 from chatpurge.providers.recorder import Recorder, Watch
-from chatpurge.providers.sdk_classes import derives_from
+from chatpurge.providers.sdk_classes import derives_from, require_hooks, untrackable
+
+_PACKAGE = "google-genai"
+# What `_ApiView` replaces.
+_HOOKS = (
+    *("_request", "_async_request", "_upload_fd", "_async_upload_fd"),
+    *("_httpx_client", "_async_httpx_client", "_websocket_base_url"),
+)
 
 
 def accepts(client: object) -> bool:
@@ -27,8 +34,10 @@ def accepts(client: object) -> bool:
 
 
 def wrap(client: Any, recorder: Recorder) -> Any:
+    require_hooks(client, _PACKAGE, "_api_client")
     api = client._api_client
     api = api._original if isinstance(api, _View) else api
+    require_hooks(api, _PACKAGE, *_HOOKS)
     called = "vertex" if api.vertexai else provider_at(urlsplit(api._http_options.base_url).hostname or "")
     recorder.require_provider(*([called] if called else ["gemini", "vertex"]))
     view = _ApiView.of(api, _recorder=recorder, _kept_alive=client)
@@ -42,6 +51,9 @@ def wrap(client: Any, recorder: Recorder) -> Any:
             value = None
         elif hasattr(value, "_api_client"):
             value = type(value)(view)
+        elif derives_from(value, "google.genai") and not derives_from(value, "pydantic"):
+            # Any resource that is not built again would still call through the original.
+            raise untrackable(_PACKAGE, f"its {type(value).__name__} has no _api_client")
         vars(clone)[name] = value
     return clone
 
@@ -119,6 +131,11 @@ class _ApiView(_View):
             response = await self._original._async_upload_fd(*arguments, **options)
             await watch.arecord(_read(watch, response))
             return response
+
+    def _websocket_base_url(self, *arguments: Any, **options: Any) -> Any:
+        """Gemini Live asks for this before it connects. What it then sends cannot be seen."""
+        self._recorder.watch(Call()).record([UNKNOWN])
+        return self._original._websocket_base_url(*arguments, **options)
 
     @property
     def _httpx_client(self) -> Any:

@@ -14,19 +14,22 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chatpurge.connectors.hosts import bedrock_region_at, provider_at
+from chatpurge.providers.calls import UNKNOWN, Call, Found
 from chatpurge.providers.openai_detection import ACCEPTS_STORE, OpenAICall
 from chatpurge.providers.recorder import Recorder, Watch
-from chatpurge.providers.sdk_classes import derives_from
+from chatpurge.providers.sdk_classes import derives_from, require_hooks, require_parameters
 
 # Carries a call from `request` to `_process_response`; the SDK copies its options in between.
 _current: ContextVar[Watch] = ContextVar("chatpurge_call")
 
 
 def accepts(client: object) -> bool:
-    return derives_from(client, "openai") and hasattr(client, "_process_response")
+    return derives_from(client, "openai", "BaseClient")
 
 
 def wrap(client: Any, recorder: Recorder) -> Any:
+    require_hooks(client, "openai", "request", "copy", "_prepare_options")
+    require_parameters(client, "openai", "_process_response", "response", "stream")
     # The SDK's own `copy` would look up AWS credentials anew, too slow to do for each request.
     clone = copy.copy(client)
     for name in list(vars(clone)):
@@ -36,11 +39,17 @@ def wrap(client: Any, recorder: Recorder) -> Any:
     return _install(clone, recorder)
 
 
+def recorder_of(client: object) -> Recorder | None:
+    return vars(client).get("_chatpurge_recorder") if accepts(client) else None
+
+
 def _install(client: Any, recorder: Recorder) -> Any:
     _require_same_provider(client, recorder)
     is_async = inspect.iscoroutinefunction(inspect.unwrap(type(client)._process_response))
     client.request = partial(_arequest if is_async else _request, client, recorder)
     client._process_response = partial(_aprocess if is_async else _process, client)
+    client._prepare_options = partial(_aprepare if is_async else _prepare, client, recorder)
+    client._chatpurge_recorder = recorder
     client.copy = client.with_options = partial(_copy, client, recorder)
     return client
 
@@ -94,6 +103,21 @@ async def _arequest(client: Any, recorder: Recorder, cast_to: Any, options: Any,
             return await type(client).request(client, cast_to, options, **rest)
         finally:
             _current.reset(token)
+
+
+def _unseen(options: Any) -> list[Found]:
+    """A WebSocket is prepared like a request, but what then goes through it cannot be seen."""
+    return [UNKNOWN] if options.url.startswith(("ws://", "wss://")) else []
+
+
+def _prepare(client: Any, recorder: Recorder, options: Any) -> Any:
+    recorder.watch(Call()).record(_unseen(options))
+    return type(client)._prepare_options(client, options)
+
+
+async def _aprepare(client: Any, recorder: Recorder, options: Any) -> Any:
+    await recorder.watch(Call()).arecord(_unseen(options))
+    return await type(client)._prepare_options(client, options)
 
 
 def _process(client: Any, *, response: Any, **rest: Any) -> Any:

@@ -44,6 +44,7 @@ class OpenAICall(Call):
         super().__init__(body.get("model") or field(body, "agent", "model"))
         self._route, self._body = route, body
         self._polls = method == "get" and bool(re.fullmatch(r"responses/[^/]+", route))
+        self._polls_batch = method == "get" and bool(re.fullmatch(r"batches/[^/]+", route))
         if method in ("get", "delete") or _NOTHING_TO_RECORD.fullmatch(route):
             return
         if kind := _kind_made(route):
@@ -63,9 +64,14 @@ class OpenAICall(Call):
 
     @property
     def reads_body(self) -> bool:
-        return self._kind is not None or self._polls
+        return self._kind is not None or self._polls or self._polls_batch
 
     def _find(self, document: dict[str, Any]) -> Iterator[Found]:
+        if self._polls_batch:
+            # A batch's answers are files, which are named only once it has run.
+            for file in filter(None, (text(document.get(f"{name}_file_id")) for name in ("output", "error"))):
+                yield self._fetched("batch", StoredCopy("file", file, None))
+            return
         wrapper = {"file": "file", "agent_session": "session"}.get(self._kind or "", "response")
         subject = document.get(wrapper, document)
         if not isinstance(subject, dict):
@@ -80,10 +86,13 @@ class OpenAICall(Call):
                 continue
             if not mentions(given, remote_id):
                 made = StoredCopy(kind, remote_id, self._model)
-                # Anybody can fetch a response, also one that another chat asked for.
-                yield PartOf("response", self._route.partition("/")[2], made) if self._polls else made
+                yield self._fetched("response", made) if self._polls else made
             elif kind == "container":
                 yield PartOf(kind, remote_id)
+
+    def _fetched(self, kind: str, generated: StoredCopy) -> PartOf:
+        """Anybody can fetch a response or a batch, also one that another chat asked for."""
+        return PartOf(kind, self._route.partition("/")[2], generated, is_added=False)
 
     def _made_on_the_side(self, subject: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
         # What a background response generates shows only when it is fetched.

@@ -37,6 +37,8 @@ class Recorder:
     region: str | None = None
     # Looks up, by kind and id, a copy that is tracked against this same owner. None if it cannot be told.
     own_copy: Callable[[str, str], StoredCopy | None] | None = None
+    # Whether anybody has tracked the copy of this kind and id.
+    has_owner: Callable[[str, str], bool] = lambda kind, remote_id: False
 
     def require_provider(self, *possible: str, speaks_openai: bool = False) -> None:
         provider = self.reaches if speaks_openai else self.provider
@@ -126,7 +128,12 @@ class Watch:
         if self.recorder.own_copy is None:
             return found.generated or found
         own = self.recorder.own_copy(found.kind, found.remote_id)
-        return found if own is None else found.generated or own
+        if own is not None:
+            return found.generated or own
+        # Another owner's purge must not destroy what this one added, and this one's purge must reach it.
+        if found.is_added and self.recorder.has_owner(found.kind, found.remote_id):
+            return StoredCopy(found.kind, found.remote_id, None)
+        return found
 
     def read(self, response: Any, *, stream: bool) -> None:
         """Records from an httpx response, and leaves it for the SDK to read."""

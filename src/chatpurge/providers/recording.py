@@ -1,5 +1,6 @@
 """Gives a client, or a framework's model, that tracks its calls. No SDK is imported to tell which it is."""
 
+import sys
 from typing import Any, TypeVar
 
 from chatpurge.errors import InvalidInput
@@ -33,6 +34,10 @@ def tracked(
         raise InvalidInput(f"owner must be a chat, a folder or an account, not {type(owner).__name__}")
     if store is not None and not isinstance(store, bool):
         raise InvalidInput("store must be True, False or None")
+    if "litellm" in sys.modules and openai_client.accepts(client):
+        from chatpurge.providers import litellm_calls
+
+        litellm_calls.follow()
     return result
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from chatpurge import keys
 from chatpurge.connectors.kinds import KINDS
 from chatpurge.errors import InvalidInput
-from chatpurge.ledger import copies
+from chatpurge.ledger import copies, key_claims
 from chatpurge.model import Copy
 from chatpurge.providers import recording
 from chatpurge.providers.calls import StoredCopy
@@ -58,6 +58,9 @@ def _of_connection(owner: Chat | Folder | Account, connection: str) -> dict[str,
         "region": (config.regions or {}).get(connection),
         # Each of an account's own copies is kept under the time when it was tracked, so no key finds it.
         "own_copy": None if isinstance(owner, Account) else partial(_own_copy, owner, connection),
+        "has_owner": lambda kind, remote_id: key_claims.has_owner(
+            owner._stores, connection=connection, provider=provider, kind=kind, remote_id=remote_id
+        ),
     }
 
 
