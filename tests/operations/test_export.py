@@ -144,6 +144,19 @@ def test_names_neither_escape_nor_collide(world, export):
         assert part.partition(".")[0].lower() not in ("con", "nul")
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("2026.04.01 minutes of the sales meeting", "2026.04.01 minutes of the sales meeting"),
+        ("a" * 200 + ".csv", "a" * 116 + ".csv"),
+        ("a." + "é" * 200, "a." + "é" * 59),
+        *((name, f"_{name}") for name in ("COM¹.txt", "lpt³", "CONIN$", "conout$.log")),
+    ],
+)
+def test_a_files_name_is_changed_only_as_far_as_some_system_needs(name, expected):
+    assert archive.file_name(name) == expected
+
+
 def test_an_export_is_audited_before_it_reads_and_one_that_fails_leaves_no_file(world, tmp_path, monkeypatch):
     Sample(world)
     hold_id = place_hold(world)

@@ -7,6 +7,7 @@ from chatpurge import clock
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import encoding, markdown
 from chatpurge.store.messages import Message
+from chatpurge.store.saved_conversation import Said
 
 EXTENSIONS = {"markdown": "md", "json": "json"}
 CONTENT_TYPES = {"markdown": "text/markdown; charset=utf-8", "json": "application/json"}
@@ -15,11 +16,14 @@ _USUAL_ROLES = {"user", "assistant", "system", "developer", "tool"}
 _TEXT_TYPES = ("text", "input_text", "output_text")
 
 
-def render(chat: ChatRow, messages: Sequence[Message], format: str) -> str:
+def render(chat: ChatRow, messages: Sequence[Message], format: str, saved: Sequence[Said] = ()) -> str:
+    """`saved` are the messages that an agent framework keeps in the chat's state."""
     if format == "json":
-        return _json(chat_fields(chat) | {"messages": list(map(message_fields, messages))}) + "\n"
-    roles = {message.role for message in messages}
-    return heading(chat) + "".join(turn(message, roles) for message in messages)
+        listed = [*map(message_fields, messages), *map(saved_fields, saved)]
+        return _json(chat_fields(chat) | {"messages": listed}) + "\n"
+    turns: list[Message | Said] = [*messages, *saved]
+    roles = {one.role for one in turns}
+    return heading(chat) + "".join(turn(one, roles) for one in turns)
 
 
 def chat_fields(chat: ChatRow) -> dict[str, Any]:
@@ -37,12 +41,17 @@ def message_fields(message: Message) -> dict[str, Any]:
     return always | {name: value for name, value in later.items() if value is not None}
 
 
+def saved_fields(said: Said) -> dict[str, Any]:
+    """A framework does not save when each message was written."""
+    return {"role": said.role, "content": said.content, "created_at": None}
+
+
 def heading(chat: ChatRow) -> str:
     title = markdown.one_line(chat.title) or markdown.one_line(chat.id)
     return f"# {title}\n\nCreated {clock.to_datetime(chat.created_at).isoformat()}\n"
 
 
-def turn(message: Message, other_roles: Collection[str] = ()) -> str:
+def turn(message: Message | Said, other_roles: Collection[str] = ()) -> str:
     roles = _USUAL_ROLES | {markdown.one_line(role).casefold() for role in (message.role, *other_roles)}
     text = markdown.contained(encoding.printable(_markdown(message.content)), roles)
     return f"\n## {markdown.one_line(message.role)}\n\n{text}\n"
@@ -54,7 +63,7 @@ def _json(value: object) -> str:
 
 def _markdown(said: Any) -> str:
     blocks = said if isinstance(said, list) and any(map(_is_text_block, said)) else [said]
-    return "\n\n".join(map(_block, blocks))
+    return "\n\n".join(filter(None, map(_block, blocks)))
 
 
 def _block(block: Any) -> str:

@@ -13,8 +13,10 @@ from dataclasses import dataclass, field
 
 from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
+from botocore.exceptions import ClientError
 
 from chatpurge import clock, keys, validate
+from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
@@ -59,10 +61,12 @@ class State:
     Keep one for as long as the chat is in use: it remembers what never changes, which saves calls.
     """
 
-    def __init__(self, stores: Stores, account: str, chat_id: str, framework: str) -> None:
+    def __init__(
+        self, stores: Stores, account: str, chat_id: str, framework: str, known: ChatRow | None = None
+    ) -> None:
         self._stores, self._framework = stores, framework
         self._account, self._chat_id = account, validate.identifier("chat_id", chat_id)
-        self._chat: ChatRow | None = None
+        self._chat = known
         # Every write meets the others on the chat's row. Waiting here is cheaper than a failed transaction.
         self._committing = threading.RLock()
         self._waiting: deque[_Insert] = deque()
@@ -124,6 +128,15 @@ class State:
         finally:
             # Checked after the read, so that nothing is returned of a chat that went meanwhile.
             self.open()
+
+    def value_unchecked(self, entry: Entry) -> bytes | None:
+        """Also of a hidden chat. None if its object has been erased."""
+        try:
+            return self._value(entry.row)
+        except ClientError as error:
+            if error_code(error) != "NoSuchKey":
+                raise
+            return None
 
     def _value(self, row: Row) -> bytes:
         if "content" in row:

@@ -26,11 +26,16 @@ from chatpurge.evidence.export.archive import (
 )
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
-from chatpurge.store import encoding, export, messages, revisions, visibility
+from chatpurge.store import encoding, export, messages, revisions, saved_conversation, visibility
+from chatpurge.store.saved_conversation import Said, SavedConversation, fingerprint
 
 # Each may bring a megabyte of rows.
 _CHATS_AT_ONCE = 16
 _FILES_AT_ONCE = 50
+
+_AGENTS_STATE = "The agent's saved state"
+_ALSO_STORED = "Also stored: from the agent's earlier steps, other branches and subgraphs"
+_NOT_SHOWN = b"\n# Not shown\n\nThe app encrypted or encoded what its agent saved in this chat.\n"
 
 AnyRow = TypeVar("AnyRow", bound=SubjectRow)
 
@@ -46,11 +51,18 @@ class _Fetched:
     scratch_keys: list[str]
 
 
+def _is_encrypted(message: messages.Message) -> bool:
+    """By the Agents SDK's `EncryptedSession`."""
+    return isinstance(message.content, dict) and message.content.get("__enc__") == 1
+
+
 class BuiltinExport:
     def __init__(self, stores: Stores, scope: Scope, archive: Archive, on_chat: Callable[[], None]) -> None:
         self._stores, self._scope, self._archive, self._on_chat = stores, scope, archive, on_chat
         self._account = scope.account
         self._of_user = None if scope.user is None else Attr("user").eq(scope.user)
+        # How many values the app has encrypted or encoded, so that nobody else can read them.
+        self.encoded_values = 0
 
     def write(self) -> None:
         for page in self._chat_rows():
@@ -118,6 +130,27 @@ class BuiltinExport:
         chat, archive = fetched.chat, self._archive
         directory = f"chats/{directory_name(chat.id)}"
         about: dict[str, Any] = {"chat_id": chat.id, "hidden": fetched.hidden}
+        state = in_partition(keys.chat_partition(self._account, chat.id), keys.STATE_ROWS)
+        has_state = bool(self._stores.chats.first_page(state, limit=1).rows)
+        saved = saved_conversation.everything(self._stores, chat) if has_state else SavedConversation()
+        self._write_conversation(directory, fetched, saved, about)
+        self._write_files(directory, fetched.files)
+        for number, key in enumerate(fetched.scratch_keys, start=1):
+            name = key.removeprefix(keys.scratch_prefix(self._account, chat.id))
+            path = f"{directory}/sandbox/{number}/{file_name(name.rpartition('/')[2])}"
+            archive.add_object(path, self._stores.bucket, key, name=name, **about)
+        rows = self._stores.chats.rows(state) if has_state else ()
+        for number, row in enumerate((row for row in rows if revisions.is_current(chat, row)), start=1):
+            self._write_state(f"{directory}/state/{number}", chat, row, **about)
+        self._write_revisions(directory, chat)
+        self._on_chat()
+
+    def _write_conversation(
+        self, directory: str, fetched: _Fetched, saved: SavedConversation, about: dict[str, Any]
+    ) -> None:
+        chat, archive = fetched.chat, self._archive
+        other = {fingerprint(one): one for one in saved.other}
+        self.encoded_values += saved.unreadable
         with SpooledTemporaryFile(CHUNK_BYTES, dir=str(archive.directory)) as markdown:
             markdown.write(export.heading(chat).encode())
 
@@ -125,23 +158,24 @@ class BuiltinExport:
                 # One at a time, since a row can stand for ten megabytes in the bucket.
                 for row in (row for row in self._message_rows(fetched) if revisions.is_current(chat, row)):
                     if message := self._message(chat, row, about):
+                        if other:
+                            other.pop(fingerprint(Said(message.role, message.content)), None)
+                        self.encoded_values += _is_encrypted(message)
                         markdown.write(export.turn(message).encode())
                         yield as_json({"id": message.id} | export.message_fields(message))
+                for one in (one for one in saved.current if one.is_message):
+                    markdown.write(export.turn(one).encode())
+                    yield as_json({"id": one.id} | export.saved_fields(one))
 
             head = export.chat_fields(chat) | {"folder_id": chat.folder_id, "hidden": fetched.hidden}
             archive.add(f"{directory}/chat.json", json_with_list(head, "messages", said()), **about)
+            values = [one for one in saved.current if not one.is_message]
+            for title, section in ((_AGENTS_STATE, values), (_ALSO_STORED, [*other.values()])):
+                if section:
+                    markdown.write(f"\n# {title}\n{''.join(map(export.turn, section))}".encode())
+            if saved.unreadable:
+                markdown.write(_NOT_SHOWN)
             archive.add(f"{directory}/chat.md", read_back(markdown), **about)
-        self._write_files(directory, fetched.files)
-        for number, key in enumerate(fetched.scratch_keys, start=1):
-            name = key.removeprefix(keys.scratch_prefix(self._account, chat.id))
-            path = f"{directory}/sandbox/{number}/{file_name(name.rpartition('/')[2])}"
-            archive.add_object(path, self._stores.bucket, key, name=name, **about)
-        listing = in_partition(keys.chat_partition(self._account, chat.id), keys.STATE_ROWS)
-        saved = (row for row in self._stores.chats.rows(listing) if revisions.is_current(chat, row))
-        for number, row in enumerate(saved, start=1):
-            self._write_state(f"{directory}/state/{number}", chat, row, **about)
-        self._write_revisions(directory, chat)
-        self._on_chat()
 
     def _write_state(self, path: str, chat: ChatRow, row: Row, **about: Any) -> None:
         """As the framework saved it."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from chatpurge import clock
 from chatpurge.aws.stores import Stores
+from chatpurge.evidence.export import left_out
 from chatpurge.evidence.export.archive import Archive
 from chatpurge.evidence.export.attached_app import AttachedExport
 from chatpurge.evidence.export.builtin_store import BuiltinExport
@@ -22,6 +23,8 @@ class Written:
     # Files that have a name and no content.
     missing: int
     manifest_sha256: str
+    # A sentence for each thing that this export in particular does not have.
+    left_out: list[str]
 
 
 def write(
@@ -40,10 +43,16 @@ def write(
         chats += 1
         on_chat(chats)
 
-    BuiltinExport(stores, scope, archive, count).write()
+    builtin = BuiltinExport(stores, scope, archive, count)
+    builtin.write()
     for name, attachment in sources.items():
         AttachedExport(App(stores, name, attachment), scope, archive, count).write()
     scope.require_its_hold(stores)
+    absent = left_out.of_export(stores, scope, builtin.encoded_values)
+    particular = [one.note for one in absent if not one.is_always_so]
+    # An export that found nothing has to stay empty, so that its caller can tell.
+    if particular and archive.files:
+        archive.add(left_out.FILE, [left_out.document(absent)], hidden=False)
     head = {
         "version": 1,
         "deployment": stores.config.name,
@@ -55,5 +64,6 @@ def write(
         "started_at": clock.to_datetime(started_at).isoformat(),
         "finished_at": clock.to_datetime(clock.now()).isoformat(),
         "chats": chats,
+        "left_out": [one.model_dump(exclude_none=True) for one in absent],
     }
-    return Written(chats, archive.files, archive.bytes, archive.missing, archive.finish(head))
+    return Written(chats, archive.files, archive.bytes, archive.missing, archive.finish(head), particular)
