@@ -9,7 +9,8 @@ from chatpurge.aws.throttle import Throttle
 
 def test_each_limit_is_kept_apart_and_a_refused_wait_costs_nothing(world):
     throttle, began = Throttle(), time.time()
-    assert throttle.wait({"a": 2}) and throttle.wait({"b": 5})
+    assert throttle.wait({"a": 2})
+    assert throttle.wait({"b": 5})
     assert not throttle.wait({"a": 100}, at_most=1)
     assert time.time() == began
     assert throttle.wait({"a": 2})
