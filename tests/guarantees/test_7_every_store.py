@@ -276,7 +276,7 @@ def test_a_removed_store_is_on_later_receipts_as_not_asked(world, outside):
         assert "Erased, with stores unchecked" in text(receipt)
         assert "memory: Not asked: it has been disconnected" in text(receipt)
         assert "未照会：接続が解除されています" in text(receipt, "ja")
-    places = world.api("GET", "/v1/whereabouts", account_id="acme", chat_id="c1")["places"]
+    places = world.api("GET", "/v1/places", account_id="acme", chat_id="c1")["places"]
     assert [one["bound"] for one in places if one["holder"] == "Connection memory"] == ["until_deleted"]
     # The store was gone before this chat began.
     assert answers(world.receipt(chat_id="since")) == {}
@@ -324,6 +324,31 @@ def test_the_status_shows_a_provider_that_does_not_know_fresh_copies(connect):
     world.run_for(hours=4)
     [problem] = world.api("GET", "/v1/status")["stores"]
     assert (problem["name"], problem["problem"], problem["alarms"]) == ("main", "copies_not_found", True)
+
+
+def test_a_large_requests_receipt_does_not_query_for_each_chat(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    ids = [world.account().create_chat(user="u7", chat_id=f"d{number}").id for number in range(40)]
+    request = purge(world, user_id="u7")
+    world.account().chat("c10").delete()
+    world.run_for(hours=4)
+    with world.hook("Query", lambda params: None, when=lambda params: "OUTCOME#" in repr(params)) as queries:
+        receipt = world.receipt(**request)
+    assert (sorted(one["remote_id"] for one in receipt["copies"]), queries.calls) == (sorted(ids), 1)
+
+
+def test_a_removed_source_is_on_a_later_receipt_that_may_concern_it(world, outside):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    outside.deploy(sources={"app": app.source | {"mode": "enforce"}})
+    outside.deploy()
+    requests = [
+        purge(world, user_id="u1"),
+        purge(world, chat_ids=["c10", "unknown"]),
+        purge(world, chat_ids=["c10"]),
+    ]
+    world.run_for(hours=4)
+    assert [answers(world.receipt(**one)) for one in requests] == [{"app": "removed"}, {"app": "removed"}, {}]
 
 
 def test_a_renamed_connection_is_the_same_store(world, outside):

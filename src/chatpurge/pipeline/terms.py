@@ -247,9 +247,13 @@ class TermsHistory:
             for one, following in zip(during, [*during[1:], *after, None], strict=False)
         ]
 
+    @property
+    def recorded_since(self) -> int:
+        return self._history()[0].since
+
     def is_recorded_at(self, instant: int) -> bool:
         """False for the time before the first edition, whose terms are only presumed."""
-        return instant + 1 >= self._history()[0].since
+        return instant + 1 >= self.recorded_since
 
     def told_of(self, record: PurgeRecord) -> dict[str, str]:
         """The connections that must hear of the record, also if they have been removed since it began."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from botocore.exceptions import ClientError
 
-from chatpurge import clock
+from chatpurge import clock, keys
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table
@@ -39,6 +39,9 @@ def known(pipeline: Pipeline) -> list[FormerTable]:
         for terms, until in pipeline.terms.with_ends(Span(0, None))
         for table in terms.sources[BUILTIN].kept_in[:1]
     }
+    if pipeline.settings.chats_table and (first := pipeline.stores.ledger.get(keys.CHATS_TABLE)):
+        # The restore may be older than the history of the terms. A sweep noted the table that it saw first.
+        left_at.setdefault(first["table"], pipeline.terms.recorded_since)
     former = {name: at for name, at in left_at.items() if at and name != pipeline.config.chats_table}
     gone_at = stored.gone_at(pipeline.stores) if former else {}
     # A table can be found empty, and then be used and left again.

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import TypeAdapter
 
@@ -25,6 +26,9 @@ from chatpurge.receipt import Discovery, ProviderCopy
 MAX_LISTED = 2000
 # Past this many owners of copies, the account's summary speaks for them.
 LOOKED_UP = 500
+_READ_ONE_BY_ONE = 32
+# About as many rows as can be read in the time that one more query takes.
+_ROWS_FOR_A_QUERY = 20
 
 NEVER_REACHED = (
     "Chats there that the erasure never reached also keep their copies at providers and in other stores."
@@ -196,13 +200,10 @@ def _tracked(
     """The owners' copies, their former outcomes, the summary for any others, and if the first are all."""
     account = record.account
 
-    def of_owner(path: str) -> list[Copy]:
-        # Pointers first: a copy that is deleted between the two reads is then seen twice, and not missed.
-        pending = copies.pending(stores, account, path, MAX_LISTED + 1) if reopened_at is None else []
-        return [*copies.outcomes(stores, account, path, MAX_LISTED + 1), *pending]
-
-    paths = {owner.path for owner in owners or ()}
-    rows = [copy for own in each(of_owner, sorted(paths), stores.threads) for copy in own]
+    paths = sorted({owner.path for owner in owners or ()})
+    # Pointers first: a copy that is deleted between the two reads is then seen twice, and not missed.
+    pending = _under(stores, partial(copies.pending, stores, account), paths) if reopened_at is None else []
+    rows = [*_under(stores, partial(copies.outcomes, stores, account), paths), *pending]
     overflow = len({copy.sort_key for copy in rows}) > MAX_LISTED
     rows = [copy for copy in rows if reopened_at is None or copy.known_since < reopened_at]
     # A pointer stands in front of the outcome that it is going to replace.
@@ -221,6 +222,18 @@ def _tracked(
     if reopened_at is not None:
         summary = [copy for copy in summary if (copy.first_tracked_at or 0) < reopened_at]
     return tracked, former, summary, complete
+
+
+def _under(stores: Stores, read: Callable[[str, int], list[Copy]], paths: Sequence[str]) -> list[Copy]:
+    """The rows under these owners' paths. For many owners, it is quicker to read a small account whole."""
+    if len(paths) > _READ_ONE_BY_ONE:
+        most = _ROWS_FOR_A_QUERY * len(paths)
+        if len(everything := read("", most)) < most:
+            prefixes = tuple(paths)
+            return [copy for copy in everything if copy.path.startswith(prefixes)]
+    return [
+        copy for own in each(lambda path: read(path, MAX_LISTED + 1), paths, stores.threads) for copy in own
+    ]
 
 
 def _only_observed(pipeline: Pipeline, record: PurgeRecord) -> Iterator[RemainingCopy]:
