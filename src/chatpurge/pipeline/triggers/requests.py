@@ -105,6 +105,7 @@ def submit(
     *,
     id_parts: int = 0,
     user_ids: Sequence[str] | None = None,
+    previewed_at: int | None = None,
     deadline: Deadline,
 ) -> PurgeRecord:
     """Record the request, and hide what there is time for. The same request again changes nothing."""
@@ -125,7 +126,8 @@ def submit(
     # An event's date is when the user left. An operator's picks some of their chats.
     takes_all = whole.by_user and (selection.created_before is None or cause.reason == "user_offboarded")
     if whole.by_user and selection.created_before is None:
-        selection = selection.but(created_before=clock.now() + 1)
+        # A chat that was created after the preview is one that nobody has agreed to erase.
+        selection = selection.but(created_before=min(clock.now(), previewed_at or clock.now()) + 1)
     if takes_all:
         selection = selection.but(up_to_request=True)
     user = None if selection.user is None else keys.user_digest(account, selection.user)
