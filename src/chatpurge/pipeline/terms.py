@@ -83,6 +83,17 @@ class Terms(Stored):
         stores = self.stores_of(account)
         return functions | {name: one.provider for name, one in stores.items() if kind in one.kinds}
 
+    def told_stores(self, account: str) -> list[ToldStore]:
+        kinds: dict[str, set[str]] = {name: set(FUNCTION_KINDS) for name in self.functions}
+        providers = dict.fromkeys(self.functions, "lambda")
+        for name, store in self.stores_of(account).items():
+            kinds[name], providers[name] = kinds.get(name, set()) | set(store.kinds), store.provider
+        unknown = ConnectionTerms()
+        return [
+            ToldStore(name, providers[name], frozenset(own), **dict(self.connections.get(name, unknown)))
+            for name, own in kinds.items()
+        ]
+
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue.of(self.providers)
@@ -185,15 +196,8 @@ class TermsHistory:
 
     def told_stores(self, number: int, account: str) -> list[ToldStore]:
         """The connections that were told of the account's purges under an edition."""
-        terms = self.edition(number)
-        kinds: dict[str, set[str]] = {name: set(FUNCTION_KINDS) for name in terms.functions}
-        providers = dict.fromkeys(terms.functions, "lambda")
-        for name, store in terms.stores_of(account).items():
-            kinds[name], providers[name] = kinds.get(name, set()) | set(store.kinds), store.provider
-        return [
-            ToldStore(name, providers[name], frozenset(own), **dict(self._connection(number, name)))
-            for name, own in kinds.items()
-        ]
+        told = self.edition(number).told_stores(account)
+        return [one._replace(**dict(self._connection(number, one.name))) for one in told]
 
     def _connection(self, number: int, name: str) -> ConnectionTerms:
         if (own := self.edition(number).connections.get(name)) is not None:

@@ -40,9 +40,8 @@ class _Unanswered:
 
     def __init__(self, pipeline: Pipeline, account: str, asked_at: int) -> None:
         self._pipeline, self._account, self._asked_at = pipeline, account, asked_at
-        self._history = history = pipeline.terms
-        self._asked = known_stores.AskedStores(history, account)
-        self._present = [one for one in history.told_stores(history.number, account) if one.enforced]
+        self._asked = known_stores.AskedStores(pipeline.terms, account)
+        self._present = [one for one in pipeline.terms.present.told_stores(account) if one.enforced]
 
     @property
     def is_possible(self) -> bool:
@@ -73,7 +72,9 @@ class _Unanswered:
 
     def _has_no_answer(self, record: PurgeRecord, names: set[str]) -> bool:
         def is_none(copy: Copy) -> bool:
-            return copy.connection in names and (copy.outcome == "waived" or copy.error in known_stores.DID_NOT_LOOK)
+            return copy.connection in names and (
+                copy.outcome == "waived" or copy.error in known_stores.DID_NOT_LOOK
+            )
 
         prefix = record.path if record.kind == "folder" else keys.own_copies(record.path)
         return bool(names) and any(

@@ -98,7 +98,7 @@ def status(pipeline: Pipeline) -> Status:
     return Status(
         deployment=stores.config.name,
         paused=holds.is_paused(stores),
-        holds=len(holds.in_force(stores)),
+        holds=len({hold.id for hold in holds.in_force(stores)}),
         working=max(0, sum(counts) - len(scheduled)),
         scheduled=scheduled,
         waiting={why: _count(stores, keys.WAITING, why, _COUNTED_PAGES) for why in get_args(WaitingOn)},

@@ -46,9 +46,7 @@ class StoreToAsk(BaseModel):
 
 
 def to_ask(pipeline: Pipeline, account: str, selection: Selection) -> list[StoreToAsk]:
-    """For a preview: the connections that a purge of this selection will tell."""
-    history = pipeline.terms
-    history.refresh()
+    """For a preview: the connections that a purge of this selection will tell. It writes nothing."""
     takes_users = selection.by_user and selection.created_before is None
     applies = {
         "chat": selection.file_id is None,
@@ -57,7 +55,7 @@ def to_ask(pipeline: Pipeline, account: str, selection: Selection) -> list[Store
         "user": takes_users,
         "account": selection.everything,
     }
-    told = [one for one in history.told_stores(history.number, account) if any(map(applies.get, one.kinds))]
+    told = [one for one in pipeline.terms.present.told_stores(account) if any(map(applies.get, one.kinds))]
     proofs = store_proofs.read(pipeline.stores) if told else {}
     return [
         StoreToAsk(
