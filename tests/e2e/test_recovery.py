@@ -48,18 +48,18 @@ def story(deployed):
     account.create_chat("u1", chat_id="after-backup").attach("new.csv", b"new")
     lost_rows = read_table(dynamodb, lost_table)
 
-    deployed.redeploy(chats_table=restored_table, overdue_seconds=1)
+    # Paused first, since the scheduled check starts by itself on the restored table.
+    deployed.cli("pause", "--ticket", "INC-1")
     with alarm_notices(deployed) as inbox:
-        account = chatpurge.connect().account(ACME)
-        restored = content(deployed)
-        check = deployed.cli("check", "--json", check=False)
-        after_check = content(deployed)
-
-        deployed.cli("pause", "--ticket", "INC-1")
         try:
-            repair = deployed.cli("check", "--repair", "--ticket", "INC-1", "--yes", "--json", check=False)
+            deployed.redeploy(chats_table=restored_table, overdue_seconds=1)
+            account = chatpurge.connect().account(ACME)
+            restored = content(deployed)
+            # The schedule would, within five minutes.
+            deployed.client("lambda").invoke(FunctionName=f"{deployed.stack_name}-check_store")
             readable = {chat.id for chat in account.chats()}
             deployed.await_receipt(ACME, waiting_on="pause", chat_id="purged")
+            check = deployed.cli("check", "--json", check=False)
             eventually(lambda: deployed.api().get("/v1/status")["overdue"], "the work to be overdue")
             status = deployed.cli_json("status", "--overdue")
             # The schedule would, within a minute.
@@ -81,20 +81,12 @@ def findings(done):
     }
 
 
-def test_check_reports_what_a_restore_brought_back_or_orphaned_and_changes_nothing(story):
-    assert findings(story.check) == {
-        (ACME, "purged", "under_tombstone", False),
-        (ACME, "after-backup", "no_owner", False),
-    }
+def test_check_reports_what_a_restore_orphaned(story):
+    assert findings(story.check) == {(ACME, "after-backup", "no_owner", False)}
     assert story.check.returncode == 1
-    assert story.after_check == story.restored
 
 
-def test_repair_erases_what_has_a_tombstone_and_only_reports_the_rest(story):
-    assert findings(story.repair) == {
-        (ACME, "purged", "under_tombstone", True),
-        (ACME, "after-backup", "no_owner", False),
-    }
+def test_guarantee_4_what_a_restore_brought_back_is_erased_without_a_repair_being_asked_for(story):
     assert story.readable == {"stays"}
     came_back = story.planted.keys((ACME, "purged"), (ACME, "purged", "files")) & story.restored.keys()
     assert story.after == without(story.restored, came_back)
