@@ -147,9 +147,9 @@ def test_a_creation_time_is_read_exactly_or_not_at_all(how, value, expected):
     created = Created(value="at", **how)
     if expected.endswith("Date"):
         with pytest.raises(Unreadable, match=expected):
-            dates.created_at(created, {"at": value})
+            dates.creation(created, {"at": value})
     else:
-        assert clock.to_datetime(dates.created_at(created, {"at": value})) == datetime.fromisoformat(expected)
+        assert clock.to_datetime(dates.creation(created, {"at": value}).latest) == datetime.fromisoformat(expected)
 
 
 @pytest.mark.parametrize(

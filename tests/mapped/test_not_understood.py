@@ -48,6 +48,21 @@ def test_a_row_that_is_not_understood_is_reported_and_never_expires(world, bedro
     ]
 
 
+def test_a_purge_by_date_stays_open_until_each_date_can_be_read(world, bedrock, purge, finish):
+    before = bedrock.state()
+    for chat in ("old", "young"):
+        bedrock.put(PK="bo", SK=f"bo#CONV#{chat}", CreateTime="May")
+    request = purge(created_before=clock.to_datetime(clock.now() - 500 * clock.DAY).isoformat())
+    finish()
+    assert outcomes(world, request) == ("hidden", {"old": "not_understood", "young": "not_understood"})
+
+    bedrock.put(PK="bo", SK="bo#CONV#old", CreateTime=clock.now() - 600 * clock.DAY)
+    bedrock.put(PK="bo", SK="bo#CONV#young", CreateTime=clock.now() - clock.DAY)
+    finish()
+    assert outcomes(world, request) == ("confirmed", {"old": "purged"})
+    assert without(bedrock.state(), rows=[("bo", "bo#CONV#young")]) == before != bedrock.state()
+
+
 def cutoff(world):
     return clock.to_datetime(clock.now() - 28 * clock.DAY).isoformat()
 

@@ -212,6 +212,30 @@ def test_a_chat_that_was_never_seen_goes_by_date_and_not_by_user(scene):
     assert scene.stored() == {"late"}
 
 
+def test_a_user_that_track_was_told_takes_the_copies_of_a_chat_that_was_never_seen(scene):
+    scene.track("anns", user="ann"), scene.track("bobs", user="bob"), scene.track("anybodys")
+    receipt = scene.purge(user_id="ann")
+    assert (receipt["state"], scene.stored()) == ("confirmed", {"bobs", "anybodys"})
+    assert receipt["of_unknown_user"] == ["provider_copies"]
+
+    scene.purge(chat_ids=["anybodys"])
+    assert (scene.purge(user_id="bob")["of_unknown_user"], scene.stored()) == ([], set())
+
+
+def test_with_a_told_user_only_that_users_hold_keeps_the_copies(scene):
+    scene.track("anns", user="ann"), scene.track("bobs", user="bob"), scene.track("anybodys")
+    place_hold(scene.world, user_id="ann")
+    scene.purge(chat_ids=["anns", "bobs", "anybodys"])
+    assert scene.stored() == {"anns", "anybodys"}
+
+
+def test_a_told_user_does_not_take_the_copies_of_a_chat_that_lives_under_another(scene):
+    scene.write("c1", "bob")
+    scene.track("c1", user="ann")
+    scene.purge(user_id="ann")
+    assert scene.stored() == {"c1"}
+
+
 def test_a_chat_that_the_mapping_misses_keeps_its_copies_until_it_would_expire(scene):
     scene.chat("c1", sk="THREAD#c1")
     before = scene.apps["app"].state()

@@ -3,9 +3,12 @@
 import pytest
 
 from chatpurge.ledger import holds
+from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing import lanes
+from chatpurge.settings import Settings
 from chatpurge.sources.mapped import erasing, shared_objects
 from tests.mapped.apps import without
+from tests.mapped.test_other_apps import app_of
 
 
 def attach_url(app, chat, url):
@@ -66,7 +69,7 @@ def test_a_hold_placed_while_the_table_is_read_keeps_the_file(world, genu, pair,
 
     def hold_once_it_was_seen_going(self, naming, askers, standing):
         note(self, naming, askers, standing)
-        if any(chat and chat.id == pair[1].id for chat, _ in naming) and not standing:
+        if any(one.owner and one.owner.subject.id == pair[1].id for one in naming) and not standing:
             holds.place(world.stores, "acme", chat_id=pair[1].id, ticket="L-1", actor="counsel")
 
     monkeypatch.setattr(shared_objects.SharedObjects, "_note", hold_once_it_was_seen_going)
@@ -108,11 +111,36 @@ def test_a_reading_that_outlasts_a_call_resumes_and_serves_many_chats(
     assert "user#" not in str(world.rows("ledger"))
 
 
-def test_a_chat_without_objects_costs_no_scan(world, genu, purge, finish):
-    purge(genu.chats[3])
+def test_a_chat_without_objects_costs_no_scan_where_keys_keep_rows_apart(world, bedrock, purge, finish):
+    chat = next(chat for chat in bedrock.chats if not chat.keys and len(chat.rows) > 1)
+    purge(chat)
     with world.hook("Scan", pytest.fail):
         finish()
-    assert world.receipt(chat_id=genu.chats[3].id)["state"] == "confirmed"
+    assert world.receipt(chat_id=chat.id)["state"] == "confirmed"
+
+
+def test_a_file_that_another_sources_chat_names_goes_with_that_chat(world, genu, purge, finish, slow_census):
+    chat = genu.chats[1]
+    (key,) = chat.keys
+    mapping = {
+        "keys": {"partition": "id"},
+        "chat": {"match": {"id": "{chat}", "owner": "{user}"}, "created": None},
+        "objects": [{"keys": "file", "shared": False}],
+    }
+    notes = app_of(mapping, {"id": "S"}, [{"id": "n1", "owner": "bo", "file": key}], account="acme")
+    notes.create(world.dynamodb, world.s3)
+    enforced = {"mode": "enforce", "bucket": genu.buckets[0]}
+    world.settings = Settings(sources={"app": genu.source | enforced, "notes": notes.source | enforced})
+    world.pipeline = Pipeline(world.stores, world.settings)
+    before = genu.state()
+
+    purge(chat)
+    finish()
+    assert world.receipt(chat_id=chat.id)["state"] == "confirmed"
+    assert genu.state() == without(before, rows=chat.rows)
+    purge("n1")
+    finish()
+    assert (genu.state(), notes.state()) == (without(before, chat), {})
 
 
 def test_a_chat_whose_date_cannot_be_read_keeps_its_files(genu, purge, finish):
@@ -163,9 +191,9 @@ def test_a_backlog_of_many_batches_has_the_table_read_twice_for_its_first_pass(
 ):
     monkeypatch.setattr(lanes, "_MAX_BATCH", 1)
     readings = []
-    naming = shared_objects.SharedObjects._naming
+    read = shared_objects.SharedObjects._claimants
     monkeypatch.setattr(
-        shared_objects.SharedObjects, "_naming", lambda self, at: readings.append(at) or naming(self, at)
+        shared_objects.SharedObjects, "_claimants", lambda *given: readings.append(1) or read(*given)
     )
     chats = genu.chats[:12]
     for chat in chats:

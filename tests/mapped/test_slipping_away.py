@@ -3,6 +3,8 @@
 import pytest
 
 from chatpurge import clock
+from chatpurge.ledger import hiding
+from chatpurge.model import Cause, Selection
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.guarantees.test_long_requests import wait
 
@@ -18,7 +20,13 @@ def before_hiding(world, app, action, sort_key=ROOT["SK"]):
 
 
 def slipping_away(world, app):
-    return before_hiding(world, app, lambda _: app.delete(**ROOT))
+    """The app deletes the root while hiding it fails for another reason."""
+
+    def delete_and_refuse(_):
+        app.delete(**ROOT)
+        return {"Error": {"Code": "AccessDeniedException"}}
+
+    return before_hiding(world, app, delete_and_refuse)
 
 
 def outcomes(world, request):
@@ -27,7 +35,31 @@ def outcomes(world, request):
 
 
 @pytest.mark.parametrize("selector", [{"chat_ids": ["c1"]}, {"user_id": "bo"}])
-def test_it_is_never_called_purged(world, bedrock, purge, finish, selector):
+def test_the_rest_of_the_chat_is_still_erased(world, bedrock, purge, finish, selector):
+    before = bedrock.state()
+    bedrock.put(**ROOT, CreateTime=clock.now() - clock.DAY, LargeMessagePath="large/c1")
+    bedrock.put(PK="bo", SK="bo#RELATED_DOCUMENT#c1#1")
+    bedrock.upload("large/c1")
+    with before_hiding(world, bedrock, lambda _: bedrock.delete(**ROOT)):
+        request = purge(**selector)
+    finish()
+
+    assert outcomes(world, request) == ("confirmed", {"c1": "purged"})
+    assert (bedrock.state(), world.rows()) == (before, {})
+
+
+def test_a_root_that_another_purge_took_meanwhile_is_hidden_once(world, bedrock, purge):
+    bedrock.put(**ROOT, CreateTime=clock.now() - clock.DAY)
+    page = world.pipeline.sources["app"].find("acme", Selection(user="bo"), None)
+    purge("c1")
+    hidden = world.rows()
+
+    assert hiding.hide(world.stores, page.targets, Cause(reason="purged"), urgent=True).count == 0
+    assert (len(page.targets), world.rows()) == (1, hidden)
+
+
+@pytest.mark.parametrize("selector", [{"chat_ids": ["c1"]}, {"user_id": "bo"}])
+def test_one_that_was_never_hidden_is_never_called_purged(world, bedrock, purge, finish, selector):
     before = bedrock.state()
     bedrock.put(**ROOT, CreateTime=clock.now() - clock.DAY)
     with slipping_away(world, bedrock):

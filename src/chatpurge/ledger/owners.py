@@ -1,8 +1,8 @@
 """What the ledger knows of the chats and folders that have provider copies, apart from their own rows.
 
-`track` writes a marker for each. Only the built-in store can give it a user, so for an attached app's chat
-the source adds a note of where it saw the root. The note is a row of its own, since `track` replaces the
-marker whole. The first pass over a purge record removes both.
+`track` writes a marker for each. Its `user` comes from the built-in store. For an attached app's chat it has
+only the `told_user` that the app may have given, so the source adds a note of where it saw the root. The note
+is a row of its own, since `track` replaces the marker whole. The first pass over a purge record removes both.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -29,6 +29,8 @@ class RootNote(Stored):
     # A digest, as in `Subject`.
     user: str | None = None
     created_at: int | None = None
+    # As in `Chat`.
+    earliest_at: int | None = None
     # When a sweep first found no root at `key`. Seeing the chat again removes it.
     missing_at: int | None = None
     # There is a row at `key`, and the mapping does not make this chat of it.
@@ -51,15 +53,23 @@ class Rowless:
 
     subject: Subject
     note: RootNote | None
+    # The digest of the user that `track` was told.
+    told_user: str | None = None
 
     @property
     def is_builtin(self) -> bool:
         return self.subject.kind == "folder" or bool(self.subject.user or self.subject.folder_id)
 
     @property
-    def user(self) -> str | None:
-        """Whose holds cover an attached chat."""
-        return self.note.user if self.note else UNKNOWN_USER
+    def selected_as(self) -> str:
+        """The user whose purge covers an attached chat. Its root knows better, since a chat can be moved."""
+        seen = self.note and self.note.user
+        return seen if seen and seen != UNKNOWN_USER else self.told_user or UNKNOWN_USER
+
+    @property
+    def user(self) -> str:
+        """Whose holds cover an attached chat. If its root and `track` disagree, any user's do."""
+        return self.selected_as if self.told_user in (None, self.selected_as) else UNKNOWN_USER
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,10 @@ def own_row(owner: Subject) -> Key:
     return (keys.chat if owner.kind == "chat" else keys.folder)(owner.account, owner.id)
 
 
+def _marker_key(owner: Subject) -> Key:
+    return keys.tracked_marker(owner.account, owner.kind, owner.id)
+
+
 def _note_key(owner: Subject) -> Key:
     return keys.root_note(owner.account, owner.id)
 
@@ -124,7 +138,9 @@ def notes(stores: Stores, owners: Sequence[Subject]) -> list[RootNote | None]:
 def rowless(stores: Stores, owners: Sequence[Subject]) -> list[Rowless]:
     present = stores.chats.get_many(map(own_row, owners), (keys.PARTITION, keys.SORT))
     absent = [one for one in owners if own_row(one) not in present]
-    return list(map(Rowless, absent, notes(stores, absent)))
+    markers = stores.ledger.get_many(_marker_key(one) for one in absent if one.user is None)
+    told = (markers.get(_marker_key(one), {}).get("told_user") for one in absent)
+    return list(map(Rowless, absent, notes(stores, absent), told))
 
 
 def tracked(stores: Stores, owners: Sequence[Subject]) -> list[Tracked]:
@@ -143,7 +159,7 @@ def save_notes(stores: Stores, changed: Iterable[tuple[Subject, RootNote | None]
         if note is None:
             return [stores.ledger.delete(_note_key(owner))]
         # Its key can name a user, so it must not come back after the purge.
-        unpurged = stores.ledger.check(keys.tracked_marker(owner.account, "chat", owner.id), EXISTS)
+        unpurged = stores.ledger.check(_marker_key(owner), EXISTS)
         return [stores.ledger.put(_note_key(owner), note.row()), unpurged]
 
     for failure in stores.db.commit_each([writes(*one) for one in changed]):

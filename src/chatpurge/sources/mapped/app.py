@@ -3,24 +3,26 @@
 Hiding, erasing, the check for shared files and the plan all use this one walk, so they cannot disagree.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.cursor import Cursor
+from chatpurge.model import Subject
 from chatpurge.sources.mapped import dates, hidden_rows
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.bucket_mapping import BucketMapping
 from chatpurge.sources.mapped.chats import Chat, Recogniser, fit
 from chatpurge.sources.mapped.expressions import IDENTITY, Scope, Unreadable, as_text, template
-from chatpurge.sources.mapped.mapping import ROOT, Created, Keys, RowRule
+from chatpurge.sources.mapped.lookups import Lookups
+from chatpurge.sources.mapped.mapping import ROOT, Created, Keys, ObjectRule, RowRule
 from chatpurge.sources.mapped.objects import Contents, Name, Objects
 from chatpurge.sources.mapped.prefix_table import PrefixTable
+from chatpurge.sources.mapped.sharing import Sharing
 from chatpurge.sources.mapped.table import AppTable, Item
 
 
@@ -31,12 +33,24 @@ class ChatPart:
     rule: str
     # Pointers from the root to here.
     depth: int
-    # None if it is hidden or gone, so that there is nothing to delete in the app's table.
-    item: Item | None
-    names: Sequence[Name]
+    # None for a root that is gone.
+    row: Item | None
+    # False for a hidden row, and for the chat's own root when a rule's range includes it.
+    in_table: bool
+    scope: Scope
+    named: Sequence[tuple[ObjectRule, Name]]
     ignored_references: int
     # Only in a lenient walk: it may not be this chat's, so it can keep an object but must not be erased.
     uncertain: bool = False
+
+    @property
+    def item(self) -> Item | None:
+        """What there is to delete in the app's table."""
+        return self.row if self.in_table else None
+
+    @property
+    def names(self) -> list[Name]:
+        return [name for _, name in self.named]
 
 
 class _ChatsCursor(Cursor):
@@ -46,7 +60,8 @@ class _ChatsCursor(Cursor):
 
 
 class App:
-    def __init__(self, stores: Stores, name: str, attachment: Attachment) -> None:
+    def __init__(self, stores: Stores, name: str, attachment: Attachment, sources: Mapping[str, Attachment] | None = None) -> None:
+        """Only an app that is to be erased from needs the deployment's `sources`."""
         self.stores = stores
         self.name = name
         self.attachment = attachment
@@ -58,10 +73,14 @@ class App:
             if isinstance(written, BucketMapping)
             else AppTable(stores, attachment)
         )
-        self.objects = Objects(stores, attachment)
+        others = {other: source for other, source in (sources or {}).items() if other != name}
+        self.objects = Objects(stores, attachment, others)
+        self.sharing = Sharing(self.mapping)
+        self.lookups = Lookups(stores, attachment)
         self.recogniser = Recogniser(name, attachment)
         self.hidden_rules = self._leading_to(name for name, rule in self.mapping.rows.items() if rule.hide)
         self.naming_rules = self._leading_to(rule.rows for rule in self.mapping.objects)
+        self.pointing_rules = self._leading_to(rule.via for rule in self.mapping.rows.values())
 
     def _leading_to(self, rules: Iterable[str]) -> set[str]:
         return {step for name in rules for step in self.mapping.lineage(name)}
@@ -96,8 +115,29 @@ class App:
         for item in self.table.partition(chat.root_key[0]) if chat.identified else ():
             if item.key != chat.root_key:
                 with suppress(Unreadable):
-                    times.append(dates.created_at(created, item.plain))
-        return replace(chat, created_at=min(times), problem=None) if times else chat
+                    times.append(dates.creation(created, item.plain))
+        if not times:
+            return chat
+        return chat.dated(dates.Creation(min(one.latest for one in times), min(one.earliest for one in times)))
+
+    def as_recorded(self, roots: Sequence[tuple[Chat, Item]]) -> list[tuple[Chat, Item]]:
+        """The same chats, with a variant of their own where a purge of another user's chat had their key."""
+        if not self.has_root_rows or "user" not in self.sharing.outside_the_key:
+            return list(roots)
+        earlier = self.stores.ledger.get_many(chat.subject.key for chat, _ in roots)
+
+        def recorded(chat: Chat) -> Chat:
+            # A late write may recreate a root without its user. That is still the same chat.
+            record = earlier.get(chat.subject.key) if chat.user else None
+            return chat.with_own_variant if record and record.get("user") != chat.subject.user else chat
+
+        return [(recorded(chat), item) for chat, item in roots]
+
+    def owners(self, chat: Chat, root: Item | None, hidden: Sequence[tuple[str, Row]]) -> list[Subject]:
+        """The chat as each user's whom one of its roots names. A hold on any of them covers it."""
+        roots = [self.table.item(row) for rule, row in hidden if rule == ROOT] + ([root] if root else [])
+        users = {one.user for one, _ in self._recognised(roots) if one.user and one.user != chat.user}
+        return [chat.subject, *(replace(chat, scope=chat.scope | {"user": (one,)}).subject for one in users)]
 
     def every_chat(
         self, cursor: str | None, size: int
@@ -158,11 +198,14 @@ class App:
         roots = {rival: self.recogniser.root_keys(chat.scope | {"chat": (rival,)}) for rival in rivals}
         living = {one.id for one, _ in self.chats(self.table.get_many(filter(None, roots.values())))}
         # After the living, since a chat moves only from there to here.
-        subjects = [
-            chat.subject.but(id=rival, variant=keys.digest(self.name, rival, *root))
+        missing = [
+            replace(chat, root_key=root, scope=chat.scope | {"chat": (rival,)}, variant=None)
             for rival, root in roots.items()
             if root is not None and rival not in living
         ]
+        subjects = [one.subject for one in missing]
+        if "user" in self.sharing.outside_the_key:
+            subjects += [one.with_own_variant.subject for one in missing]
         living |= {listing.subject.id for listing in hidden_rows.listings(self.stores, subjects).values()}
         return {text for rival in living for text in rivals.get(rival, ())}
 
@@ -189,6 +232,9 @@ class _Walk:
     def _root_scope(self, item: Item | None) -> Scope:
         seen = self.app.recogniser.chat(item) if item else None
         own = {name: values for name, values in (seen.scope if seen else {}).items() if name not in IDENTITY}
+        if seen and seen.identified and seen.user and seen.id == self.chat.id:
+            # The hidden roots of one key can be different users', and each has its own rows and objects.
+            own["user"] = (seen.user,)
         # Left out, a variable would match anything in a pattern.
         unknown: Scope = dict.fromkeys(self.mapping.root_variables, ())
         return unknown | self.chat.scope | own
@@ -204,15 +250,15 @@ class _Walk:
                 yield from self._visit(
                     name, depth + 1, child_scope, child, child_in_table, uncertain or flawed
                 )
-        named: list[Name | None] = []
+        named: list[tuple[ObjectRule, Name | None]] = []
         for objects in (objects for objects in self.mapping.objects if objects.rows == rule):
             try:
-                named += self.app.objects.named(objects, scope, item, self.lenient)
+                named += ((objects, one) for one in self.app.objects.named(objects, scope, item, self.lenient))
             except Unreadable:
                 if not self.lenient:
                     raise
-        names = list(filter(None, named))
-        yield ChatPart(rule, depth, item if in_table else None, names, named.count(None), uncertain)
+        followed = [(objects, name) for objects, name in named if name]
+        yield ChatPart(rule, depth, item, in_table, scope, followed, len(named) - len(followed), uncertain)
 
     def _children(self, name: str, scope: Scope) -> Iterator[tuple[Item, Scope, bool, bool]]:
         rule = self.mapping.rows[name]

@@ -1,7 +1,7 @@
 """Which rows are chats, and whose."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from chatpurge import keys, validate
@@ -33,8 +33,10 @@ class Chat:
     located_by: tuple[str, ...]
     created_at: int | None = None
     problem: str | None = None
-    # It may be any user's, so every hold on a user covers it.
-    anybodys: bool = False
+    # Only where its date leaves room for an earlier instant than `created_at`: see `dates`.
+    earliest_at: int | None = None
+    # That of its purge record, where the root's key alone does not give it.
+    variant: str | None = None
 
     def one(self, name: str) -> str | None:
         return next(iter(self.scope.get(name, ())), None)
@@ -65,23 +67,36 @@ class Chat:
     def subject(self) -> Subject:
         # A list can be long, and the hidden root still has it.
         known = {name: self.scope[name] for name in self.located_by if len(self.scope.get(name, ())) == 1}
+        place = {"table": self.table, "key": self.root_key, "values": known}
         return Subject(
             account=self.account,
             kind="chat",
             id=self.id,
-            variant=keys.digest(self.source, self.id, *self.root_key),
+            variant=self.variant or keys.digest(self.source, self.id, *self.root_key),
             source=self.source,
-            user=UNKNOWN_USER if self.anybodys else self.user and keys.user_digest(self.account, self.user),
+            # A chat that names no user may be anybody's, so every hold on a user covers it.
+            user=keys.user_digest(self.account, self.user) if self.user else UNKNOWN_USER,
             created_at=self.created_at,
-            locator=json.dumps({"table": self.table, "key": self.root_key, "values": known}),
+            locator=json.dumps(place | ({"earliest_at": self.earliest_at} if self.earliest_at else {})),
         )
+
+    @property
+    def with_own_variant(self) -> Self:
+        """For a chat under a key that another user's chat had before. Each needs a purge record of its own."""
+        parts = (self.source, self.id, *self.root_key, str(self.subject.user))
+        return replace(self, variant=keys.digest(*parts))
+
+    def dated(self, creation: dates.Creation) -> Self:
+        earliest_at = creation.earliest if creation.earliest < creation.latest else None
+        return replace(self, created_at=creation.latest, earliest_at=earliest_at, problem=None)
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
         place = json.loads(subject.locator or "")
         scope = {name: tuple(values) for name, values in place["values"].items()}
         where = (subject.source, place["table"], tuple(place["key"]))
-        return cls(*where, scope, tuple(scope), subject.created_at, anybodys=subject.user == UNKNOWN_USER)
+        more = {"earliest_at": place.get("earliest_at"), "variant": subject.variant}
+        return cls(*where, scope, tuple(scope), subject.created_at, **more)
 
 
 def fit(mapping: Mapping, test: RowTest, item: Item, known: Scope) -> tuple[Scope, str | None] | None:
@@ -110,7 +125,6 @@ class Recogniser:
     def __init__(self, source: str, attachment: Attachment) -> None:
         self._source = source
         self._table = attachment.location
-        self._anybodys = not attachment.has_root_rows and "user" not in attachment.rules.root_variables
         self._mapping = mapping = attachment.rules
         self._constants: Scope = {"account": (attachment.account,)} if attachment.account else {}
         texts = [
@@ -128,16 +142,16 @@ class Recogniser:
         found = fit(self._mapping, self._mapping.chat, item, self._constants)
         if found is None:
             return None
-        (scope, problem), created_at = found, None
+        scope, problem = found
+        chat = Chat(self._source, self._table, item.key, scope, self._located_by, problem=problem)
         try:
             if problem is None:
                 self._check(scope)
                 if (created := self._mapping.chat.created) is not None:
-                    created_at = dates.created_at(created, item.plain)
+                    return chat.dated(dates.creation(created, item.plain))
         except Unreadable as error:
-            problem = error.code
-        where = (self._source, self._table, item.key)
-        return Chat(*where, scope, self._located_by, created_at, problem, self._anybodys)
+            return replace(chat, problem=error.code)
+        return chat
 
     def _check(self, scope: Scope) -> None:
         if any(len(scope.get(name, ())) > 1 for name in IDENTITY):

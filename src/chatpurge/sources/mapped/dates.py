@@ -1,9 +1,14 @@
-"""Reading a creation time. Where the text leaves a note, the later instant counts, so nothing goes early."""
+"""Reading a creation time.
+
+Some text, such as a bare date, leaves the instant open. A chat then expires by the latest instant that it can
+mean, so that nothing goes early. A user's purge goes by the earliest, so that it misses none of their chats.
+"""
 
 import re
 import uuid
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from chatpurge import clock
@@ -21,7 +26,12 @@ _UUID_EPOCH = 0x01B21DD213814000
 _FUTURE = 2 * clock.DAY
 
 
-def created_at(created: Created, row: dict[str, object]) -> int:
+class Creation(NamedTuple):
+    latest: int
+    earliest: int
+
+
+def creation(created: Created, row: dict[str, object]) -> Creation:
     try:
         (text,), problem = pick(created.value, row)
         if problem:
@@ -31,18 +41,18 @@ def created_at(created: Created, row: dict[str, object]) -> int:
             if fit is None or not fit[1]:
                 raise ValueError
             (text,) = fit[0]["time"]
-        instant = _parse(created, text)
+        instants = _iso(text, created.zone) if created.format == "iso8601" else [_parse(created, text)]
     except (ValueError, ArithmeticError):
         raise Unreadable("UnreadableDate") from None
-    earliest = datetime.combine(created.not_before, datetime.min.time(), UTC)
-    if not clock.to_instant(earliest) <= instant <= clock.now() + _FUTURE:
+    now, earliest, latest = clock.now(), min(instants), max(instants)
+    plausible_from = datetime.combine(created.not_before, datetime.min.time(), UTC)
+    if not clock.to_instant(plausible_from) <= latest <= now + _FUTURE:
         raise Unreadable("ImplausibleDate")
-    return instant
+    # The chat is there already, so a time in the future comes from a clock or a zone that is ahead.
+    return Creation(latest, earliest if earliest <= now else earliest - _FUTURE)
 
 
 def _parse(created: Created, text: str) -> int:
-    if created.format == "iso8601":
-        return _iso(text, created.zone)
     if created.format == "uuid":
         return _uuid(uuid.UUID(text))
     if created.format == "ulid" and len(text) == 26:
@@ -52,16 +62,17 @@ def _parse(created: Created, text: str) -> int:
     raise ValueError
 
 
-def _iso(text: str, zone: str | None) -> int:
-    moment = datetime.fromisoformat(text)
+def _iso(text: str, zone: str | None) -> list[int]:
+    moments = [datetime.fromisoformat(text)]
     if len(text) <= len("2026-01-01"):
-        moment += timedelta(days=1, milliseconds=-1)
-    if moment.tzinfo is not None:
-        return clock.to_instant(moment)
+        moments.append(moments[0] + timedelta(days=1, milliseconds=-1))
+    if moments[0].tzinfo is not None:
+        return list(map(clock.to_instant, moments))
     if zone is None:
         raise ValueError
     # When clocks go back, an hour happens twice.
-    return max(clock.to_instant(moment.replace(tzinfo=ZoneInfo(zone), fold=fold)) for fold in (0, 1))
+    local = (moment.replace(tzinfo=ZoneInfo(zone), fold=fold) for moment in moments for fold in (0, 1))
+    return list(map(clock.to_instant, local))
 
 
 def _uuid(value: uuid.UUID) -> int:

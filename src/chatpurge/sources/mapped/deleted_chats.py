@@ -41,6 +41,7 @@ def note_roots(app: App, items: Sequence[Item]) -> None:
                     key=chat.root_key,
                     user=chat.subject.user,
                     created_at=chat.created_at,
+                    earliest_at=chat.earliest_at,
                 )
                 for chat, _ in app.chats(own)
             }
@@ -141,13 +142,17 @@ class DeletedChats:
         candidates = [
             one
             for one in self._attached(marked)
-            if (is_theirs(one.note.user) if one.note else searched and not selection.by_user)
+            if is_theirs(one.selected_as) and (one.note or searched)
         ]
         before, targets = selection.created_before, []
         named = selection.chat_ids is not None or selection.by_user
         for one, tracked in self._without_root(candidates, named=named):
             created_at = (one.note and one.note.created_at) or tracked.first_at
-            unwritten = one.note is None and clock.now() < tracked.first_at + WRITING
+            if selection.up_to_request:
+                created_at = min(created_at, tracked.first_at, (one.note and one.note.earliest_at) or created_at)
+            # Its root may be about to be written, with a later date. A user's purge covers it in any case.
+            is_new = clock.now() < tracked.first_at + WRITING
+            unwritten = one.note is None and is_new and not selection.up_to_request
             in_time = before is None or (created_at < before and not unwritten)
             # One that was hidden here has lost its root too, and the search of the hidden chats finds it.
             if tracked.count and in_time and not (tracked.open_record and tracked.open_record.locator):

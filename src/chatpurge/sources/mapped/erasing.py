@@ -1,28 +1,32 @@
 """Destroying an attached app's chats.
 
 The dangers are to delete what belongs to another chat, and a crash that leaves data to which nothing points.
-So only what the mapping's walk reaches from the chat is deleted, and no object that another chat names.
+So only what the mapping's walk reaches from the chat is deleted, and nothing that another chat reaches and
+still needs: `nearby_chats` and `shared_objects` find those chats.
 Each turn deletes one layer, the farthest from the root first: objects, the rows that pointers lead to, the
 pointers, a root that was written again, and last the hidden rows. A layer goes only once those beyond it
 were read empty, so after a crash all that is left can still be found.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from chatpurge import clock, rules
 from chatpurge.aws.bucket import Upload
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, Refused
 from chatpurge.aws.parallel import each
 from chatpurge.clock import Deadline
 from chatpurge.keys import Key
-from chatpurge.model import PassResult, PurgeRecord, Wait
+from chatpurge.model import Hold, PassResult, PurgeRecord, Wait
 from chatpurge.sources import erase_loop
 from chatpurge.sources.erase_loop import Deleter, Layer
-from chatpurge.sources.mapped import hidden_rows, shared_objects
-from chatpurge.sources.mapped.app import App
+from chatpurge.sources.mapped import hidden_rows, shared_objects, sharing
+from chatpurge.sources.mapped.app import App, ChatPart
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.expressions import Unreadable
+from chatpurge.sources.mapped.mapping import ROOT
+from chatpurge.sources.mapped.nearby_chats import NearbyChats
 from chatpurge.sources.mapped.objects import Contents, Name
 from chatpurge.sources.mapped.table import Item, RowKey
 
@@ -33,6 +37,7 @@ SECONDS = 10
 # Under a low read rate, one reading of a batch could outlast the function.
 READING_SECONDS = 10
 _TURNS = 12
+_ID_REUSED = "IdReused"
 
 
 @dataclass(eq=False)
@@ -43,17 +48,36 @@ class _Job(erase_loop.Job):
     # What the latest reading found: objects by key, and the rows of the farthest layer.
     objects: dict[Name, Contents] = field(default_factory=dict)
     rows: dict[RowKey, int] = field(default_factory=dict)
-    # Names that were read empty, and keys that are left to another chat.
+    # Names under which nothing is left to delete.
     cleared: set[Name] = field(default_factory=set)
-    kept: set[Name] = field(default_factory=set)
+    # These are digests: see `sharing`. The claims of the chats nearby, once they have been looked for.
+    claims: sharing.Claims | None = None
+    # What only a reading of the table can answer, what one has answered, and what stays for other chats.
+    questions: set[str] = field(default_factory=set)
+    answered: set[str] = field(default_factory=set)
+    kept: set[str] = field(default_factory=set)
+    # One of its hidden rows is also a held chat's.
+    hides_a_held_row: bool = False
+
+    def ask(self, digests: set[str], *, of_the_table: bool) -> None:
+        if self.claims:
+            self.kept.update(*(self.claims.get(digest, ()) for digest in digests))
+        if of_the_table:
+            self.questions |= digests
 
     def fail(self, store: str, error: Exception | str) -> None:
         super().fail(store, error.code if isinstance(error, Unreadable) else error)
 
 
+def _ends_the_pass(result: PassResult) -> bool:
+    return result.empty or (result.wait is not None and result.wait.reason is not None)
+
+
 class Eraser:
-    def __init__(self, app: App, deadline: Deadline) -> None:
+    def __init__(self, app: App, holds: Sequence[Hold], deadline: Deadline) -> None:
         self._app = app
+        self._holds = holds
+        self._nearby = NearbyChats(app)
         self._stores = app.stores
         self._deadline = deadline.at_most(SECONDS)
         self._shared = shared_objects.SharedObjects(app)
@@ -67,15 +91,21 @@ class Eraser:
             jobs, self._read_all, turns=_TURNS, deadline=self._deadline, threads=threads, reading_is_slow=True
         ):
             job.result.empty = True
+        self._shared.forget(job.record for job in jobs if job.answered and _ends_the_pass(job.result))
         return {job.record.key: job.result for job in jobs}
 
     def _read_all(self, jobs: Sequence[_Job]) -> None:
-        each(partial(self._read, stop=Deadline(READING_SECONDS), first=jobs[0]), jobs, self._stores.threads)
-        # An object that is left to another chat is not a find, or no pass would ever confirm.
-        self._spare_the_shared([job for job in jobs if not job.is_stopped and job.objects])
+        read = partial(self._read, stop=Deadline(READING_SECONDS), first=jobs[0])
+        unread = jobs
+        while unread:
+            each(read, unread, self._stores.threads)
+            unread = self._ask([job for job in unread if not job.is_stopped and job.questions - job.answered])
+        # What is left to another chat is not a find, or no pass would ever confirm.
         for job in (job for job in jobs if not job.is_stopped):
             self._row_units |= job.rows
-            if job.objects:
+            if job.hides_a_held_row:
+                job.result.wait = Wait("hold")
+            elif job.objects:
                 job.note_left(self._objects_layer(job))
             elif job.rows:
                 job.note_left({self._of_rows: list(job.rows)})
@@ -110,7 +140,13 @@ class Eraser:
             job.hidden = (
                 hidden_rows.read(self._stores, job.record) if job.listing else hidden_rows.HiddenRows()
             )
-            names = self._read_rows(job, chat, stop)
+            root = self._root(chat)
+            if wait := self._wait_for_owners(job, chat, root):
+                job.result.wait = wait
+                return
+            if job.claims is None:
+                job.claims = self._nearby.claims(chat)
+            names = self._read_rows(job, chat, root, stop)
             store = "s3"
             self._read_objects(job, chat, names)
         except Exception as error:
@@ -118,22 +154,56 @@ class Eraser:
             return
         # Now, so that what outlived its deletion is an error before it can start another search for sharers.
         job.note_left({**self._objects_layer(job), self._of_rows: list(job.rows)})
-        job.result.found |= bool(job.rows or job.listing)
+        job.result.found |= bool(job.listing or (job.rows and job.questions <= job.answered))
 
-    def _read_rows(self, job: _Job, chat: Chat, stop: Deadline) -> set[Name]:
+    def _wait_for_owners(self, job: _Job, chat: Chat, root: Item | None) -> Wait | None:
+        """The batch has checked the holds on the record's user. The roots under its key can name others."""
+        app = self._app
+        if any(rules.is_held(one, self._holds) for one in app.owners(chat, root, job.hidden.rows)):
+            return Wait("hold")
+        if job.record.error == _ID_REUSED and "account" in app.sharing.outside_the_key:
+            # The new chat may have been hidden just now in another account, where it is not looked for.
+            return Wait(None, clock.now() + self._stores.config.cooldown_seconds * clock.SECOND)
+        return None
+
+    def _read_rows(self, job: _Job, chat: Chat, root: Item | None, stop: Deadline) -> dict[Name, bool]:
+        """Returns the names of its objects, each with whether its template can be another chat's too."""
         depths: dict[RowKey, tuple[int, int]] = {}
-        names: set[Name] = set()
-        for owned in self._app.walk(chat, self._root(chat), job.hidden.rows):
-            names.update(owned.names)
-            if owned.item is not None:
-                found = (owned.depth, owned.item.units)
-                depths[owned.item.key] = min(found, depths.get(owned.item.key, found))
+        names: dict[Name, bool] = {}
+        kept_rows = set()
+        for part in self._app.walk(chat, root, job.hidden.rows):
+            for rule, name in part.named:
+                names[name] = names.get(name, False) or rule in self._app.sharing.object_rules
+            if self._stays(job, part):
+                # The row goes on naming them.
+                job.kept.update(name.digest for rule, name in part.named if not rule.template)
+                if part.item is not None:
+                    job.result.left_to_others = True
+                    kept_rows.add(part.item.key)
+                    depths.pop(part.item.key, None)
+            elif part.item is not None and part.item.key not in kept_rows:
+                found = (part.depth, part.item.units)
+                depths[part.item.key] = min(found, depths.get(part.item.key, found))
                 # A row comes after all that it points to, so the walk may stop at any.
                 if len(depths) >= ROWS or stop.passed:
                     break
         farthest = max((depth for depth, _ in depths.values()), default=0)
         job.rows = {key: units for key, (depth, units) in depths.items() if depth == farthest}
         return names
+
+    def _stays(self, job: _Job, part: ChatPart) -> bool:
+        """Whether another chat is known to need this row. If that is still open, the job now has to ask."""
+        shared = self._app.sharing
+        of_the_table = shared.anywhere and part.rule in shared.row_rules
+        if part.rule == ROOT or part.row is None or not (of_the_table or job.claims or job.kept):
+            return False
+        places = shared.places_of(part.rule, part.scope, part.row)
+        job.ask(shared.questions(part.rule, places), of_the_table=of_the_table)
+        keeping = shared.aliases(part.rule, part.row, places) & job.kept
+        if self._app.mapping.rows[part.rule].hide and not part.in_table:
+            # Hiding took it out of the app's table, so the only copy goes when this chat's hidden rows do.
+            job.hides_a_held_row |= any(sharing.held(digest) in job.kept for digest in keeping)
+        return bool(keeping)
 
     def _root(self, chat: Chat) -> Item | None:
         """The root row, if a late write has made it again. It need not look like a chat any more."""
@@ -150,46 +220,55 @@ class Eraser:
             chat.user or other.user,
         ):
             # The rows under this id can no longer be told from the new owner's.
-            raise Unreadable("IdReused")
+            raise Unreadable(_ID_REUSED)
         return root
 
-    def _read_objects(self, job: _Job, chat: Chat, names: set[Name]) -> None:
+    def _read_objects(self, job: _Job, chat: Chat, names: Mapping[Name, bool]) -> None:
+        app, objects = self._app, self._app.objects
         job.objects = {}
-        for name in names - job.cleared:
+        # Whether anything was found, by bucket.
+        answers: dict[str, bool] = {}
+        for name in names.keys() - job.cleared:
+            is_shared = name.bucket in objects.shared_buckets
             # Where some may have to stay, all are listed, or those would hide the rest.
-            most = None if name.bucket in self._app.objects.shared_buckets else VERSIONS
-            found = self._app.contents(chat, name, most)
-            if found := {key: held for key, held in found.items() if key not in job.kept}:
-                job.objects |= found
-            else:
+            found = app.contents(chat, name, None if is_shared or job.claims or job.kept else VERSIONS)
+            answers[name.bucket] = answers.get(name.bucket, False) or bool(found)
+            if found:
+                of_the_table = names[name] and app.sharing.anywhere
+                job.ask({name.digest, sharing.within(name.digest)}, of_the_table=of_the_table)
+            for key in found if is_shared else ():
+                job.ask(objects.aliases(key), of_the_table=True)
+            own = {key: held for key, held in found.items() if not (job.kept and objects.aliases(key) & job.kept)}
+            job.result.left_to_others |= len(own) < len(found)
+            job.objects |= own
+            if not own:
                 job.cleared.add(name)
+        for bucket, any_found in answers.items():
+            app.lookups.note_objects(bucket, found=any_found)
 
-    def _spare_the_shared(self, jobs: Sequence[_Job]) -> None:
-        objects = self._app.objects
-        asking = []
+    def _ask(self, jobs: Sequence[_Job]) -> list[_Job]:
+        """Returns the jobs that have to be read again, since something of theirs turns out to stay."""
         for job in jobs:
-            aliases = {
-                key: objects.aliases(key) for key in job.objects if key.bucket in objects.shared_buckets
-            }
-            names = {name for own in aliases.values() for name in own}
-            if len(names) > shared_objects.MAX_NAMES:
+            if len(job.questions) > shared_objects.MAX_NAMES:
                 job.fail("s3", "TooManyObjects")
-            elif names:
-                asking.append((job, aliases, names))
-        if not asking:
-            return
+        if not (asking := [job for job in jobs if not job.is_stopped]):
+            return []
         try:
-            answers = self._shared.ask([(job.record, names) for job, _, names in asking], self._deadline)
+            answers = self._shared.ask([(job.record, job.questions) for job in asking], self._deadline)
         except Exception as error:
-            for job, _, _ in asking:
+            for job in asking:
                 job.fail("dynamodb", error)
-            return
-        for job, aliases, _ in asking:
-            if (kept := answers.kept.get(job.record.key)) is None:
+            return []
+        again = []
+        for job in asking:
+            if (answer := answers.given.get(job.record.key)) is None:
                 job.result.wait = Wait(None, answers.again_at)
                 continue
-            job.kept |= {key for key, own in aliases.items() if own & kept}
-            job.objects = {key: held for key, held in job.objects.items() if key not in job.kept}
+            job.answered |= answer.about
+            if not answer.kept <= job.kept:
+                job.kept |= answer.kept
+                again.append(job)
+        return again
 
     def _delete_rows(self, rows: Sequence[RowKey]) -> dict[RowKey, str]:
         return self._app.table.delete(rows, sum(self._row_units[key] for key in rows))

@@ -2,6 +2,7 @@
 
 Those writes remove rows from the app's table, so the danger is to lose a row that a hold should keep. Each
 removal is in one transaction with the row's copy in `hidden_rows`, on condition that the row is unchanged.
+If the app has deleted the row meanwhile, the purge goes on from the copy, or the rest of the chat would stay.
 Where a chat has no root row, nothing is removed: it is only listed there.
 A chat that the mapping does not understand gets no writes.
 """
@@ -24,7 +25,7 @@ from chatpurge.cursor import Cursor, page_of
 from chatpurge.ledger import accounts
 from chatpurge.ledger.hiding import Target
 from chatpurge.model import AccountPolicy, Selection
-from chatpurge.sources.mapped import deleted_chats, hidden_rows, table, unreadable_chats
+from chatpurge.sources.mapped import deleted_chats, hidden_rows, table, unknown_users, unreadable_chats
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.chats import Chat
@@ -65,6 +66,13 @@ def policies(app: App, chats: Sequence[Chat]) -> dict[str, AccountPolicy]:
     return dict(zip(names, found, strict=True))
 
 
+def note_seen(app: App, roots: Sequence[tuple[Chat, Item | None]]) -> None:
+    """For receipts: the mapping does find chats, and whether some of them name no user."""
+    if roots:
+        app.lookups.note_chats(found=True)
+    unknown_users.note(app, [chat for chat, _ in roots])
+
+
 def is_due(chat: Chat, policy: AccountPolicy, now: int) -> bool:
     """The app can write for an account that was offboarded, and such chats have no period."""
     expired = chat.created_at is not None and chat.created_at <= rules.cutoff(policy, now)
@@ -81,6 +89,7 @@ def oldest(app: App, cursor: str | None) -> tuple[list[Item], str | None]:
 
 def expired_among(app: App, items: Sequence[Item]) -> SearchPage:
     roots = app.chats(items)
+    note_seen(app, roots)
     if problems := Counter(chat.problem for chat, _ in roots if chat.problem):
         fields = {"source": app.name, "problems": dict(problems)}
         logger.warning("Some chats cannot expire: see `chatpurge source plan`", extra=fields)
@@ -158,8 +167,12 @@ def find(
         return replace(found, cursor=found.cursor and at.but(position=found.cursor).text())
     items, position = candidates(app, account, selection, at.position)
     deleted_chats.note_roots(app, items)
+    seen = app.chats(items)
+    note_seen(app, seen)
+    if position is None:
+        app.lookups.note_chats(found=False)
     roots, not_understood = [], []
-    for chat, item in app.chats(items):
+    for chat, item in seen:
         selected, note = selects(chat), earlier.get(chat) if earlier else None
         if selected and chat.understood:
             roots.append((chat, item))
@@ -202,8 +215,10 @@ def selector(selection: Selection, account: str) -> Selector:
         if selection.created_before is None:
             return selection.everything or selection.by_user
         if chat.created_at is None:
-            # A request for its user covers it, and one by age alone does not.
-            return selection.by_user
+            # A request for its user covers it. One by age alone has to wait for a date that can be read.
+            return selection.by_user or not chat.understood
+        if selection.up_to_request:
+            return (chat.earliest_at or chat.created_at) < selection.created_before
         return chat.created_at < selection.created_before
 
     return selects
@@ -239,6 +254,7 @@ def _find_hidden(
 
 
 def _targets(app: App, roots: Roots) -> SearchPage:
+    roots = app.as_recorded(roots)
     hidden = hidden_rows.listings(app.stores, (chat.subject for chat, _ in roots))
 
     def target(root: tuple[Chat, Item]) -> Target:
@@ -256,10 +272,12 @@ def _targets(app: App, roots: Roots) -> SearchPage:
         rows |= {one.item.key: (one.rule, one.item) for one in islice(links, _MAX_LINKS) if one.item}
         moved = list(rows.values())
         while True:
-            writes = hidden_rows.add(app.stores, subject, [(rule, row.stored) for rule, row in moved])
+            copies = [(rule, row.stored) for rule, row in moved]
+            writes = hidden_rows.add(app.stores, subject, copies, first=earlier is None)
             is_small = len(moved) == 1 or sum(write.row_units for write in writes) <= _MAX_HIDDEN_KB
             if is_small and len(writes) + len(moved) <= _MAX_WRITES:
-                removals = (app.table.remove_if_unchanged(row) for _, row in moved)
+                # With no listing before, a row that is gone was not taken by another worker, but by the app.
+                removals = (app.table.remove_if_unchanged(row, or_gone=earlier is None) for _, row in moved)
                 return Target(subject, [*writes, *removals], chat.user)
             moved.pop()
 

@@ -17,7 +17,7 @@ from typing import Any
 from boto3.dynamodb.conditions import Attr
 
 from chatpurge import keys
-from chatpurge.aws.dynamo import Row, Write
+from chatpurge.aws.dynamo import ABSENT, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.keys import Key
@@ -61,12 +61,17 @@ def _listing(row: Row) -> Listing:
     return Listing(Subject.model_validate_json(_checked(row)["subject"]), row["token"])
 
 
-def add(stores: Stores, subject: Subject, rows: Sequence[tuple[str, Row]]) -> list[Write]:
-    """Keeps any earlier rows. These are updates, since no function may put into the chats table."""
+def add(
+    stores: Stores, subject: Subject, rows: Sequence[tuple[str, Row]], *, first: bool = False
+) -> list[Write]:
+    """Keeps any earlier rows, or if `first`, requires that there are none.
+
+    These are updates, since no function may put into the chats table.
+    """
     token = new_token()
     text = json.dumps(rows, ensure_ascii=False, default=lambda binary: base64.b64encode(binary).decode())
     listing = {"version": VERSION, "subject": subject.model_dump_json(exclude_none=True), "token": token}
-    writes = [stores.chats.update(_key(subject), listing)]
+    writes = [stores.chats.update(_key(subject), listing, when=ABSENT if first else None)]
     for number, start in enumerate(range(0, len(text), _PART_CHARACTERS)):
         part = text[start : start + _PART_CHARACTERS]
         key = Key(_partition(subject), f"{token}#{number:03d}")
@@ -84,6 +89,24 @@ def listings(stores: Stores, subjects: Iterable[Subject]) -> dict[Key, Listing]:
 def page(stores: Stores, source: str, prefix: str, cursor: str | None) -> tuple[list[Subject], str | None]:
     found = stores.chats.page(in_partition(keys.hidden_chats(source), prefix), limit=PAGE, cursor=cursor)
     return [_listing(row).subject for row in found.rows], found.cursor
+
+
+def with_id(stores: Stores, source: str, account: str, chat_id: str) -> list[Subject]:
+    return _listed(stores, source, keys.hidden_prefix(account, chat_id))
+
+
+def with_id_starting(stores: Stores, source: str, account: str, start: str) -> list[Subject]:
+    # In a key, an id is written as it is or in base64, which keeps a common start in steps of three bytes.
+    whole_steps = start.encode()[: len(start.encode()) // 3 * 3]
+    spellings = ["~" + base64.urlsafe_b64encode(whole_steps).decode()]
+    spellings += [start] if keys.encode(start) == start else []
+    found = (one for text in spellings for one in _listed(stores, source, keys.hidden_prefix(account) + text))
+    return [one for one in found if one.id.startswith(start)]
+
+
+def _listed(stores: Stores, source: str, prefix: str) -> list[Subject]:
+    rows = stores.chats.rows(in_partition(keys.hidden_chats(source), prefix))
+    return [_listing(row).subject for row in rows]
 
 
 def read(stores: Stores, subject: Subject) -> HiddenRows:

@@ -161,6 +161,7 @@ class RowRule(RowTest):
     sort: Whole | None = None
     sort_prefix: Prefix | None = None
     hide: StrictBool = False
+    shared: StrictBool | None = None
 
     @property
     def templates(self) -> dict[str, str]:
@@ -179,6 +180,10 @@ class ObjectRule(Part):
     only: Regex | None = None
     shared: StrictBool | None = None
     optional: StrictBool = False
+
+    @property
+    def template(self) -> str | None:
+        return self.prefix or self.key
 
     @property
     def may_be_shared(self) -> bool:
@@ -237,7 +242,8 @@ class Mapping(Part):
             raise ValueError("\n".join(problems))
         return self
 
-    def _known(self, name: str) -> set[str]:
+    def known(self, name: str) -> set[str]:
+        """The variables that have a value once a row of this rule has been read."""
         above = [self.rows[one] for one in self.lineage(name)]
         return self.root_variables.union({"account"}, *(rule.matched | set(rule.values) for rule in above))
 
@@ -283,7 +289,7 @@ class Mapping(Part):
             elif self.rows[line[-1]].via in line or len(line) > MAX_HOPS:
                 yield f"{place}.via: must lead back to the chat within {MAX_HOPS} hops"
             else:
-                known = self._known(rule.via)
+                known = self.known(rule.via)
                 yield from _unknown(place, rule.templates, known)
                 if not (_variables(*rule.templates.values()) | rule.matched & known) - self._common():
                     yield f"{place}: would take other chats' rows too; use {{chat}} in its key or `match`"
@@ -303,9 +309,9 @@ class Mapping(Part):
             place = f"objects.{number}"
             if rule.rows != ROOT and rule.rows not in self.rows:
                 yield f"{place}.rows: there is no rule {rule.rows!r} in `rows`"
-            elif text := rule.prefix or rule.key:
+            elif text := rule.template:
                 field = "prefix" if rule.prefix else "key"
-                yield from _unknown(place, {field: text}, self._known(rule.rows))
+                yield from _unknown(place, {field: text}, self.known(rule.rows))
                 if not _variables(text) - self._common():
                     yield f"{place}.{field}: would take other chats' objects too; use {{chat}} in it"
 

@@ -1,7 +1,7 @@
 """The objects that rows name, and what the buckets hold under those names."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -11,6 +11,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.expressions import Scope, Unreadable, pick, template
 from chatpurge.sources.mapped.mapping import MAIN_BUCKET, ObjectRule
+from chatpurge.sources.mapped.sharing import may_overlap
 from chatpurge.sources.mapped.table import Item
 
 _MAX_KEY_BYTES = 1024
@@ -54,8 +55,27 @@ def locate(url: str) -> tuple[str, str] | None:
     return bucket, key
 
 
+def _ranges(source: Attachment) -> Iterator[tuple[str, str, ObjectRule]]:
+    """Each rule with its bucket, and a template of how its keys start."""
+    for rule in source.rules.objects:
+        if (bucket := source.named_buckets.get(rule.bucket)) is not None:
+            start = source.fixed_prefix if source.table and rule.bucket == MAIN_BUCKET else ""
+            yield bucket, start + (rule.template or ""), rule
+
+
+def _buckets_in_common(one: Attachment, other: Attachment) -> set[str]:
+    return {
+        bucket
+        for bucket, start, rule in _ranges(one)
+        for other_bucket, other_start, other_rule in _ranges(other)
+        if bucket == other_bucket
+        and may_overlap(start, other_start)
+        and not (rule.shared is False and other_rule.shared is False)
+    }
+
+
 class Objects:
-    def __init__(self, stores: Stores, attachment: Attachment) -> None:
+    def __init__(self, stores: Stores, attachment: Attachment, others: Mapping[str, Attachment]) -> None:
         self._mapping = attachment.rules
         self._buckets = attachment.named_buckets
         self.buckets = {name: Bucket(stores.clients, name) for name in self._buckets.values()}
@@ -65,6 +85,11 @@ class Objects:
         self.shared_buckets = {
             self._buckets[rule.bucket] for rule in rules if rule.may_be_shared or self._mapping.also_named_by
         }
+        in_common = {name: _buckets_in_common(attachment, other) for name, other in others.items()}
+        self.shared_buckets.update(*in_common.values())
+        # The other sources whose chats can name this one's objects.
+        self.neighbours = {name: others[name] for name, buckets in in_common.items() if buckets}
+        rules += [rule for other in self.neighbours.values() for rule in other.rules.objects]
         self._prefix_ends = {rule.prefix[-1] for rule in rules if rule.prefix}
 
     def named(
@@ -77,7 +102,7 @@ class Objects:
                 # Erasing the row would lose the only pointer to an object that is out of reach.
                 raise Unreadable("NoBucket")
             return
-        if text := rule.prefix or rule.key:
+        if text := rule.template:
             found: Iterable[str | None] = [start + one for one in template(text).render(scope)]
         else:
             picked, problem = pick(rule.keys or rule.urls or "", item.plain) if item else ((), None)

@@ -1,21 +1,24 @@
-"""Whether another chat also names an object. Only a reading of the whole table can say.
+"""Whether another chat also reaches an object or a row, where only a reading of the whole table can say.
 
-The danger is to erase a file that a chat which stays still needs. So an object that may be shared goes only
-on a fresh answer from a round that read every chat after the question was put.
+The danger is to erase what a chat that stays still needs. So what may be shared goes only on a fresh answer
+from a round that read every chat after the question was put. A round also reads the other sources that can
+name objects in the same bucket.
 
-A chat that is about to lose objects leaves a question in the ledger: digests of their names. A round
+A chat that is about to lose something leaves a question in the ledger: the digests of `sharing`. A round
 gathers every open question, then reads the table, and so answers only those that were put before it began.
 Any eraser moves the round on for a few seconds, so one round serves every lane and outlives an invocation.
 Soon after one round, new questions do not start the next. Their chats go to the back of their lanes, so the
 rest of a backlog has asked by the time that they return, and the table is not read for each batch.
 
-Another chat keeps an object unless it is itself due to be erased. So of two that go together neither
+Another chat keeps what it reaches unless it is itself due to be erased. So of two that go together neither
 keeps it, and one that is still in its cooldown, or held, keeps it and then asks in its own turn.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from boto3.dynamodb.conditions import Attr
 from pydantic import Field
@@ -28,10 +31,9 @@ from chatpurge.clock import Deadline
 from chatpurge.keys import Key
 from chatpurge.ledger import holds, leases, records
 from chatpurge.model import VERSION, Hold, PurgeRecord, Stored, Subject
-from chatpurge.sources.mapped import hidden_rows
+from chatpurge.sources.mapped import other_owners, sharing
 from chatpurge.sources.mapped.app import App
-from chatpurge.sources.mapped.chats import Chat
-from chatpurge.sources.mapped.table import Item
+from chatpurge.sources.mapped.other_owners import Claimant
 
 # A question is one ledger row.
 MAX_NAMES = 8000
@@ -55,6 +57,8 @@ class _State(Stored):
     # The round under way, with a digest of the holds that stood when it began.
     round: str | None = None
     holds: str = ""
+    # The source that is being read, if it is another one, and the position in it.
+    source: str | None = None
     cursor: str | None = None
     started_at: int = 0
     moved_at: int = 0
@@ -62,10 +66,21 @@ class _State(Stored):
     finished: dict[str, _Finished] = Field(default_factory=dict)
 
 
+class _Position(NamedTuple):
+    source: str
+    cursor: str | None
+
+
+class Answer(NamedTuple):
+    # It can be more than was asked this time.
+    about: set[str]
+    kept: set[str]
+
+
 @dataclass(frozen=True)
 class Answers:
-    # By purge record: the digests that others name. A record that is missing has to wait.
-    kept: dict[Key, set[str]]
+    # By purge record. A record that is missing has to wait.
+    given: dict[Key, Answer]
     again_at: int
 
 
@@ -107,23 +122,24 @@ class SharedObjects:
             # The state first: a finished round has written all its findings.
             state, in_force = self._state(), _digest(holds.in_force(self._stores))
             stored = self._ledger.get_many(self._key(record) for record, _ in wanted)
-        kept = {
-            record.key: set(row.get("kept", ()))
+        given = {
+            record.key: Answer(set(row["names"]), set(row.get("kept", ())))
             for record, names in wanted
             if (row := stored.get(self._key(record)))
             and names <= set(row["names"])
             and _is_answered(row, state, in_force)
         }
-        # An answer is used once. Another pass asks again.
-        used = [[self._ledger.delete(self._key(record))] for record, _ in wanted if record.key in kept]
-        self._stores.db.commit_each(used)
-        return Answers(kept, again_at)
+        return Answers(given, again_at)
+
+    def forget(self, subjects: Iterable[Subject]) -> None:
+        """An answer serves one pass, however many steps that takes. Another pass asks again."""
+        self._stores.db.commit_each([[self._ledger.delete(self._key(one))] for one in subjects])
 
     def _state(self) -> _State:
         state = _State.model_validate(self._ledger.get(keys.shared_objects_scan(self._app.name)) or {})
         since = clock.now() - FRESH
         state = state.but(finished={name: one for name, one in state.finished.items() if one.at > since})
-        return state if state.moved_at > since else state.but(round=None, cursor=None)
+        return state if state.moved_at > since else state.but(round=None, source=None, cursor=None)
 
     def _save(self, state: _State) -> _State:
         unchanged = Attr("token").eq(state.token) if state.token else ABSENT
@@ -169,62 +185,69 @@ class SharedObjects:
         for row in (row for row in self._questions() if row.get("round") == state.round):
             for name in row["names"]:
                 askers.setdefault(name, []).append(row)
-        cursor = None
-        for naming, cursor in self._naming(state.cursor) if askers else ():
-            self._note([(chat, names & askers.keys()) for chat, names in naming], askers, in_force)
-            if cursor is not None and deadline.passed:
+        position = None
+        start = _Position(state.source or self._app.name, state.cursor)
+        for claimants, position in self._claimants(start, askers.keys()) if askers else ():
+            self._note(claimants, askers, in_force)
+            if position is not None and deadline.passed:
                 break
-        if cursor is not None:
-            self._save(state.but(cursor=cursor))
+        if position is not None:
+            self._save(state.but(source=position.source, cursor=position.cursor))
             return
         now = clock.now()
         finished = {**state.finished, str(state.round): _Finished(at=now, holds=state.holds)}
         recent = dict(sorted(finished.items(), key=lambda one: one[1].at)[-20:])
         rest = min(_REST * (now - state.started_at), _LONGEST_REST) if resumed else 0
-        self._save(state.but(round=None, cursor=None, finished=recent, rest_until=now + rest))
+        self._save(state.but(round=None, source=None, cursor=None, finished=recent, rest_until=now + rest))
 
     def _change(self, question: Row, changes: Row, add: Row | None = None) -> Write:
         same = Attr("token").eq(question["token"])
         return self._ledger.update(key_of(question), changes, add=add, when=same)
 
-    def _naming(self, cursor: str | None) -> Iterator[tuple[list[tuple[Chat | None, set[str]]], str | None]]:
-        app = self._app
-
-        def named(chat: Chat, root: Item | None) -> tuple[Chat | None, set[str]]:
-            hidden = hidden_rows.read(self._stores, chat.subject).rows if root is None else ()
-            walk = app.walk(chat, root, hidden, rules=app.naming_rules, lenient=True)
-            return chat, {name.digest for owned in walk for name in owned.names}
-
-        for items, roots, following in app.every_chat(cursor, SLICE):
-            pinned = {name.digest for item in items for name in app.objects.pinned(item)}
-            yield [*each(lambda root: named(*root), roots, self._stores.threads), (None, pinned)], following
+    def _claimants(
+        self, start: _Position, asked: Collection[str]
+    ) -> Iterator[tuple[list[Claimant], _Position | None]]:
+        """A slice of the chats at a time, and where to go on from."""
+        objects = not all(map(sharing.is_of_rows, asked))
+        rows = any(map(sharing.is_of_rows, asked))
+        neighbours = self._app.objects.neighbours if objects else {}
+        names = [self._app.name, *sorted(neighbours)]
+        # If the sources have changed since the round stopped, it reads all of them again.
+        first, cursor = (names.index(start.source), start.cursor) if start.source in names else (0, None)
+        for name, following in zip(names[first:], [*names[first + 1 :], None], strict=True):
+            app = App(self._stores, name, neighbours[name]) if name in neighbours else self._app
+            read = partial(other_owners.claimant, app, objects=objects, rows=rows and app is self._app)
+            for items, roots, after in app.every_chat(cursor, SLICE):
+                pinned = {one.digest: {one.digest} for item in items for one in app.objects.pinned(item)}
+                claimants = [*each(read, roots, self._stores.threads), Claimant(None, pinned)]
+                next_source = _Position(following, None) if following else None
+                yield claimants, _Position(name, after) if after else next_source
+            cursor = None
 
     def _note(
-        self,
-        naming: Sequence[tuple[Chat | None, set[str]]],
-        askers: Mapping[str, list[Row]],
-        in_force: Sequence[Hold],
+        self, claimants: Sequence[Claimant], askers: Mapping[str, list[Row]], in_force: Sequence[Hold]
     ) -> None:
-        hits = [
-            (chat.subject if chat and chat.identified else None, names) for chat, names in naming if names
-        ]
-        purges = records.read_many(self._stores, (subject.key for subject, _ in hits if subject))
-        now = clock.now()
+        def questions(claimant: Claimant) -> Iterator[tuple[str, Row]]:
+            own = claimant.owner and self._key(claimant.owner.subject)
+            for digest in claimant.claims.keys() & askers.keys():
+                yield from ((digest, question) for question in askers[digest] if key_of(question) != own)
+
+        hits = [one for one in claimants if any(questions(one))]
+        needing = list(other_owners.in_need(self._stores, hits, in_force))
+        keeping = {one.owner for one in needing}
         changed: dict[Key, Row] = {}
-        for subject, names in hits:
-            purge = purges.get(subject.key) if subject else None
-            going = purge and purge.state != "confirmed" and purge.erase_after <= now
-            going = going and purge and not rules.is_held(purge, in_force)
-            for name, question in [(one, asker) for one in names for asker in askers[one]]:
-                if subject is not None and key_of(question) == self._key(subject):
-                    continue
-                if going and not question.get("leans"):
+        for claimant in hits:
+            for digest, question in questions(claimant):
+                # An answer about rows also says whether their other owner is held.
+                leans = claimant.owner not in keeping or sharing.is_of_rows(digest)
+                if leans and not question.get("leans"):
+                    changed[key_of(question)] = question
                     question["leans"] = True
-                elif not going and name not in question.setdefault("kept", set()):
-                    question["kept"].add(name)
-                else:
-                    continue
-                changed[key_of(question)] = question
+        for claimant in needing:
+            for digest, question in questions(claimant):
+                if not claimant.claims[digest] <= question.setdefault("kept", set()):
+                    changed[key_of(question)] = question
+                    question["kept"] |= claimant.claims[digest]
         writes = [
             self._change(
                 row,

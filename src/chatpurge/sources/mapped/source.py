@@ -1,6 +1,6 @@
 """An existing app's table and buckets as a source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
@@ -10,7 +10,7 @@ from chatpurge.keys import Key
 from chatpurge.ledger import accounts, findings
 from chatpurge.model import VERSION, Hold, PassResult, PurgeRecord, Selection, Subject
 from chatpurge.sources.builtin.source import backups
-from chatpurge.sources.mapped import finding, hidden_rows, survey, sweeping, unreadable_chats
+from chatpurge.sources.mapped import finding, hidden_rows, survey, sweeping, unknown_users, unreadable_chats
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.erasing import Eraser
@@ -25,7 +25,7 @@ class MappedSource:
         self._sources = sources
         self.name = name
         self.sweep_seconds = attachment.scan_hours * 3600
-        self.app = App(stores, name, attachment)
+        self.app = App(stores, name, attachment, sources)
         self._stores = stores
         self._attachment = attachment
         if attachment.account is not None:
@@ -69,8 +69,10 @@ class MappedSource:
     def erase(
         self, records: Sequence[PurgeRecord], holds: Sequence[Hold], deadline: Deadline
     ) -> dict[Key, PassResult]:
-        # A file can be shared with another account's chat, so `shared_objects` reads every hold itself.
-        return Eraser(self.app, deadline).erase(records)
+        return Eraser(self.app, holds, deadline).erase(records)
+
+    def of_unknown_user(self, account: str) -> Collection[unknown_users.Sort]:
+        return unknown_users.sorts(self.app, account) if self._may_hold(account) else ()
 
     def count_created(
         self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
@@ -103,6 +105,8 @@ class MappedSource:
         store = f"table {attachment.table}" if attachment.table else attachment.location
         observed = f"Chats in {store}: none is erased while the source is in observe mode"
         by_user = f"Any chats of the user in {store}, which does not say whose a chat is"
+        by_date = f"Any older chats in {store}, which does not say when a chat was created"
+        shared = f"Rows and files that another chat in {store} also reaches: they go with the last such chat"
         return SourceTerms(
             store=store,
             kept_in=(
@@ -114,6 +118,10 @@ class MappedSource:
             unreachable=tuple(unreachable),
             if_observed=self._until_deleted(observed),
             if_by_user=None if "user" in self.app.mapping.root_variables else self._until_deleted(by_user),
+            if_by_date=None if self.app.mapping.chat.created else self._until_deleted(by_date),
+            if_shared=self._until_deleted(shared),
+            lookups={store: self.app.lookups.of_chats}
+            | {findings.bucket(name): lookup for name, lookup in self.app.lookups.of_buckets.items()},
             readable_until_erased=not attachment.has_root_rows or None,
         )
 

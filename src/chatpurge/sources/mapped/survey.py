@@ -27,6 +27,7 @@ def survey(app: App, cursor: str | None, deadline: Deadline) -> Survey:
     )
     in_force = holds.in_force(app.stores)
     for items, roots, page.cursor in app.every_chat(cursor, SLICE):
+        finding.note_seen(app, roots)
         policies = finding.policies(app, [chat for chat, _ in roots])
         surveyed = each(lambda root: _survey(app, *root), roots, app.stores.threads)
         for (chat, _), one in zip(roots, surveyed, strict=True):
@@ -56,6 +57,8 @@ def _survey(app: App, chat: Chat, root: Item | None) -> SurveyedChat:
     rows: set[RowKey] = {one.item.key for one in owned if one.item}
     names: set[Name] = {name for one in owned for name in one.names}
     contents = {key: held for name in names for key, held in app.contents(chat, name).items()}
+    for bucket in {key.bucket for key in contents}:
+        app.lookups.note_objects(bucket, found=True)
     return SurveyedChat(
         # An id that is too long is likely to be some other text.
         id=chat.id if chat.id and problem != "IdTooLong" else None,

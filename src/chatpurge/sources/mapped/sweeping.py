@@ -51,6 +51,7 @@ def page(app: App, sources: Mapping[str, Attachment], cursor: str | None) -> Sea
     found = finding.expired_among(app, items) if at.stage == "expired" else SearchPage([])
     if position is not None:
         return replace(found, cursor=at.but(position=position).text())
+    app.lookups.note_chats(found=False)
     if at.scan_from is not None:
         owners.note_scan(app.stores, app.name, noted_at=at.scan_from)
     following = at.but(stage="deleted", position=None).text()

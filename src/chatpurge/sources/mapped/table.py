@@ -4,18 +4,16 @@ It deletes the app's rows. An index can be out of date, so each of its entries i
 before anybody acts on it, and hiding removes a row only on condition that it has not changed since.
 """
 
-import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
 
-from chatpurge import clock
 from chatpurge.aws.dynamo import Row, Write
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
+from chatpurge.aws.throttle import Throttle
 from chatpurge.cursor import Cursor
 from chatpurge.errors import Conflict
 from chatpurge.sources.mapped.attachment import Attachment
@@ -66,32 +64,18 @@ class Item:
         return len(repr(self.plain).encode(errors="replace")) // 1024 + 1
 
 
-class _Throttle:
-    """Reads are paid for afterwards, by sleeping. Up to a second's worth may be owed."""
-
-    def __init__(self, units_a_second: int) -> None:
-        self._rate = units_a_second
-        self._paid_until = 0.0
-        self._lock = threading.Lock()
-
-    def spend(self, units: float) -> None:
-        with self._lock:
-            now = clock.now() / clock.SECOND
-            self._paid_until = max(self._paid_until, now) + units / self._rate
-            owed = self._paid_until - now - 1
-        if owed > 0:
-            time.sleep(owed)
-
-
 class AppTable:
     def __init__(self, stores: Stores, attachment: Attachment) -> None:
         self._stores = stores
         self._segments = attachment.scan_segments
         # A page costs up to 256 units. Under a low rate, all segments at once would outlast an API call.
         self._at_once = max(1, attachment.read_units // 128)
-        self._throttle = _Throttle(attachment.read_units)
+        self._throttle, self._read_units = Throttle(), attachment.read_units
         self.name = attachment.location
         self.keys = attachment.rules.keys
+
+    def _spend(self, units: float) -> None:
+        self._throttle.pay(units / self._read_units)
 
     def item(self, stored: Row) -> Item:
         try:
@@ -113,7 +97,7 @@ class AppTable:
 
     def read(self, **request: Any) -> tuple[list[Item], Row | None]:
         """One page of a scan or a query, and the key to go on from."""
-        answer = self._stores.db.read_page(self.name, self._throttle.spend, **request)
+        answer = self._stores.db.read_page(self.name, self._spend, **request)
         items = list(map(self.item, answer["Items"]))
         if request.get("IndexName"):
             # The index only proposes.
@@ -124,7 +108,7 @@ class AppTable:
         """A partition key alone gives the first row of the partition, under that key."""
         unique = list(dict.fromkeys(wanted))
         keys = [self._typed(key) for key in unique if len(key) == len(self.keys.names)]
-        items = list(map(self.item, self._stores.db.get_many(self.name, keys, self._throttle.spend)))
+        items = list(map(self.item, self._stores.db.get_many(self.name, keys, self._spend)))
         partitions = [key[0] for key in unique if len(key) < len(self.keys.names)]
         firsts = each(lambda one: self.query(one, limit=1)[0], partitions, self._stores.threads)
         return items + [Item(first.key[:1], first.stored) for page in firsts for first in page]
@@ -198,13 +182,14 @@ class AppTable:
             if after is None:
                 return
 
-    def remove_if_unchanged(self, item: Item) -> Write:
+    def remove_if_unchanged(self, item: Item, *, or_gone: bool) -> Write:
         compared = [*self.keys.names, *(name for name in item.stored if name not in self.keys.names)]
         compared = compared[:_COMPARED_ATTRIBUTES]
+        unchanged = " AND ".join(f"#a{n} = :a{n}" for n in range(len(compared)))
         request = {
             "TableName": self.name,
             "Key": self._typed(item.key),
-            "ConditionExpression": " AND ".join(f"#a{n} = :a{n}" for n in range(len(compared))),
+            "ConditionExpression": f"attribute_not_exists(#a0) OR {unchanged}" if or_gone else unchanged,
             "ExpressionAttributeNames": {f"#a{n}": name for n, name in enumerate(compared)},
             "ExpressionAttributeValues": {f":a{n}": item.stored[name] for n, name in enumerate(compared)},
         }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from chatpurge import clock, keys, validate
-from chatpurge.model import Stored, Subject
+from chatpurge.model import UNKNOWN_USER, Stored, Subject
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.table import RowKey
@@ -47,9 +47,10 @@ class Earlier:
 
     def __init__(self, not_understood: Sequence[Subject]) -> None:
         noted = [(one.id, UnreadableChat.of(one)) for one in not_understood]
-        self._by_id = {(chat_id, note.user): note for chat_id, note in noted}
+        self._by_id = {(chat_id, note.user or UNKNOWN_USER): note for chat_id, note in noted}
         self._by_key = {note.key: note for _, note in noted}
 
     def get(self, chat: Chat) -> UnreadableChat | None:
-        by_id = self._by_id.get((chat.id, chat.subject.user)) or self._by_id.get((chat.id, None))
+        user = chat.subject.user or UNKNOWN_USER
+        by_id = self._by_id.get((chat.id, user)) or self._by_id.get((chat.id, UNKNOWN_USER))
         return self._by_key.get(chat.root_key) or by_id

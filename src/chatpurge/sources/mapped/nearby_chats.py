@@ -1,0 +1,69 @@
+"""The other chats that may reach a chat's rows, and that can be found without reading the whole table.
+
+They are the roots with the same id in the same partition, and the hidden chats whose key was the same,
+because the app used it again for another user or account.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from chatpurge.ledger import holds
+from chatpurge.model import Hold, Subject
+from chatpurge.sources.mapped import hidden_rows, other_owners
+from chatpurge.sources.mapped.app import App
+from chatpurge.sources.mapped.chats import Chat
+from chatpurge.sources.mapped.sharing import Claims
+from chatpurge.sources.mapped.table import Item
+
+
+class NearbyChats:
+    """For one batch."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._stores = app.stores
+        self._sharing = app.sharing
+
+    @cached_property
+    def _holds(self) -> Sequence[Hold]:
+        """Of every account, since the other chat may be another account's."""
+        return holds.in_force(self._stores)
+
+    def claims(self, chat: Chat) -> Claims:
+        """What has to stay for those that still need it."""
+        # The living first, since a chat moves only from there to the hidden.
+        others: list[tuple[Chat, Item | None]] = [*self._living(chat)]
+        others += [(Chat.of(one), None) for one in self._hidden(chat) if one.key != chat.subject.key]
+        if not others:
+            return {}
+        found = [other_owners.claimant(self._app, other, objects=True) for other in others]
+        merged: Claims = {}
+        for claimant in other_owners.in_need(self._stores, found, self._holds):
+            for digest, kept in claimant.claims.items():
+                merged.setdefault(digest, set()).update(kept)
+        return merged
+
+    def _starts(self, chat: Chat) -> tuple[str, ...]:
+        return tuple(chat.id + ending for ending in self._sharing.after_id)
+
+    def _living(self, chat: Chat) -> Iterator[tuple[Chat, Item]]:
+        if not self._sharing.in_own_partition:
+            return
+        for item in self._app.table.partition(chat.root_key[0]):
+            other = None if item.key == chat.root_key else self._app.recogniser.chat(item)
+            if other is not None and (other.id == chat.id or other.id.startswith(self._starts(chat))):
+                yield other, item
+
+    def _hidden(self, chat: Chat) -> Iterator[Subject]:
+        stores, source, sharing = self._stores, self._app.name, self._sharing
+        if not self._app.has_root_rows:
+            return
+        if sharing.in_own_partition or "user" in sharing.outside_the_key:
+            yield from hidden_rows.with_id(stores, source, chat.account, chat.id)
+        for start in self._starts(chat) if sharing.in_own_partition else ():
+            yield from hidden_rows.with_id_starting(stores, source, chat.account, start)
+        if "account" in sharing.outside_the_key:
+            # Hidden chats are listed by account. Only a hold can keep one there for long.
+            for account in sorted({hold.account for hold in self._holds} - {chat.account}):
+                others = hidden_rows.with_id(stores, source, account, chat.id)
+                yield from (one for one in others if Chat.of(one).root_key == chat.root_key)

@@ -1,0 +1,196 @@
+"""What a mapping lets several chats reach, and how to compare what two chats reach.
+
+A rule finds rows or objects of one chat alone only if its variables give the whole key of that chat's root.
+If roots are keyed by user and messages by chat id, two users' roots with one id reach the same messages. A
+pointer can likewise be in two chats, as after a fork. This module does no I/O.
+
+Keys can hold names, so chats are compared by digests. The chat that is being erased *asks* about digests of
+what it is about to lose. Each other chat has *claims*: for each digest that may be asked about, the digests
+of what has to stay then.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
+
+from chatpurge import keys
+from chatpurge.sources.mapped.expressions import ANYTHING, Scope, Unreadable, as_text, template
+from chatpurge.sources.mapped.mapping import Mapping, RowRule
+from chatpurge.sources.mapped.table import Item
+
+Claims = dict[str, set[str]]
+
+# The digests of objects are hexadecimal, so none begins with one of these letters.
+_ROWS, _WITHIN, _HELD = "r", "w", "h"
+
+
+def within(digest: str) -> str:
+    """Asks what other chats reach inside a range, such as one message of a partition."""
+    return _WITHIN + digest
+
+
+def held(digest: str) -> str:
+    """In an answer: a hold covers a chat that claims this."""
+    return _HELD + digest
+
+
+def is_of_rows(digest: str) -> bool:
+    return digest.removeprefix(_WITHIN).startswith(_ROWS)
+
+
+class Place(NamedTuple):
+    """The rows that one query of a rule finds. A whole partition has the empty prefix."""
+
+    index: str
+    partition: str
+    sort: str
+    is_prefix: bool
+    # The values that the rule's `match` requires of these rows.
+    required: tuple[str, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        parts = (self.index, self.partition, self.sort, str(self.is_prefix), *self.required)
+        return _ROWS + keys.digest(*parts)[:19]
+
+    @property
+    def unfiltered(self) -> "Place":
+        return self._replace(required=())
+
+
+def may_overlap(one: str, other: str) -> bool:
+    """Whether two templates could give the same key, as far as their fixed starts say."""
+    start, other_start = template(one).start({}), template(other).start({})
+    return start.startswith(other_start) or other_start.startswith(start)
+
+
+class Sharing:
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping = mapping
+        self._prefix_ends = {rule.sort_prefix[-1] for rule in mapping.rows.values() if rule.sort_prefix}
+        self._required = {name: sorted(r.matched & mapping.known(r.via)) for name, r in mapping.rows.items()}
+        rows = {name: self._row_variables(name) for name in mapping.rows}
+        objects = {rule: template(rule.template).variables for rule in mapping.objects if rule.template}
+        shared_rows = {name for name in rows if self._rows_may_be_shared(mapping.rows[name], rows[name])}
+        shared_objects = {r for r in objects if r.shared is None and not self._gives_root(objects[r])}
+        # A pointer can also lead into what another rule finds, as a fork's does into its parent's messages.
+        self._pointers = {n for n in shared_rows if "chat" not in rows[n] or mapping.rows[n].shared}
+        self.row_rules = shared_rows | {
+            name
+            for name, rule in mapping.rows.items()
+            for pointer in map(mapping.rows.__getitem__, self._pointers)
+            if rule.index == pointer.index and may_overlap(rule.partition, pointer.partition)
+        }
+        # Rules that pick keys from rows are not among these: `Objects.shared_buckets` sees to them.
+        self.object_rules = shared_objects | {
+            rule
+            for rule, pointer in product(objects, shared_objects)
+            if "chat" not in objects[pointer]
+            and rule.bucket == pointer.bucket
+            and may_overlap(str(rule.template), str(pointer.template))
+        }
+        used = [*(rows[name] for name in self.row_rules), *(objects[rule] for rule in self.object_rules)]
+        is_near = not self._pointers and all(map(self._gives_partition_of_root, used))
+        # Where the other chats that these rules can reach have their roots.
+        self.in_own_partition = bool(used) and is_near
+        self.anywhere = bool(used) and not is_near
+        # Those of user and account that a root can change while its key stays the same.
+        in_key = set().union(*(self._in_key(name) or () for name in mapping.keys.names))
+        self.outside_the_key = ({"user", "account"} & mapping.root_variables) - in_key
+        # What follows the id in a prefix. The prefix of chat `a` also starts the keys of chat `a#b`.
+        prefixes = [*(r.sort_prefix for r in mapping.rows.values()), *(r.prefix for r in mapping.objects)]
+        self.after_id = {template(t).ending for t in prefixes if t and template(t).last_variable == "chat"}
+
+    def _row_variables(self, name: str) -> set[str]:
+        texts = self._mapping.rows[name].templates.values()
+        return set(self._required[name]).union(*(template(text).variables for text in texts))
+
+    def _rows_may_be_shared(self, rule: RowRule, variables: set[str]) -> bool:
+        if rule.shared is not None:
+            return rule.shared
+        # A share link that a chat points to opens that one chat.
+        is_a_link = rule.hide and not variables <= {"chat", "user", "account"}
+        return not (is_a_link or self._gives_root(variables))
+
+    def _in_key(self, attribute: str) -> set[str] | None:
+        pattern = self._mapping.chat.match.get(attribute)
+        return None if pattern is None else template(pattern).variables
+
+    def _gives(self, attributes: Sequence[str], variables: set[str]) -> bool:
+        needed = map(self._in_key, attributes)
+        return all(one is not None and ANYTHING not in one and one <= variables for one in needed)
+
+    def _gives_root(self, variables: set[str]) -> bool:
+        names = self._mapping.keys.names
+        return self._gives(names[:1] if self._mapping.chat.whole_partition else names, variables)
+
+    def _gives_partition_of_root(self, variables: set[str]) -> bool:
+        # Hidden chats are listed by account and id, so the rule has to fix those too.
+        naming = {"chat", "account"} & self._mapping.root_variables
+        return naming <= variables and self._gives(self._mapping.keys.names[:1], variables)
+
+    def _requirements(self, name: str, scope: Scope) -> list[tuple[str, ...]]:
+        return list(product(*(scope.get(variable, ()) for variable in self._required[name])))
+
+    def _around(self, place: Place) -> Iterator[Place]:
+        """Every range that a rule could ask for and that holds all of this place, unfiltered."""
+        ends = (at + 1 for at, character in enumerate(place.sort) if character in self._prefix_ends)
+        yield from (Place(place.index, place.partition, place.sort[:end], True) for end in (0, *ends))
+        yield place.unfiltered
+
+    def claims(self, via: str, scope: Scope) -> Iterator[tuple[str, str]]:
+        """For the queries that follow from one row of a chat. None of them has to be made."""
+        for name, rule in self._mapping.rows.items():
+            with suppress(Unreadable):
+                for place in self._places(name, rule, scope) if rule.via == via else ():
+                    yield place.digest, place.digest
+                    wider = (one for one in self._around(place) if one != place)
+                    yield from ((within(one.digest), place.unfiltered.digest) for one in wider)
+
+    def _places(self, name: str, rule: RowRule, scope: Scope) -> Iterator[Place]:
+        sort = rule.sort or rule.sort_prefix
+        sorts = template(sort).render(scope) if sort else [""]
+        for partition, text in product(template(rule.partition).render(scope), sorts):
+            for required in self._requirements(name, scope):
+                yield Place(_index(rule), partition, text, rule.sort is None, required)
+
+    def _own_place(self, rule: RowRule, item: Item) -> Place:
+        by = rule.index or self._mapping.keys
+        partition, sort = (as_text(item.plain.get(one or "")) or "" for one in (by.partition, by.sort))
+        return Place(_index(rule), partition, sort, False)
+
+    def places_of(self, name: str, scope: Scope, item: Item) -> list[Place]:
+        """The queries of this rule that find the row."""
+        rule = self._mapping.rows[name]
+        own = self._own_place(rule, item)
+        prefixes = template(rule.sort_prefix).render(scope) if rule.sort_prefix else [""]
+        ranges = [own._replace(sort=one, is_prefix=True) for one in prefixes if own.sort.startswith(one)]
+        fitting = [one for one in self._requirements(name, scope) if self._fits(name, item, one)]
+        return [place._replace(required=one) for place in ([own] if rule.sort else ranges) for one in fitting]
+
+    def _fits(self, name: str, item: Item, required: Iterable[str]) -> bool:
+        known: Scope = {v: (value,) for v, value in zip(self._required[name], required, strict=True)}
+        return all(
+            template(text).read(as_text(item.plain.get(attribute)) or "", known, {}) is not None
+            for attribute, text in self._mapping.rows[name].match.items()
+        )
+
+    def questions(self, name: str, places: Sequence[Place]) -> set[str]:
+        asked = set()
+        for place in places:
+            # A shorter prefix of a rule by chat id is that of another id, whose chat has no claim here.
+            wider = (one for one in self._around(place) if name in self._pointers or not one.sort)
+            asked |= {place.digest, place.unfiltered.digest, *(one.digest for one in wider)}
+            if not place.required:
+                asked.add(within(place.digest))
+        return asked
+
+    def aliases(self, name: str, item: Item, places: Sequence[Place]) -> set[str]:
+        """The digests that keep this row, if an answer has one of them."""
+        own = self._own_place(self._mapping.rows[name], item)
+        return {one.digest for one in (*places, *self._around(own))}
+
+
+def _index(rule: RowRule) -> str:
+    return rule.index.name if rule.index else ""

@@ -1,0 +1,50 @@
+"""What an attached app has that names no user. A purge by user cannot take it, so its receipt says so."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from chatpurge import clock, keys
+from chatpurge.keys import Key
+from chatpurge.ledger import owners
+from chatpurge.model import UNKNOWN_USER, VERSION
+from chatpurge.sources.mapped.app import App
+from chatpurge.sources.mapped.chats import Chat
+
+Sort = Literal["chats", "provider_copies"]
+
+# An account with more pages of tracked chats than this is assumed to have one of unknown user.
+_PAGES = 5
+
+
+def _key(app: App, account: str) -> Key:
+    return Key(f"NO_USER#{app.name}", keys.encode(account))
+
+
+def note(app: App, chats: Sequence[Chat]) -> None:
+    """The note is never removed: only a reading of every chat, hidden ones too, could show that none is left."""
+    # A mapping that reads no user at all says so in the source's terms.
+    if "user" in app.mapping.root_variables:
+        wanted = {_key(app, chat.account) for chat in chats if chat.identified and not chat.user}
+        new = wanted - app.stores.ledger.get_many(wanted).keys()
+        app.stores.ledger.put_many({key: {"version": VERSION, "at": clock.now()} for key in new})
+
+
+def sorts(app: App, account: str) -> list[Sort]:
+    exists: dict[Sort, bool] = {
+        "chats": app.stores.ledger.get(_key(app, account)) is not None,
+        "provider_copies": _any_copies(app, account),
+    }
+    return [sort for sort in exists if exists[sort]]
+
+
+def _any_copies(app: App, account: str) -> bool:
+    stores, cursor = app.stores, None
+    for _ in range(_PAGES):
+        marked, cursor = owners.marked(stores, account, cursor)
+        for one in owners.rowless(stores, [one for one in marked if one.kind == "chat" and one.user is None]):
+            is_unknown = not one.is_builtin and one.selected_as == UNKNOWN_USER
+            if is_unknown and owners.tracked(stores, [one.subject])[0].count:
+                return True
+        if cursor is None:
+            return False
+    return True
