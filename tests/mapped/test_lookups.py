@@ -19,7 +19,9 @@ def unproven(world):
 
 
 def small_app():
-    app = app_of(MAPPING, {"pk": "S"}, [{"pk": "chat#c1"}, {"pk": "chat#c2"}], account="acme", bucket="app-files")
+    app = app_of(
+        MAPPING, {"pk": "S"}, [{"pk": "chat#c1"}, {"pk": "chat#c2"}], account="acme", bucket="app-files"
+    )
     app.objects += [("app-files", f"right/{chat}/a", b"file") for chat in ("c1", "c2")]
     return app
 

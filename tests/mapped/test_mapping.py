@@ -149,7 +149,9 @@ def test_a_creation_time_is_read_exactly_or_not_at_all(how, value, expected):
         with pytest.raises(Unreadable, match=expected):
             dates.creation(created, {"at": value})
     else:
-        assert clock.to_datetime(dates.creation(created, {"at": value}).latest) == datetime.fromisoformat(expected)
+        assert clock.to_datetime(dates.creation(created, {"at": value}).latest) == datetime.fromisoformat(
+            expected
+        )
 
 
 @pytest.mark.parametrize(

@@ -216,10 +216,10 @@ def test_a_user_that_track_was_told_takes_the_copies_of_a_chat_that_was_never_se
     scene.track("anns", user="ann"), scene.track("bobs", user="bob"), scene.track("anybodys")
     receipt = scene.purge(user_id="ann")
     assert (receipt["state"], scene.stored()) == ("confirmed", {"bobs", "anybodys"})
-    assert receipt["of_unknown_user"] == ["provider_copies"]
+    assert receipt["stayed"]["of_unknown_user"] == ["provider_copies"]
 
     scene.purge(chat_ids=["anybodys"])
-    assert (scene.purge(user_id="bob")["of_unknown_user"], scene.stored()) == ([], set())
+    assert (scene.purge(user_id="bob")["stayed"]["of_unknown_user"], scene.stored()) == ([], set())
 
 
 def test_with_a_told_user_only_that_users_hold_keeps_the_copies(scene):
@@ -234,6 +234,45 @@ def test_a_told_user_does_not_take_the_copies_of_a_chat_that_lives_under_another
     scene.track("c1", user="ann")
     scene.purge(user_id="ann")
     assert scene.stored() == {"c1"}
+
+
+@pytest.mark.parametrize(("held", "waiting_on"), [(True, "hold"), (False, "provider")])
+def test_the_copies_of_an_id_stay_while_another_root_has_it(scene, held, waiting_on):
+    scene.chat("c1", "ann"), scene.chat("c1", "bob")
+    hold = held and place_hold(scene.world, user_id="bob")
+    receipt = scene.purge(user_id="ann")
+    assert (receipt["state"], receipt["waiting_on"], len(scene.provider.stored())) == ("erased", waiting_on, 2)
+
+    if hold:
+        release_hold(scene.world, hold)
+    scene.purge(user_id="bob")
+    scene.days(1)
+    assert (scene.world.receipt(request_id=receipt["request_id"])["state"], scene.stored()) == ("confirmed", set())
+
+
+@pytest.mark.parametrize("by_id", [False, True], ids=["keyed by user", "keyed by id"])
+def test_a_held_chat_that_uses_a_purged_id_again_keeps_its_copies(builtin, by_id):
+    roots = ROOTS | {"match": {"pk": "ann", "sk": "CHAT#{chat}"}, "values": {"user": "owner"}}
+    builtin.source("app", {"chat": roots} if by_id else {})
+    builtin.write("c1")
+    builtin.purge(chat_ids=["c1"])
+    hold = place_hold(builtin.world, user_id="bob")
+    builtin.chat("c1", "ann" if by_id else "bob", owner="bob")
+    builtin.days(1)
+    assert builtin.stored() == {"c1"}
+
+    release_hold(builtin.world, hold)
+    builtin.purge(user_id="bob")
+    builtin.days(1)
+    assert builtin.stored() == set()
+
+
+def test_a_mapping_with_unique_ids_reads_no_table_for_a_chats_copies(builtin):
+    builtin.source("app", {"chat": ROOTS | {"unique_ids": True}})
+    builtin.chat("c1")
+    with builtin.world.hook("Scan", pytest.fail):
+        assert builtin.purge(user_id="ann")["state"] == "confirmed"
+    assert builtin.stored() == set()
 
 
 def test_a_chat_that_the_mapping_misses_keeps_its_copies_until_it_would_expire(scene):

@@ -92,7 +92,9 @@ def test_what_only_one_of_them_reaches_goes_with_it(world, twins, purge, finish,
     request = purge(user_id="u1")
     finish()
     assert twins.state() == without(before, **U1_ALONE)
-    assert world.receipt(request_id=request)["state"] == "confirmed"
+    receipt = world.receipt(request_id=request)
+    assert receipt["state"] == "confirmed"
+    assert [one["bound"] for one in receipt["remaining_copies"] if "also reaches" in one["what"]] == ["until_deleted"]
 
     purge(user_id="u2")
     finish()
@@ -117,11 +119,13 @@ def test_one_in_its_cooldown_keeps_the_rows_and_then_takes_them(world, twins, pu
     assert twins.state() == {}
 
 
-def test_a_mapping_that_says_its_ids_are_unique_reads_no_table(world, make_app, purge, finish):
-    rows = {"messages": {"partition": "chat#{chat}", "shared": False}}
-    app = make_app(BY_USER, rows, [{"prefix": "{chat}/", "shared": False}])
+def test_a_mapping_that_says_what_is_not_shared_reads_no_table(world, make_app, purge, finish):
+    rows = {"messages": {"partition": "chat#{chat}", "values": {"run": "run"}}}
+    rows["runs"] = {"via": "messages", "partition": "run#{run}", "shared": False}
+    app = make_app(BY_USER | {"unique_ids": True}, rows, [{"prefix": "{chat}/"}])
+    app.put(pk="run#r1", sk="1")
     app.put(pk="user#u1", sk="chat#c1", at=ago(1))
-    app.put(pk="chat#c1", sk="1")
+    app.put(pk="chat#c1", sk="1", run="r1")
     app.upload("c1/a")
     with world.hook("Scan", pytest.fail):
         purge(user_id="u1")
@@ -138,7 +142,7 @@ def test_roots_in_one_partition_are_compared_without_a_scan(world, make_app, pur
     app.put(pk="u1", sk=f"msg#{other}#1")
     app.put(pk="u1", sk="at#1", id="abcd", at=ago(2))
     app.put(pk="u1", sk="msg#abcd#0")
-    purge(created_before=clock.to_datetime(ago(1)  - clock.HOUR).isoformat())
+    purge(created_before=clock.to_datetime(ago(1) - clock.HOUR).isoformat())
     world.advance(minutes=10)
     if hidden:
         purge(user_id="u1")

@@ -60,7 +60,13 @@ class _ChatsCursor(Cursor):
 
 
 class App:
-    def __init__(self, stores: Stores, name: str, attachment: Attachment, sources: Mapping[str, Attachment] | None = None) -> None:
+    def __init__(
+        self,
+        stores: Stores,
+        name: str,
+        attachment: Attachment,
+        sources: Mapping[str, Attachment] | None = None,
+    ) -> None:
         """Only an app that is to be erased from needs the deployment's `sources`."""
         self.stores = stores
         self.name = name
@@ -118,7 +124,9 @@ class App:
                     times.append(dates.creation(created, item.plain))
         if not times:
             return chat
-        return chat.dated(dates.Creation(min(one.latest for one in times), min(one.earliest for one in times)))
+        return chat.dated(
+            dates.Creation(min(one.latest for one in times), min(one.earliest for one in times))
+        )
 
     def as_recorded(self, roots: Sequence[tuple[Chat, Item]]) -> list[tuple[Chat, Item]]:
         """The same chats, with a variant of their own where a purge of another user's chat had their key."""
@@ -253,7 +261,9 @@ class _Walk:
         named: list[tuple[ObjectRule, Name | None]] = []
         for objects in (objects for objects in self.mapping.objects if objects.rows == rule):
             try:
-                named += ((objects, one) for one in self.app.objects.named(objects, scope, item, self.lenient))
+                named += (
+                    (objects, one) for one in self.app.objects.named(objects, scope, item, self.lenient)
+                )
             except Unreadable:
                 if not self.lenient:
                     raise

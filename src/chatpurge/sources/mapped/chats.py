@@ -82,7 +82,7 @@ class Chat:
 
     @property
     def with_own_variant(self) -> Self:
-        """For a chat under a key that another user's chat had before. Each needs a purge record of its own."""
+        """For a chat whose key another user's chat had before. Each needs a purge record of its own."""
         parts = (self.source, self.id, *self.root_key, str(self.subject.user))
         return replace(self, variant=keys.digest(*parts))
 

@@ -140,16 +140,16 @@ class DeletedChats:
             marked, position = owners.marked(self._stores, self._account, position)
         is_theirs = owners.digest_filter(selection, self._account)
         candidates = [
-            one
-            for one in self._attached(marked)
-            if is_theirs(one.selected_as) and (one.note or searched)
+            one for one in self._attached(marked) if is_theirs(one.selected_as) and (one.note or searched)
         ]
         before, targets = selection.created_before, []
         named = selection.chat_ids is not None or selection.by_user
         for one, tracked in self._without_root(candidates, named=named):
             created_at = (one.note and one.note.created_at) or tracked.first_at
             if selection.up_to_request:
-                created_at = min(created_at, tracked.first_at, (one.note and one.note.earliest_at) or created_at)
+                created_at = min(
+                    created_at, tracked.first_at, (one.note and one.note.earliest_at) or created_at
+                )
             # Its root may be about to be written, with a later date. A user's purge covers it in any case.
             is_new = clock.now() < tracked.first_at + WRITING
             unwritten = one.note is None and is_new and not selection.up_to_request

@@ -56,8 +56,23 @@ class _Job(erase_loop.Job):
     questions: set[str] = field(default_factory=set)
     answered: set[str] = field(default_factory=set)
     kept: set[str] = field(default_factory=set)
+    was_read: bool = False
     # One of its hidden rows is also a held chat's.
     hides_a_held_row: bool = False
+
+    @property
+    def is_for_a_late_copy(self) -> bool:
+        """It was confirmed, and is open again only for a provider's copy. Or its app had deleted it."""
+        return self.listing is None and self.record.locator is None
+
+    @property
+    def asker(self) -> PurgeRecord:
+        """A round passes over the asker's own root. Once its purge was confirmed, that is a new chat's."""
+        return self.record.but(variant=f"{self.record.variant}-late") if self.is_for_a_late_copy else self.record
+
+    @property
+    def id_digest(self) -> str:
+        return sharing.of_id(self.record.account, self.record.id)
 
     def ask(self, digests: set[str], *, of_the_table: bool) -> None:
         if self.claims:
@@ -91,8 +106,43 @@ class Eraser:
             jobs, self._read_all, turns=_TURNS, deadline=self._deadline, threads=threads, reading_is_slow=True
         ):
             job.result.empty = True
-        self._shared.forget(job.record for job in jobs if job.answered and _ends_the_pass(job.result))
+        for job in jobs:
+            self._note_use_of_id(job)
+        self._shared.forget(job.asker for job in jobs if job.answered and _ends_the_pass(job.result))
         return {job.record.key: job.result for job in jobs}
+
+    def _note_use_of_id(self, job: _Job) -> None:
+        """Outside stores file by chat id, so their copies are also those of any other root with that id."""
+        result = job.result
+        if sharing.held(job.id_digest) in job.kept:
+            result.id_in_use = "held"
+        elif job.id_digest in job.kept and (job.record.left_to_others or not job.is_for_a_late_copy):
+            result.id_in_use = "alive"
+        elif job.questions - job.answered or not job.was_read:
+            result.id_in_use = "unsure"
+        # Later passes then ask again.
+        result.left_to_others |= result.id_in_use in ("held", "alive") and not job.is_for_a_late_copy
+
+    def _ask_about_id(self, job: _Job) -> None:
+        record = job.record
+        is_worth_a_reading = record.left_to_others or (job.listing and (record.tracked or job.questions))
+        job.ask({job.id_digest}, of_the_table=self._app.sharing.ids_may_repeat and bool(is_worth_a_reading))
+
+    def _look_for_new_chat(self, job: _Job) -> None:
+        """The app may have used the id again, and the late copy may be the new chat's."""
+        app, record = self._app, job.record
+        may_be_needed = record.left_to_others or any(hold.account == record.account for hold in self._holds)
+        if not (app.attachment.enforced and record.state == "erased" and may_be_needed):
+            return
+        if key := app.recogniser.root_keys({"account": (record.account,), "chat": (record.id,)}):
+            for chat, _ in app.chats(app.table.get_many([key])):
+                self._note_visible(job, chat)
+        else:
+            job.ask({job.id_digest}, of_the_table=True)
+
+    def _note_visible(self, job: _Job, other: Chat) -> None:
+        digest = sharing.of_id(other.account, other.id)
+        job.kept |= {digest, sharing.held(digest)} if rules.is_held(other.subject, self._holds) else {digest}
 
     def _read_all(self, jobs: Sequence[_Job]) -> None:
         read = partial(self._read, stop=Deadline(READING_SECONDS), first=jobs[0])
@@ -125,12 +175,12 @@ class Eraser:
         if stop.passed and job is not first:
             job.result.wait = Wait(None)
             return
-        app, store = self._app, "dynamodb"
+        app, store, job.was_read = self._app, "dynamodb", True
         try:
             job.listing = hidden_rows.listings(self._stores, [job.record]).get(job.record.key)
-            if job.listing is None and job.record.locator is None:
-                # It was confirmed, and is open again only for a provider's copy.
+            if job.is_for_a_late_copy:
                 job.objects, job.rows = {}, {}
+                self._look_for_new_chat(job)
                 return
             chat = Chat.of(job.listing.subject if job.listing else job.record)
             if not app.attachment.enforced:
@@ -140,7 +190,7 @@ class Eraser:
             job.hidden = (
                 hidden_rows.read(self._stores, job.record) if job.listing else hidden_rows.HiddenRows()
             )
-            root = self._root(chat)
+            root = self._root(job, chat)
             if wait := self._wait_for_owners(job, chat, root):
                 job.result.wait = wait
                 return
@@ -149,6 +199,7 @@ class Eraser:
             names = self._read_rows(job, chat, root, stop)
             store = "s3"
             self._read_objects(job, chat, names)
+            self._ask_about_id(job)
         except Exception as error:
             job.fail(store, error)
             return
@@ -205,7 +256,7 @@ class Eraser:
             job.hides_a_held_row |= any(sharing.held(digest) in job.kept for digest in keeping)
         return bool(keeping)
 
-    def _root(self, chat: Chat) -> Item | None:
+    def _root(self, job: _Job, chat: Chat) -> Item | None:
         """The root row, if a late write has made it again. It need not look like a chat any more."""
         if not self._app.has_root_rows:
             return None
@@ -220,6 +271,7 @@ class Eraser:
             chat.user or other.user,
         ):
             # The rows under this id can no longer be told from the new owner's.
+            self._note_visible(job, other)
             raise Unreadable(_ID_REUSED)
         return root
 
@@ -238,7 +290,9 @@ class Eraser:
                 job.ask({name.digest, sharing.within(name.digest)}, of_the_table=of_the_table)
             for key in found if is_shared else ():
                 job.ask(objects.aliases(key), of_the_table=True)
-            own = {key: held for key, held in found.items() if not (job.kept and objects.aliases(key) & job.kept)}
+            own = {
+                key: held for key, held in found.items() if not (job.kept and objects.aliases(key) & job.kept)
+            }
             job.result.left_to_others |= len(own) < len(found)
             job.objects |= own
             if not own:
@@ -254,14 +308,14 @@ class Eraser:
         if not (asking := [job for job in jobs if not job.is_stopped]):
             return []
         try:
-            answers = self._shared.ask([(job.record, job.questions) for job in asking], self._deadline)
+            answers = self._shared.ask([(job.asker, job.questions) for job in asking], self._deadline)
         except Exception as error:
             for job in asking:
                 job.fail("dynamodb", error)
             return []
         again = []
         for job in asking:
-            if (answer := answers.given.get(job.record.key)) is None:
+            if (answer := answers.given.get(job.asker.key)) is None:
                 job.result.wait = Wait(None, answers.again_at)
                 continue
             job.answered |= answer.about

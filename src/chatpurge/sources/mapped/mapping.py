@@ -152,6 +152,7 @@ class ChatRule(RowTest):
     # No default, so that leaving it out is a mistake and not a table that never expires.
     created: Created | None
     whole_partition: StrictBool = False
+    unique_ids: StrictBool = False
 
 
 class RowRule(RowTest):

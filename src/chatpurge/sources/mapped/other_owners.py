@@ -37,6 +37,10 @@ def claimant(app: App, other: tuple[Chat, Item | None], *, objects: bool, rows: 
                 pairs += [(sharing.within(one), name.digest) for one in wider]
         for asked, kept in pairs:
             claims.setdefault(asked, set()).add(kept)
+    if rows and root is not None:
+        # A hidden chat has a purge record, and the pipeline waits for that before it turns to outside stores.
+        digest = sharing.of_id(chat.account, chat.id)
+        claims[digest] = {digest}
     if not chat.identified:
         return Claimant(None, claims)
     owner = ownership.Owner(chat.subject, "hidden" if root is None else "visible")

@@ -57,7 +57,7 @@ class NotUnderstood(BaseModel):
     chats: list[Flawed]
     incomplete_rows: int
     ignored_references: int
-    # Ids with more than one root row. If their rows are found by the id alone, those go with the last of them.
+    # Ids with more than one root row. Rows that are found by the id alone go with the last of them.
     repeated_chat_ids: list[str]
 
 

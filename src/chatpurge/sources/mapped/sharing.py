@@ -35,6 +35,11 @@ def held(digest: str) -> str:
     return _HELD + digest
 
 
+def of_id(account: str, chat_id: str) -> str:
+    """Stands for all that outside stores have under a chat's id. Each visible root with that id claims it."""
+    return _ROWS + keys.digest("id", account, chat_id)[:19]
+
+
 def is_of_rows(digest: str) -> bool:
     return digest.removeprefix(_WITHIN).startswith(_ROWS)
 
@@ -69,6 +74,9 @@ class Sharing:
     def __init__(self, mapping: Mapping) -> None:
         self._mapping = mapping
         self._prefix_ends = {rule.sort_prefix[-1] for rule in mapping.rows.values() if rule.sort_prefix}
+        # The variables that name a chat to operators.
+        self._naming = {"chat", "account"} & mapping.root_variables
+        self.ids_may_repeat = not self._gives_root(self._naming)
         self._required = {name: sorted(r.matched & mapping.known(r.via)) for name, r in mapping.rows.items()}
         rows = {name: self._row_variables(name) for name in mapping.rows}
         objects = {rule: template(rule.template).variables for rule in mapping.objects if rule.template}
@@ -122,13 +130,14 @@ class Sharing:
         return all(one is not None and ANYTHING not in one and one <= variables for one in needed)
 
     def _gives_root(self, variables: set[str]) -> bool:
+        if self._mapping.chat.unique_ids and self._naming <= variables:
+            return True
         names = self._mapping.keys.names
         return self._gives(names[:1] if self._mapping.chat.whole_partition else names, variables)
 
     def _gives_partition_of_root(self, variables: set[str]) -> bool:
         # Hidden chats are listed by account and id, so the rule has to fix those too.
-        naming = {"chat", "account"} & self._mapping.root_variables
-        return naming <= variables and self._gives(self._mapping.keys.names[:1], variables)
+        return self._naming <= variables and self._gives(self._mapping.keys.names[:1], variables)
 
     def _requirements(self, name: str, scope: Scope) -> list[tuple[str, ...]]:
         return list(product(*(scope.get(variable, ()) for variable in self._required[name])))

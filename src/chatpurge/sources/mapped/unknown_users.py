@@ -21,7 +21,7 @@ def _key(app: App, account: str) -> Key:
 
 
 def note(app: App, chats: Sequence[Chat]) -> None:
-    """The note is never removed: only a reading of every chat, hidden ones too, could show that none is left."""
+    """The note is never removed: only a reading of every chat could show that none is left."""
     # A mapping that reads no user at all says so in the source's terms.
     if "user" in app.mapping.root_variables:
         wanted = {_key(app, chat.account) for chat in chats if chat.identified and not chat.user}
