@@ -241,13 +241,20 @@ def test_the_copies_of_an_id_stay_while_another_root_has_it(scene, held, waiting
     scene.chat("c1", "ann"), scene.chat("c1", "bob")
     hold = held and place_hold(scene.world, user_id="bob")
     receipt = scene.purge(user_id="ann")
-    assert (receipt["state"], receipt["waiting_on"], len(scene.provider.stored())) == ("erased", waiting_on, 2)
+    assert (receipt["state"], receipt["waiting_on"], len(scene.provider.stored())) == (
+        "erased",
+        waiting_on,
+        2,
+    )
 
     if hold:
         release_hold(scene.world, hold)
     scene.purge(user_id="bob")
     scene.days(1)
-    assert (scene.world.receipt(request_id=receipt["request_id"])["state"], scene.stored()) == ("confirmed", set())
+    assert (scene.world.receipt(request_id=receipt["request_id"])["state"], scene.stored()) == (
+        "confirmed",
+        set(),
+    )
 
 
 @pytest.mark.parametrize("by_id", [False, True], ids=["keyed by user", "keyed by id"])

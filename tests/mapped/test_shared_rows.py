@@ -94,7 +94,9 @@ def test_what_only_one_of_them_reaches_goes_with_it(world, twins, purge, finish,
     assert twins.state() == without(before, **U1_ALONE)
     receipt = world.receipt(request_id=request)
     assert receipt["state"] == "confirmed"
-    assert [one["bound"] for one in receipt["remaining_copies"] if "also reaches" in one["what"]] == ["until_deleted"]
+    assert [one["bound"] for one in receipt["remaining_copies"] if "also reaches" in one["what"]] == [
+        "until_deleted"
+    ]
 
     purge(user_id="u2")
     finish()

@@ -68,7 +68,9 @@ class _Job(erase_loop.Job):
     @property
     def asker(self) -> PurgeRecord:
         """A round passes over the asker's own root. Once its purge was confirmed, that is a new chat's."""
-        return self.record.but(variant=f"{self.record.variant}-late") if self.is_for_a_late_copy else self.record
+        return (
+            self.record.but(variant=f"{self.record.variant}-late") if self.is_for_a_late_copy else self.record
+        )
 
     @property
     def id_digest(self) -> str:

@@ -47,7 +47,7 @@ def is_of_rows(digest: str) -> bool:
 class Place(NamedTuple):
     """The rows that one query of a rule finds. A whole partition has the empty prefix."""
 
-    index: str
+    index_name: str
     partition: str
     sort: str
     is_prefix: bool
@@ -56,7 +56,7 @@ class Place(NamedTuple):
 
     @property
     def digest(self) -> str:
-        parts = (self.index, self.partition, self.sort, str(self.is_prefix), *self.required)
+        parts = (self.index_name, self.partition, self.sort, str(self.is_prefix), *self.required)
         return _ROWS + keys.digest(*parts)[:19]
 
     @property
@@ -145,7 +145,7 @@ class Sharing:
     def _around(self, place: Place) -> Iterator[Place]:
         """Every range that a rule could ask for and that holds all of this place, unfiltered."""
         ends = (at + 1 for at, character in enumerate(place.sort) if character in self._prefix_ends)
-        yield from (Place(place.index, place.partition, place.sort[:end], True) for end in (0, *ends))
+        yield from (Place(place.index_name, place.partition, place.sort[:end], True) for end in (0, *ends))
         yield place.unfiltered
 
     def claims(self, via: str, scope: Scope) -> Iterator[tuple[str, str]]:
