@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 
 from aws_lambda_powertools import Logger
 
@@ -35,6 +36,7 @@ from chatpurge.pipeline.erasing import (
     removed_sources,
     user_data,
 )
+from chatpurge.pipeline.reporting import waived_source
 from chatpurge.pipeline.triggers import offboarding
 
 logger = Logger(child=True)
@@ -223,7 +225,7 @@ def _save(pipeline: Pipeline, steps: Sequence[_Step], alone: _Lock) -> Counter[s
         for step in steps
     ]
     with alone if any(step.record.state == "confirmed" for step in steps) else _NO_LOCK:
-        failures = summaries.commit_counting(stores, groups)
+        failures = summaries.commit_counting(stores, groups, partial(waived_source.left_unerased, pipeline))
     done: Counter[str] = Counter()
     unsaved = []
     for step, failure in zip(steps, failures, strict=True):
