@@ -1,6 +1,7 @@
 """Checks on what callers hand in. Each error names the field and the limit, and never quotes content."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from datetime import datetime
 
@@ -10,6 +11,8 @@ from chatpurge.errors import InvalidInput
 
 MAX_ID_BYTES = 128
 
+# Separators, controls and format characters.
+_INVISIBLE = ("Zs", "Zl", "Zp", "Cc", "Cf")
 _TICKET = re.compile(r"[A-Za-z0-9._:/#-]{1,64}")
 _HOST = re.compile(r"[A-Za-z0-9._:\[\]-]{1,259}")
 
@@ -32,6 +35,14 @@ def identifier(field: str, value: object) -> str:
 
 def optional_identifier(field: str, value: object) -> str | None:
     return None if value is None else identifier(field, value)
+
+
+def without_edges(identifier: str) -> str:
+    """The id without the spaces and invisible characters, such as U+200B, that pasting leaves at its ends."""
+    if identifier.isascii() and identifier.isprintable():
+        return identifier.strip()
+    invisible = (one for one in identifier if unicodedata.category(one) in _INVISIBLE)
+    return identifier.strip("".join(invisible))
 
 
 def choice(field: str, value: object, choices: Collection[str]) -> str:

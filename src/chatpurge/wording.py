@@ -14,8 +14,12 @@ def listed(parts: Iterable[str]) -> str:
 
 
 def shown(identifier: str) -> str:
-    """An id may hold any character, and must not be able to move the cursor or forge a line."""
-    return identifier if identifier.isprintable() else repr(identifier)
+    """An id may hold any character, and must not be able to move the cursor or forge a line.
+
+    One with a space at an end is quoted too, so that `'u1 '` does not pass for `u1`.
+    """
+    is_plain = identifier.isprintable() and identifier.strip() == identifier
+    return identifier if is_plain else repr(identifier)
 
 
 def first_few(identifiers: Sequence[str]) -> str:

@@ -81,7 +81,7 @@ def test_a_hold_that_would_cover_other_than_was_typed_is_refused(world, scope):
 def test_a_hold_on_an_unknown_id_is_placed_with_a_warning(world):
     chats(world, "a")
     for arguments, warned in (
-        (("acne",), True),
+        (("acne", "--as-given"), True),
         (("acme", "--chat", "b"), True),
         (("acme", "--chat", "a"), False),
     ):

@@ -12,7 +12,7 @@ from chatpurge.web.app import AREAS
 from tests.operations.sample import chats, hold, purge
 
 ROLES = ("admin", *STAFF)
-OPEN = {("GET", "sign-in"), ("POST", "sign-in"), ("GET", "signed-out")}
+OPEN = {("GET", "sign-in"), ("POST", "sign-in"), ("POST", "sign-out"), ("GET", "signed-out")}
 ROUTES = [
     (area.name, method, name, route.roles)
     for area in AREAS.values()
@@ -51,7 +51,7 @@ def guard_of(visitor):
     return visitor.page.form("sign-out")[2]
 
 
-def test_only_signing_in_needs_no_session():
+def test_only_signing_in_and_out_needs_no_session():
     assert [route for route in ROUTES if not route[3]] == []
 
 

@@ -303,12 +303,12 @@ def test_the_audit_is_filtered_and_paged_and_its_csv_has_the_same_records(world,
 
     def ids(**filters):
         page = auditor.get("audit", account="acme", **filters)
-        download = next(one for one in page.links if "audit-csv" in one)
+        typed = page.form("audit")[2] | filters
         shown = page.body.count('data-label="Time"')
         while "Next page" in page.text:
             page = auditor.get(page.links[-1])
             shown += page.body.count('data-label="Time"')
-        rows = csv_rows(auditor.get(download))
+        rows = csv_rows(auditor.get("audit-csv", **typed))
         assert shown == len(rows)
         return sorted(row["id"][:4] for row in rows)
 
@@ -325,7 +325,7 @@ def test_a_report_is_shown_and_downloaded_in_each_form(world, sample, operator):
     world.run_for(minutes=10)
     assert "2 erasures are recorded as confirmed" in operator.get("overview").text
     assert "0 erasures" in operator.get("reports", account="other").text
-    page, rows, signed = (one for one in operator.get("reports").links if "report-file" in one)
+    page, rows, signed = (f"report-file?format={one}" for one in ("html", "csv", "jws"))
     assert b"2 erasures" in operator.get(page).body
     assert [row["count"] for row in csv_rows(operator.get(rows)) if row["row"] == "purges"] == ["2"]
     payload = verified(operator.get(signed).body, operator.get("public-key").body).payload

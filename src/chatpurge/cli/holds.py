@@ -1,6 +1,5 @@
 """`hold place`, `hold release` and `hold list`."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -24,10 +23,17 @@ from chatpurge.cli.options import (
 )
 from chatpurge.cli.pause_and_retry import mention_the_rest
 from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput, NotFound
+from chatpurge.errors import InvalidInput
 from chatpurge.wording import count, listed, moment, shown
 
 hold_app = typer.Typer(help="Keep data from being erased. A hold never stops hiding.", no_args_is_help=True)
+
+_NAMED = 20
+_NOUNS = {
+    "copy": ("provider copy", "provider copies"),
+    "revision": ("old version",),
+    "user": ("user's own data", "users' own data"),
+}
 
 
 def _scope(hold: Any) -> str:
@@ -53,6 +59,38 @@ def _coverage(covers: Any) -> str:
     return text + elsewhere * bool(covers["attached"])
 
 
+def _losses(too_late: Any) -> list[str]:
+    lines = []
+    for outcome, title in (
+        ("maybe_erased", "The hold may have come too late for these, whose erasure was due or had begun"),
+        ("erased", "The hold came too late for these, which are erased"),
+    ):
+        if too_late[outcome]:
+            named = [
+                f"{one['kind']} {shown(one['id'])}"
+                for one in too_late["subjects"]
+                if one["outcome"] == outcome
+            ]
+            rest = too_late[outcome] - len(named[:_NAMED])
+            lines.append(f"{title}: {', '.join([*named[:_NAMED], *[f'{rest:,} more'] * bool(rest)])}")
+    if too_late["maybe_erased"]:
+        lines.append(
+            "A running batch ends within five minutes. `chatpurge receipt` then says what it erased."
+        )
+    return lines + ["Not every purge was read, so it may have come too late for more."] * (
+        not too_late["complete"]
+    )
+
+
+def _freed(frees: Any) -> str:
+    parts = [count(number, *_NOUNS.get(kind, (kind,))) for kind, number in sorted(frees["kinds"].items())]
+    if parts:
+        return (
+            f"It keeps {'at least ' * (not frees['complete'])}{listed(parts)}, which will be erased for good."
+        )
+    return "Nothing waits for it alone." if frees["complete"] else "What waits for it could not be counted."
+
+
 @hold_app.command()
 def place(
     account: AccountId,
@@ -61,6 +99,9 @@ def place(
     chat: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Only this chat, and its files.")
     ] = None,
+    as_given: Annotated[
+        bool, typer.Option("--as-given", help="Even on an unknown account, or an id with invisible edges.")
+    ] = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
@@ -68,12 +109,14 @@ def place(
     # A repeated flag would otherwise leave all but the last unprotected, silently.
     if len(user or ()) + len(chat or ()) > 1:
         raise InvalidInput("a hold covers an account, one --user or one --chat; place one for each")
-    scope = {"user_id": user and user[0], "chat_id": chat and chat[0]}
+    scope = {"user_id": user and user[0], "chat_id": chat and chat[0], "as_given": as_given or None}
     hold = Client(name).post("/v1/holds", repeatable=False, account_id=account, ticket=ticket, **scope)
     if hold["warning"]:
         err.print(f"Warning: {hold['warning']}")
-    elif "covers" in hold:  # An older deployment does not count.
+    else:
         err.print(_coverage(hold["covers"]))
+    for line in _losses(hold["too_late"]):
+        err.print(line)
     report(hold, hold["id"], as_json)
 
 
@@ -89,20 +132,20 @@ def release(
 ) -> None:
     """Release a hold. What was waiting for it is erased."""
     client = Client(name)
-    hold = next((one for one in client.get("/v1/holds")["holds"] if one["id"] == hold_id), None)
-    if hold is None:
-        raise NotFound(f"there is no hold {hold_id!r}")
+    hold = client.post("/v1/holds/release", id=hold_id, dry_run=True)
     what = f"{_scope(hold)} of account {shown(hold['account_id'])}"
     confirmation.show_plan(
         client,
-        [f"Release the hold on {what} ({hold['ticket']}).", "What was waiting for it is erased at once."],
+        [f"Release the hold on {what} ({hold['ticket']}).", _freed(hold["frees"])],
     )
     if dry_run:
-        report({**hold, "dry_run": True}, "Nothing was changed.", as_json)
+        report(hold, "Nothing was changed.", as_json)
         return
-    # A script names a hold by its random id, which no slip of the hand can do, so only a person is asked.
-    confirmation.confirm("Release?", yes=yes or not sys.stdin.isatty())
-    hold = client.post("/v1/holds/release", repeatable=False, id=hold_id, ticket=ticket)
+    confirmation.confirm("There is no undo. Release?", yes=yes)
+    shown_count = hold["frees"]["total"] if hold["frees"]["complete"] and not yes else None
+    hold = client.post(
+        "/v1/holds/release", repeatable=False, id=hold_id, ticket=ticket, expect_freed=shown_count
+    )
     report(hold, f"Released the hold on {what}.", as_json)
     mention_the_rest(hold)
     if wait:
@@ -117,6 +160,8 @@ def list_holds(
 ) -> None:
     """List the holds in force."""
     answer = Client(name).get("/v1/holds", account_id=account)
+    for one in (one for one in answer["holds"] if one["warning"]):
+        err.print(f"Warning: {one['id']} keeps nothing: {one['warning']}")
     if as_json:
         print_json(answer)
     elif answer["holds"]:

@@ -34,7 +34,12 @@ def offboard(
         return _cancel(client, account, ticket, dry_run=dry_run, as_json=as_json)
     counts = previews.fetch(client, account, {"everything": True})
     confirmation.show_plan(
-        client, [f"Offboard account {shown(account)}, and close its id.", *previews.describe(counts)]
+        client,
+        [
+            f"Offboard account {shown(account)}, and close its id.",
+            *previews.describe(counts),
+            "Whatever is written before you confirm goes too.",
+        ],
     )
     if dry_run:
         return report({"dry_run": True, "preview": counts}, "Nothing was changed.", as_json)

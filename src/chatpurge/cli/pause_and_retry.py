@@ -15,7 +15,7 @@ from chatpurge.cli.options import (
     report,
 )
 from chatpurge.config import DEFAULT_NAME
-from chatpurge.wording import count
+from chatpurge.wording import count, moment, shown
 
 
 def mention_the_rest(answer: Any) -> None:
@@ -24,14 +24,20 @@ def mention_the_rest(answer: Any) -> None:
 
 
 def pause(ticket: OptionalTicket = None, name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
-    """Stop all erasure. Hiding goes on, and late work alarms."""
+    """Stop all erasure, and the end of grace periods. Hiding goes on, and late work alarms."""
     answer = Client(name).put("/v1/pause", paused=True, ticket=ticket)
     report(answer, "Erasure is paused. A batch that has already started may still finish.", as_json)
 
 
 def resume(ticket: OptionalTicket = None, name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """Let erasure go on after a pause."""
-    answer = Client(name).put("/v1/pause", paused=False, ticket=ticket)
+    client = Client(name)
+    answer = client.put("/v1/pause", paused=False, ticket=ticket)
+    for one in client.get("/v1/status")["scheduled"]:
+        err.print(
+            f"Account {shown(one['account_id'])} is erased from {moment(one['grace_ends_at'])}, "
+            "unless you run `chatpurge offboard --cancel` for it."
+        )
     report(answer, f"Erasure is running, with {count(answer['woken'], 'record')} due again.", as_json)
     mention_the_rest(answer)
 

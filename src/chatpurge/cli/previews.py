@@ -16,12 +16,14 @@ def fetch(client: Client, account: str, selector: dict[str, Any]) -> dict[str, A
     ids = selector.get(field, [])
     counts: Counter[str] = Counter()
     users_found = set()
+    previewed_at = None
     for part in [selector | {field: part} for part in chunks(ids, MAX_PREVIEWED_IDS)] or [selector]:
         for page in client.pages("POST", "/v1/previews", account_id=account, **part):
             counts.update({name: page[name] for name in _COUNTED})
             counts["folders_skipped"] |= page.get("folders_skipped", False)
+            previewed_at = previewed_at or page["previewed_at"]
             users_found.update(page.get("users_found", ()))
-    preview: dict[str, Any] = {name: counts[name] for name in _COUNTED}
+    preview: dict[str, Any] = {name: counts[name] for name in _COUNTED} | {"previewed_at": previewed_at}
     if counts["folders_skipped"]:
         preview["folders_skipped"] = True
     if field == "user_ids":

@@ -17,8 +17,9 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.dates import parse_moment
 from chatpurge.cli.options import AccountId, DryRun, Json, Name, Wait, Yes, err, out, report
 from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput
+from chatpurge.errors import Conflict, InvalidInput
 from chatpurge.ledger.id_lists import IDS_PER_PART
+from chatpurge.operations.schemas import has_grown
 from chatpurge.wording import count, first_few, moment, shown
 
 
@@ -87,6 +88,10 @@ def purge(
     if dry_run or ticket is None:
         return report({"dry_run": True, "preview": counts}, "Nothing was changed.", as_json)
     confirmation.confirm("There is no undo. Purge?", yes=yes)
+    if kind == "user":
+        selector["previewed_at"] = counts["previewed_at"]
+    elif not yes and has_grown(counts, previews.fetch(client, account, selector)):
+        raise Conflict("the selection has grown since it was shown, so nothing was purged; run this again")
 
     request = {"account_id": account, "request_id": request_id or f"req-{uuid.uuid4().hex[:20]}"}
     accepted = _submit(client, request, selector, ticket)

@@ -41,9 +41,7 @@ def set_retention(
         f"Change the period of account {shown(account)} from {plan['from_days']} to {days} days.",
         f"Chats that expire at once: {plan['chats_expiring']:,}",
     ]
-    # An earlier release's deployment neither counts attached apps nor takes the guard.
-    is_guarded = "all_counted" in plan
-    if not plan.get("all_counted", not plan["attached"]):
+    if not plan["all_counted"]:
         lines.append(
             "Chats in attached sources expire too, and are not counted here: see `chatpurge source plan`."
         )
@@ -52,10 +50,11 @@ def set_retention(
     confirmation.show_plan(client, lines)
     if dry_run:
         return report(plan, "Nothing was changed.", as_json)
-    if days < plan["from_days"] and plan["exists"]:
+    # An attached app can have chats of an account that no sweep has met yet.
+    if days < plan["from_days"] and (plan["exists"] or plan["chats_expiring"] or not plan["all_counted"]):
         confirmation.confirm("A longer period will not bring them back. Shorten it?", yes=yes)
     seen = {"expect_expiring": plan["chats_expiring"], "expect_days": plan["from_days"]}
-    guard = seen if is_guarded and not yes else {}
+    guard = {} if yes else seen | {"expect_all_counted": plan["all_counted"]}
     answer = client.put("/v1/retention", account_id=account, retention_days=days, **guard)
     report(answer, f"{shown(account)} keeps chats for {days} days.", as_json)
     if wait:

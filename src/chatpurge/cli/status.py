@@ -43,13 +43,20 @@ def _show_status(status: Any, as_json: bool, *, in_detail: bool = False) -> None
         return
     waits = [f"{number:,} on {reason}" for reason, number in status["waiting"].items() if number]
     out.print(f"Deployment {status['deployment']}: erasure is {'PAUSED' if status['paused'] else 'running'}.")
+    if pause := status["pause"]:
+        who = f" by {shown(pause['actor'])}" if pause["actor"] else ""
+        why = f" ({pause['ticket']})" if pause["ticket"] else ""
+        out.print(f"  Paused {moment(pause['paused_at'])}{who}{why}. No grace period ends meanwhile.")
     out.print(f"Under way: {status['working']:,}    Waiting: {', '.join(waits) or 0}")
     out.print(f"Overdue: {len(status['overdue']):,}    Failing, not overdue yet: {len(status['failing']):,}")
     out.print(
         f"Holds: {status['holds']:,}    Offboardings in their grace period: {len(status['scheduled']):,}"
     )
     for one in status["scheduled"]:
-        out.print(f"  {shown(one['account_id'])}: can be cancelled until {moment(one['grace_ends_at'])}")
+        end = moment(one["grace_ends_at"]) + ", and while erasure is paused" * status["paused"]
+        out.print(f"  {shown(one['account_id'])}: can be cancelled until {end}")
+    for one in status["holds_on_no_account"]:
+        out.print(f"  {one['id']} ({one['ticket']}) keeps nothing: {one['warning']}")
     for sweep in status["sweeps"]:
         last = (
             f"last finished {moment(sweep['finished_at'])}"

@@ -27,6 +27,9 @@ def waive(
     ticket: Ticket,
     chat: Annotated[str | None, typer.Option(metavar="ID", help="Only this chat's copies.")] = None,
     folder: Annotated[str | None, typer.Option(metavar="ID", help="Only the copies in this folder.")] = None,
+    request_id: Annotated[
+        str | None, typer.Option("--request", metavar="ID", help="Only this request's copies.")
+    ] = None,
     connection: Annotated[str | None, typer.Option(metavar="NAME", help="Only this connection's.")] = None,
     remote_id: Annotated[str | None, typer.Option(metavar="ID", help="Only this copy.")] = None,
     source: Annotated[str | None, typer.Option(metavar="NAME", help="A removed source instead.")] = None,
@@ -39,13 +42,14 @@ def waive(
     """Give up on provider copies whose deletion keeps failing, or on a removed source. Receipts say so."""
     client = Client(name)
     scope = {"chat_id": chat, "folder_id": folder, "connection": connection, "remote_id": remote_id}
+    scope["request_id"] = request_id
     request: dict[str, Any] = {"account_id": account, "ticket": validate.ticket(ticket), **scope}
     if source is not None:
         request["source"] = source
     plan = client.post("/v1/waivers", **request, dry_run=True)
     if not (plan["copies"] or plan.get("purges")):
         why = "No copy matches. Only one whose deletion was tried and failed can be waived."
-        why += " Not all were looked at: name --chat or --folder." * plan["more"]
+        why += " Not all were looked at: name --chat, --folder or --request." * plan["more"]
         report(plan, why if source is None else f"No purge waits for source {shown(source)}.", as_json)
         raise typer.Exit(1)
     confirmation.show_plan(
@@ -55,7 +59,7 @@ def waive(
         report(plan, "Nothing was changed.", as_json)
         return
     confirmation.confirm(f"They will stay {'in the app' if source else 'at the provider'}. Waive?", yes=yes)
-    answer = client.post("/v1/waivers", **request)
+    answer = client.post("/v1/waivers", **request, expect_digest=plan["digest"] or None)
     what = count(len(answer["copies"]), "copy", "copies")
     if source is not None:
         what = f"source {shown(source)} for {count(answer['purges'], 'purge')}"
@@ -67,12 +71,19 @@ def waive(
 
 
 def _copies(account: str, plan: Any) -> list[str]:
-    lines = [
-        f"{c['connection']} {c['kind']} {shown(c['remote_id'] or '')}: {c['error']}" for c in plan["copies"]
-    ]
+    lines = list(map(_line, plan["copies"]))
     what = count(len(lines), "provider copy", "provider copies")
     summary = f"Stop trying to delete {what} in account {shown(account)}:"
-    return [summary, *lines[:20], *["..."] * (len(lines) > 20)]
+    return [summary, *lines]
+
+
+def _line(copy: Any) -> str:
+    owner = f"{copy['owner_kind']} {shown(copy['owner_id'])}"
+    if copy["request_id"]:
+        owner += f" in request {shown(copy['request_id'])}"
+    if copy["request_ticket"]:
+        owner += f" ({copy['request_ticket']})"
+    return f"{copy['connection']} {copy['kind']} {shown(copy['remote_id'] or '')} of {owner}: {copy['error']}"
 
 
 def _source(account: str, source: str, plan: Any) -> list[str]:

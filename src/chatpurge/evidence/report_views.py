@@ -42,6 +42,7 @@ _WORDS = {
     "Hold Placed": translatable("Hold placed"),
     "Hold Released": translatable("Hold released"),
     "Copy Waived": translatable("Deletion of a copy waived"),
+    "Source Waived": translatable("Erasure from a removed app waived"),
     "Export Started": translatable("Export started"),
     "Export Finished": translatable("Export finished"),
     "Erasure Paused": translatable("Erasure paused"),
@@ -150,6 +151,12 @@ class Wording:
                 "Decisions are fully listed only from {time}. Earlier ones may be missing.",
                 time=_.moment(report.decisions_complete_from),
             )
+        if report.not_erased:
+            yield _.plural(
+                "{count} chat was not erased, because its app was removed and waived.",
+                "{count} chats were not erased, because their app was removed and waived.",
+                report.not_erased,
+            )
         if report.decisions_truncated:
             yield _("There are more decisions than one report lists. Ask for a shorter span.")
         if report.open.paused:
@@ -221,7 +228,9 @@ class Wording:
     def _decision(self, one: Decision) -> list[str]:
         _, details = self._, one.details or {}
         about = "" if one.id in (None, one.account_id) else one.id
-        if one.topic == "period":
+        if one.action == "Source Waived":
+            about = str(details.get("source", ""))
+        elif one.topic == "period":
             about = _("{old} to {new} days", old=details.get("from_days"), new=details.get("to_days"))
         what = self.word(one.action) + (f": {about}" if about else "")
         return list(
@@ -289,6 +298,7 @@ def as_rows(report: Report) -> Iterator[dict[str, object]]:
         yield account | {"row": name, "at": getattr(report, name).isoformat()}
     yield account | {"row": "purges", **dict(report.purges)}
     yield account | {"row": "requests", **dict(report.requests)}
+    yield account | {"row": "not_erased", "count": report.not_erased}
     yield from (account | {"row": "cause", **dict(one)} for one in report.causes)
     for day in report.days:
         yield account | {"row": "day", **dict(day), "details": _pairs(day.by_reason)}

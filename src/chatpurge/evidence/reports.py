@@ -89,6 +89,7 @@ class Report(BaseModel):
     decisions_complete_from: datetime
     purges: Figures = Field(description="Of everything but requests, whose members are counted here.")
     requests: Figures
+    not_erased: int = Field(0, description="Chats left in a waived source. No other figure has them.")
     causes: list[CauseFigures]
     days: list[DayFigures]
     decision_counts: dict[str, int] = Field(description="Of those listed, by action.")
@@ -114,9 +115,13 @@ def report(stores: Stores, account: str | None, first_day: int, last_day: int, i
     by_day: dict[int, dict[str, Totals]] = {
         day: defaultdict(Totals) for day in range(first_day, last_day + 1)
     }
+    not_erased = 0
     for summary in summaries.read(stores, account, first_day, last_day):
         for line, totals in summary.totals.items():
             reason, kind = line.split("#")
+            if reason == summaries.NOT_ERASED:
+                not_erased += totals.count
+                continue
             by_cause[reason, kind] = by_cause[reason, kind].plus(totals)
             if kind != "request":
                 by_day[summary.day][reason] = by_day[summary.day][reason].plus(totals)
@@ -133,6 +138,7 @@ def report(stores: Stores, account: str | None, first_day: int, last_day: int, i
         decisions_complete_from=clock.to_datetime(decisions_from),
         purges=Figures.of(summaries.total(one for (_, kind), one in by_cause.items() if kind != "request")),
         requests=Figures.of(summaries.total(one for (_, kind), one in by_cause.items() if kind == "request")),
+        not_erased=not_erased,
         causes=[CauseFigures.of(by_cause[line], reason=line[0], kind=line[1]) for line in sorted(by_cause)],
         days=[
             DayFigures.of(
@@ -198,6 +204,6 @@ def _open(stores: Stores, account: str | None) -> Open:
         overdue=counts["overdue"],
         waiting={why: counts[why] for why in reasons},
         complete=not counts["cut"],
-        holds=len(holds.in_force(stores, account)),
+        holds=len(holds.placed(stores, account)),
         paused=holds.is_paused(stores),
     )

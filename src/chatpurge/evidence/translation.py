@@ -88,5 +88,11 @@ class Translator:
         return dates.format_date(local, "long", locale=self._locale)
 
     def moment(self, when: datetime) -> str:
-        """The day and the minute. A page names its zone once."""
-        return f"{self.day(when)}{' ' if self.lang == 'ja' else ', '}{when.astimezone(self.zone):%H:%M}"
+        """The day and the minute. A page names its zone once.
+
+        When summer time ends an hour comes twice, so a time in it also has its offset: `01:30 (UTC-0400)`.
+        """
+        local = when.astimezone(self.zone)
+        is_repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
+        offset = f" (UTC{local:%z})" if is_repeated else ""
+        return f"{self.day(when)}{' ' if self.lang == 'ja' else ', '}{local:%H:%M}{offset}"

@@ -21,7 +21,7 @@ from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import Rows, in_partition, position_of
+from chatpurge.aws.table import Rows, in_partition, key_of, position_of
 from chatpurge.ledger import lane_use
 from chatpurge.ledger.secret import read_secret
 from chatpurge.model import VERSION, PurgeRecord, Stored
@@ -87,9 +87,13 @@ def write(
     stores: Stores, action: str, account: str | None, shard_by: keys.Key | None = None, /, **fields: Any
 ) -> Write:
     """`shard_by` is for rows that come in great numbers. A decision stays where `history` looks for it."""
-    entry = Entry(at=clock.now(), action=action, account=account, **fields)
+    row = row_of(stores, Entry(at=clock.now(), action=action, account=account, **fields), shard_by)
+    return stores.audit.put(key_of(row), row)
+
+
+def row_of(stores: Stores, entry: Entry, shard_by: keys.Key | None = None) -> Row:
     expires_at = (entry.at + stores.config.audit_days * clock.DAY) // clock.SECOND
-    key = keys.audit(account, entry.at, uuid.uuid4().hex[:16])
+    key = keys.audit(entry.account, entry.at, uuid.uuid4().hex[:16])
     if shard_by is not None:
         key = keys.sharded(key, shard_by, stores.config.lanes)
     if (caller := _caller.get()) is not None:
@@ -97,7 +101,7 @@ def write(
         if (entry.actor or "").partition(" for ")[0] == identity:
             entry = entry.but(verified_identity=identity)
             entry = entry.but(seal=_seal(secret(), entry, key.sk))
-    return stores.audit.put(key, {**entry.row(), keys.TTL: expires_at})
+    return {**entry.row(), **key._asdict(), keys.TTL: expires_at}
 
 
 def about(stores: Stores, record: PurgeRecord, event: str, **fields: Any) -> Write:

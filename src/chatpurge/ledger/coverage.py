@@ -9,7 +9,7 @@ from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
 from chatpurge.clock import Deadline
-from chatpurge.ledger import accounts, history
+from chatpurge.ledger import accounts, history, holds
 from chatpurge.model import VERSION, Rewritten
 
 # A deploy replaces the functions one by one, and an eraser of the release before then runs to its timeout.
@@ -25,13 +25,24 @@ class Coverage(Rewritten):
     receipt_days: int
     # For each former `receipt_days`, until when rows were given that life.
     until: dict[str, int] = Field(default_factory=dict)
+    # The same for `audit_days`. An earlier release did not note it.
+    audit_days: int | None = None
+    audit_until: dict[str, int] = Field(default_factory=dict)
     # The search of the audit table for what the stream did not bring.
     search_started_at: int = 0
     search_cursor: str | None = None
 
     def lapsed_before(self, now: int) -> int:
-        former = (min(now - int(days) * clock.DAY, until) for days, until in self.until.items())
-        return max([now - self.receipt_days * clock.DAY, *former])
+        return _lapsed_before(now, self.receipt_days, self.until)
+
+    def audit_lapsed_before(self, now: int, audit_days: int) -> int:
+        # Until a dispatch has noted a change, rows may still be given the former life.
+        return _lapsed_before(now, min(audit_days, self.audit_days or audit_days), self.audit_until)
+
+
+def _lapsed_before(now: int, present_days: int, former_until: dict[str, int]) -> int:
+    former = (min(now - int(days) * clock.DAY, until) for days, until in former_until.items())
+    return max([now - present_days * clock.DAY, *former])
 
 
 def read(stores: Stores) -> Coverage | None:
@@ -63,8 +74,13 @@ def maintain(stores: Stores, deadline: Deadline) -> None:
     if coverage.receipt_days != config.receipt_days:
         until = coverage.until | {str(coverage.receipt_days): now + _DEPLOY}
         coverage = coverage.but(receipt_days=config.receipt_days, until=until)
+    if coverage.audit_days != config.audit_days:
+        former = {} if coverage.audit_days is None else {str(coverage.audit_days): now + _DEPLOY}
+        coverage = coverage.but(audit_days=config.audit_days, audit_until=coverage.audit_until | former)
     window = config.audit_days * clock.DAY
     if coverage.search_cursor is not None or now - coverage.search_started_at >= window // 2:
+        if coverage.search_cursor is None:
+            holds.keep_history(stores)
         started_at = coverage.search_started_at if coverage.search_cursor else now
         cursor = history.keep_page(stores, coverage.search_cursor)
         while cursor is not None and not deadline.passed:

@@ -1,19 +1,21 @@
 """Audit records of decisions, copied to the ledger so that they last as long as receipts.
 
 They are copied from the audit table, and not written twice, because a backend with an older library knows
-only that table. The app's role cannot reach the copies, and a copy is never replaced.
+only that table. The app's role cannot reach the copies, and cannot make one be replaced.
+
+The record that a hold was placed is kept for as long as the hold, and as long as receipts after that.
 """
 
 from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Number
 
-from boto3.dynamodb.conditions import Attr
+from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 from pydantic import ValidationError
 
 from chatpurge import clock, keys
-from chatpurge.aws.dynamo import ABSENT, Refused, Row
+from chatpurge.aws.dynamo import ABSENT, Refused, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_partition
 from chatpurge.ledger import audit
@@ -26,6 +28,7 @@ ACTIONS = {
     "Hold Placed": "hold",
     "Hold Released": "hold",
     "Copy Waived": "waiver",
+    "Source Waived": "waiver",
     "Export Started": "export",
     "Export Finished": "export",
     "Erasure Paused": "pause",
@@ -49,7 +52,9 @@ def keep(stores: Stores, audit_rows: Iterable[Row]) -> None:
         with suppress(ValidationError):
             entry = Entry.model_validate(row)
             if topic(entry) is not None and _is_in_place(entry, row):
-                _copy(stores, entry, row)
+                for write in copies(stores, row, kept_from=entry.at, when=ABSENT):
+                    with suppress(Refused):
+                        stores.db.commit(write)
 
 
 def _is_in_place(entry: Entry, row: Row) -> bool:
@@ -58,12 +63,35 @@ def _is_in_place(entry: Entry, row: Row) -> bool:
     return is_dated and row[keys.PARTITION] == start.pk and row[keys.SORT].startswith(start.sk)
 
 
-def _copy(stores: Stores, entry: Entry, row: Row) -> None:
-    lapses_at = (entry.at + (stores.config.receipt_days + 1) * clock.DAY) // clock.SECOND
-    copy = entry.row() | {keys.TTL: lapses_at, "audit_expires_at": row[keys.TTL]}
-    for partition in {keys.history_partition(entry.account), keys.history_partition(None)}:
-        with suppress(Refused):
-            stores.db.commit(stores.ledger.put(keys.Key(partition, row[keys.SORT]), copy, when=ABSENT))
+def copies(
+    stores: Stores, row: Row, *, kept_from: int | None, when: ConditionBase | None = None
+) -> list[Write]:
+    """Store an audit row, or a copy of one, for `receipt_days` from `kept_from`. With None it never lapses."""
+    entry = Entry.model_validate(row)
+    copy = entry.row() | {"audit_expires_at": row["audit_expires_at" if _is_copy(row) else keys.TTL]}
+    if kept_from is not None:
+        copy[keys.TTL] = (kept_from + (stores.config.receipt_days + 1) * clock.DAY) // clock.SECOND
+    partitions = dict.fromkeys([keys.history_partition(entry.account), keys.history_partition(None)])
+    return [stores.ledger.put(keys.Key(one, row[keys.SORT]), copy, when=when) for one in partitions]
+
+
+def _is_copy(row: Row) -> bool:
+    return bool(row[keys.PARTITION].startswith(keys.HISTORY))
+
+
+def find(stores: Stores, account: str, action: str, subject_id: str, at: int) -> Row | None:
+    """The record of a decision that was made at about this time: its copy, or else the audit row."""
+    first, end = (keys.audit(account, instant, "").sk for instant in (at, at + 60 * clock.SECOND))
+    wanted = Attr("action").eq(action) & Attr("id").eq(subject_id)
+    for table, partition in (
+        (stores.ledger, keys.history_partition(account)),
+        (stores.audit, keys.audit_partition(account)),
+    ):
+        for row in table.rows(
+            in_partition(partition) & KeyCondition(keys.SORT).between(first, end), where=wanted
+        ):
+            return row
+    return None
 
 
 def keep_page(stores: Stores, cursor: str | None) -> str | None:
@@ -79,6 +107,8 @@ def page(
     stores: Stores, account: str | None, since: int, until: int, after: str | None
 ) -> tuple[list[Row], str | None]:
     """Rows oldest first, and the `after` of the next page. With no account, those of the whole deployment."""
+    if until < since:
+        return [], None
     partition = keys.history_partition(account)
     first, end = (keys.audit(account, max(instant, 0), "").sk for instant in (since, until))
     resume = cursor_at(keys.Key(partition, after)._asdict()) if after and after > first else None
@@ -86,7 +116,7 @@ def page(
         in_partition(partition) & KeyCondition(keys.SORT).between(first, end), limit=_PAGE, cursor=resume
     )
     now = clock.now() // clock.SECOND
-    rows = [row for row in found.rows if row[keys.TTL] > now]
+    rows = [row for row in found.rows if keys.TTL not in row or row[keys.TTL] > now]
     return rows, found.rows[-1][keys.SORT] if found.cursor and found.rows else None
 
 

@@ -4,16 +4,24 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 
-from chatpurge import clock, keys
-from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused
+from chatpurge import clock, keys, validate
+from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_partition
+from chatpurge.aws.table import in_partition, key_of
 from chatpurge.errors import InvalidInput, NotFound
-from chatpurge.ledger import audit
-from chatpurge.model import VERSION, Hold
+from chatpurge.ledger import audit, history
+from chatpurge.model import VERSION, Hold, Stored
 
 _ASKED_SINGLY = 4
+
+
+class Pause(Stored):
+    version: int = VERSION
+    paused_at: int
+    # An earlier release stored neither.
+    actor: str | None = None
+    ticket: str | None = None
 
 
 def place(
@@ -36,23 +44,54 @@ def place(
         actor=actor,
         placed_at=clock.now(),
     )
+    row = _placing(stores, hold)
     stores.db.commit(
         stores.ledger.put(keys.hold(account, hold.id), hold.row()),
-        audit.write(stores, "Hold Placed", account, actor=actor, ticket=ticket, **_scope(hold)),
+        stores.audit.put(key_of(row), row),
+        *history.copies(stores, row, kept_from=None),
     )
     return hold
 
 
-def release(stores: Stores, hold_id: str, *, actor: str, ticket: str | None = None) -> Hold:
-    hold = next((hold for hold in in_force(stores) if hold.id == hold_id), None)
+def find(stores: Stores, hold_id: str) -> Hold:
+    hold = next((hold for hold in placed(stores) if hold.id == hold_id), None)
     if hold is None:
         raise NotFound(f"there is no hold {hold_id!r}")
+    return hold
+
+
+def release(stores: Stores, hold_id: str, *, actor: str, ticket: str | None = None) -> Hold:
+    hold = find(stores, hold_id)
     with suppress(Refused):
         stores.db.commit(
             stores.ledger.delete(keys.hold(hold.account, hold.id), when=EXISTS),
             audit.write(stores, "Hold Released", hold.account, actor=actor, ticket=ticket, **_scope(hold)),
+            *_keep_placing(stores, hold, kept_from=clock.now()),
         )
     return hold
+
+
+def _placing(stores: Stores, hold: Hold) -> Row:
+    fields = {"actor": hold.actor, "ticket": hold.ticket, **_scope(hold)}
+    return audit.row_of(
+        stores, audit.Entry(at=hold.placed_at, action="Hold Placed", account=hold.account, **fields)
+    )
+
+
+def _keep_placing(stores: Stores, hold: Hold, *, kept_from: int | None) -> list[Write]:
+    """If the record of its placing has lapsed already, the hold itself has all that the record said."""
+    row = history.find(stores, hold.account, "Hold Placed", hold.id, hold.placed_at)
+    if row is not None and kept_from is None and keys.TTL not in row:
+        return []
+    return history.copies(stores, row or _placing(stores, hold), kept_from=kept_from)
+
+
+def keep_history(stores: Stores) -> None:
+    """An earlier release let the record of a hold's placing lapse while the hold stood."""
+    for hold in placed(stores):
+        if writes := _keep_placing(stores, hold, kept_from=None):
+            with suppress(Refused):
+                stores.db.commit(*writes, stores.ledger.check(keys.hold(hold.account, hold.id), EXISTS))
 
 
 def _scope(hold: Hold) -> dict[str, str | None]:
@@ -60,9 +99,24 @@ def _scope(hold: Hold) -> dict[str, str | None]:
     return {"kind": "hold", "id": hold.id, "chat_id": hold.chat_id, "user": user}
 
 
-def in_force(stores: Stores, account: str | None = None) -> list[Hold]:
+def placed(stores: Stores, account: str | None = None) -> list[Hold]:
+    """The holds as they were placed, for listing and counting. What they cover is `in_force`."""
     prefix = "" if account is None else keys.hold(account, "").sk
     return [Hold.model_validate(row) for row in stores.ledger.rows(in_partition(keys.HOLDS, prefix))]
+
+
+def in_force(stores: Stores, account: str | None = None) -> list[Hold]:
+    return in_both_spellings(placed(stores, account))
+
+
+def in_both_spellings(stored: list[Hold]) -> list[Hold]:
+    """A hold on `"u1 "` may have been pasted with that space, so it covers `u1` as well."""
+
+    def trimmed(hold: Hold) -> Hold:
+        named = hold.model_dump(include={"chat_id", "user_id"}, exclude_none=True)
+        return hold.but(**{name: validate.without_edges(one) or one for name, one in named.items()})
+
+    return list(dict.fromkeys([*stored, *map(trimmed, stored)]))
 
 
 def of_accounts(stores: Stores, accounts: Iterable[str]) -> list[Hold]:
@@ -71,7 +125,9 @@ def of_accounts(stores: Stores, accounts: Iterable[str]) -> list[Hold]:
         # All holds share a partition key, which every lane reads. Mostly they are fewer than these queries.
         page = stores.ledger.page(in_partition(keys.HOLDS), limit=4 * len(wanted))
         if page.cursor is None:
-            return [Hold.model_validate(row) for row in page.rows if row["account"] in wanted]
+            return in_both_spellings(
+                [Hold.model_validate(row) for row in page.rows if row["account"] in wanted]
+            )
     found = each(lambda account: in_force(stores, account), sorted(wanted), stores.threads)
     return [hold for holds in found for hold in holds]
 
@@ -80,9 +136,15 @@ def is_paused(stores: Stores) -> bool:
     return stores.ledger.get(keys.PAUSE) is not None
 
 
+def read_pause(stores: Stores) -> Pause | None:
+    row = stores.ledger.get(keys.PAUSE)
+    return None if row is None else Pause.model_validate(row)
+
+
 def set_paused(stores: Stores, paused: bool, *, actor: str, ticket: str | None = None) -> None:
     if paused:
-        change = stores.ledger.put(keys.PAUSE, {"version": VERSION, "paused_at": clock.now()}, when=ABSENT)
+        pause = Pause(paused_at=clock.now(), actor=actor, ticket=ticket)
+        change = stores.ledger.put(keys.PAUSE, pause.row(), when=ABSENT)
     else:
         change = stores.ledger.delete(keys.PAUSE, when=EXISTS)
     action = "Erasure Paused" if paused else "Erasure Resumed"

@@ -46,17 +46,38 @@ def store(
     row = {"version": VERSION, _ATTRIBUTES[name]: ids, "digest": digest, keys.TTL: expires_at}
     # A part never changes, so nobody can widen a request after it was audited.
     same = ABSENT | (Attr("digest").eq(digest) & Attr(_ATTRIBUTES[name]).exists())
+    # A request that has started never reads a new part, so accepting one would leave its ids unpurged.
+    not_started = [stores.ledger.check(keys.record(account, "request", request_id), ABSENT).named("request")]
     if stored := stores.ledger.get(keys.id_list(account, request_id, part)):
         # Repeating a request must not undo `keep`.
-        row[keys.TTL] = max(expires_at, stored[keys.TTL])
+        row[keys.TTL], not_started = max(expires_at, stored[keys.TTL]), []
     try:
-        stores.db.commit(stores.ledger.put(keys.id_list(account, request_id, part), row, when=same))
-    except Refused:
+        stores.db.commit(
+            stores.ledger.put(keys.id_list(account, request_id, part), row, when=same), *not_started
+        )
+    except Refused as refusal:
+        if "request" in refusal.labels:
+            if stores.ledger.get(keys.id_list(account, request_id, part)) is None:
+                raise Conflict(f"request {request_id!r} has started, and takes no more ids") from None
+            # The same call was made twice at once, and the other has stored the part.
+            return store(stores, account, request_id, part, selection, user_ids)
         raise Conflict(f"request_id {request_id!r} was used for other ids") from None
     # Only now, so that a refused call cannot replace the ids of an open request's users.
     if user_ids and stores.config.keeps_user_ids:
         in_clear = {"version": VERSION, "user_ids": list(user_ids), keys.TTL: _user_ids_end() // clock.SECOND}
         stores.db.commit(stores.ledger.put(keys.user_id_list(account, request_id, part), in_clear))
+    return None
+
+
+def refuse_further_parts(stores: Stores, account: str, request_id: str, parts: int) -> None:
+    """Before a request starts: it must name every part that was sent, or some ids would never be purged."""
+    listing = in_partition(keys.id_list(account, request_id, 0).pk)
+    last = stores.ledger.first_page(listing, attributes=Key._fields, limit=1, backwards=True).rows
+    if last and (number := int(last[0][keys.SORT])) >= parts:
+        raise InvalidInput(
+            f"part {number} was sent under request_id {request_id!r}, and this purge would leave it out; "
+            f"give id_parts {number + 1}, or another request_id"
+        )
 
 
 def _user_ids_end() -> int:

@@ -9,12 +9,17 @@ import secrets
 from contextlib import suppress
 from typing import Literal
 
+from aws_lambda_powertools import Logger
+
 from chatpurge import clock, keys
+from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.errors import SignedOut
-from chatpurge.ledger import audit
+from chatpurge.ledger import accounts, audit
 from chatpurge.model import Stored
+
+logger = Logger(child=True)
 
 LINK_SECONDS = 5 * 60
 SESSION_SECONDS = 60 * 60
@@ -47,7 +52,12 @@ def _revocations(stores: Stores, account: str | None, actor: str, identity: str)
     covering = ((None, None), (None, maker), (account, None), (account, actor))
     scopes = [keys.revocation(*scope) for scope in covering]
     rows = stores.sessions.get_many(scopes)
-    return keys.digest(*(rows[scope]["nonce"] for scope in scopes if scope in rows))
+    ends = [rows[scope]["nonce"] for scope in scopes if scope in rows]
+    if account is not None:
+        # Offboarding signs an account's admins out for good: once it is reopened, it may be another customer's.
+        policy = accounts.read(stores, account)
+        ends += ["offboarded"] * (policy.generation + (policy.closed_at is not None))
+    return keys.digest(*ends)
 
 
 def _living(stores: Stores, key: keys.Key) -> Session:
@@ -87,11 +97,13 @@ def read_link(stores: Stores, token: str) -> Session:
     return _living(stores, keys.by_token("LINK", token))
 
 
-def sign_in(stores: Stores, token: str, roles: tuple[str, ...], attempt: str) -> str:
+def sign_in(stores: Stores, token: str, roles: tuple[str, ...], attempt: str, replacing: str = "") -> str:
     """Use up a link of one of these roles, and return the token of its session.
 
     `attempt` is a secret of the page that offered the link. A browser drops the answer to the first click
     of a double click, so for a minute the same attempt gets the same session.
+
+    `replacing` is the token that the browser had. That session ends, since nobody could sign out of it now.
     """
     new = hmac.digest(token.encode(), (attempt or secrets.token_hex()).encode(), "sha256").hex()
     with suppress(SignedOut, Refused):
@@ -101,6 +113,7 @@ def sign_in(stores: Stores, token: str, roles: tuple[str, ...], attempt: str) ->
                 stores.sessions.delete(keys.by_token("LINK", token), when=EXISTS),
                 stores.sessions.put(keys.by_token("SESSION", new), session.row()),
                 _audited(stores, "Signed In", session),
+                *([stores.sessions.delete(keys.by_token("SESSION", replacing))] if replacing else []),
             )
     if read(stores, new).expires_at <= _in(SESSION_SECONDS - _REPEAT_SECONDS):
         raise SignedOut("the link was used already")
@@ -112,8 +125,15 @@ def read(stores: Stores, token: str) -> Session:
 
 
 def sign_out(stores: Stores, token: str) -> None:
-    entry = _audited(stores, "Signed Out", read(stores, token))
-    stores.db.commit(stores.sessions.delete(keys.by_token("SESSION", token)), entry)
+    """It needs only the sessions table, so that no fault elsewhere can keep somebody signed in."""
+    key = keys.by_token("SESSION", token)
+    if (row := stores.sessions.get(key)) is None:
+        return
+    stores.db.commit(stores.sessions.delete(key))
+    try:
+        stores.db.commit(_audited(stores, "Signed Out", Session.model_validate(row)))
+    except Exception as error:
+        logger.error("A sign-out was not audited", extra={"error": error_code(error)})
 
 
 def revoke(stores: Stores, account: str | None, actor: str | None, *, by: str) -> None:

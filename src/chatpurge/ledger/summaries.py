@@ -8,7 +8,7 @@ two transactions meet on a row, and each adds to it once for all the purges that
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from boto3.dynamodb.conditions import Attr
@@ -28,6 +28,8 @@ from chatpurge.model import VERSION, PurgeRecord, Rewritten
 _PURGES_A_TRANSACTION = 25
 # A bucket keeps this many leading bits of a number of seconds, and so is at most an eighth too high.
 _BUCKET_BITS = 4
+# In place of a reason, for a purge that finished with its chat still in a waived source.
+NOT_ERASED = "source_waived"
 
 
 class Totals(Rewritten):
@@ -104,7 +106,9 @@ def _totals(record: PurgeRecord, policy: Policy) -> Totals:
     )
 
 
-def _additions(stores: Stores, confirmed: Sequence[PurgeRecord], slot: int) -> list[Write]:
+def _additions(
+    stores: Stores, confirmed: Sequence[PurgeRecord], slot: int, is_unerased: Callable[[PurgeRecord], bool]
+) -> list[Write]:
     first, lanes = confirmed[0], stores.config.lanes
     lane = keys.lane(first.key, requested=first.urgent, count=lanes)
     added: dict[tuple[keys.Key, int], list[PurgeRecord]] = defaultdict(list)
@@ -118,7 +122,7 @@ def _additions(stores: Stores, confirmed: Sequence[PurgeRecord], slot: int) -> l
         summary = Summary.model_validate(stored.get(key, {"day": day}))
         totals = dict(summary.totals)
         for record in own:
-            line = f"{record.reason}#{record.kind}"
+            line = f"{NOT_ERASED if is_unerased(record) else record.reason}#{record.kind}"
             totals[line] = totals.get(line, Totals()).plus(_totals(record, stores.config))
         lapses_at = (day + 1 + stores.config.receipt_days) * clock.DAY // clock.SECOND
         row = summary.but(totals=totals, revision=summary.revision + 1, expires_at=lapses_at).row()
@@ -128,13 +132,15 @@ def _additions(stores: Stores, confirmed: Sequence[PurgeRecord], slot: int) -> l
 
 
 def commit_counting(
-    stores: Stores, steps: Sequence[tuple[PurgeRecord, PurgeRecord, Sequence[Write]]]
+    stores: Stores,
+    steps: Sequence[tuple[PurgeRecord, PurgeRecord, Sequence[Write]]],
+    is_unerased: Callable[[PurgeRecord], bool] = lambda _: False,
 ) -> list[Exception | None]:
     """`commit_each` for records as they were, as they become, and the writes that store that."""
 
     def send(slot: int, pack: Sequence[int]) -> dict[int, Exception | None]:
         try:
-            additions = _additions(stores, [steps[at][1] for at in pack], slot)
+            additions = _additions(stores, [steps[at][1] for at in pack], slot, is_unerased)
             stores.db.commit(*(write for at in pack for write in steps[at][2]), *additions)
         except Exception as error:
             return {pack[0]: error} if len(pack) == 1 else {at: send(slot, [at])[at] for at in pack}

@@ -82,16 +82,22 @@ class AuditFilter(schemas.Body):
     # A word of the action, such as `Hold` or `Chat`.
     topic: str | None = None
     # An id, a user or a ticket, or a part of an actor.
-    about: schemas.Id | None = None
+    about: str | None = Field(None, min_length=1, max_length=2048)
 
     def admits(self, entry: Entry) -> bool:
         if self.topic is not None and self.topic not in entry.action.split():
             return False
+        # Looking does no harm, so a pasted id is looked for both with its edges and without.
+        spellings = {self.about, validate.without_edges(self.about) or self.about} if self.about else set()
+        return not spellings or any(self._is_about(entry, text) for text in spellings)
+
+    def _is_about(self, entry: Entry, text: str) -> bool:
         return (
-            self.about is None
-            or self.about in (entry.id, entry.chat_id, entry.folder_id, entry.request_id, entry.ticket)
-            or self.about in (entry.actor or "")
-            or entry.user == keys.user_digest(self.account_id or "", self.about)
+            text in (entry.id, entry.chat_id, entry.folder_id, entry.request_id, entry.ticket)
+            or text in (entry.actor or "")
+            or entry.user == keys.user_digest(self.account_id or "", text)
+            # An earlier release's waiver names its chat only there.
+            or text in keys.path_ids(str((entry.details or {}).get("owner", ""))).values()
         )
 
 

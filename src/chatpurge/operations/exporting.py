@@ -6,11 +6,14 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StrictInt
 
 from chatpurge import keys
+from chatpurge.aws.dynamo import Write
 from chatpurge.errors import Conflict, InvalidInput, NotFound
-from chatpurge.ledger import accounts, audit, holds
+from chatpurge.ledger import accounts, audit, exports, holds
+from chatpurge.model import Hold
 from chatpurge.operations.call import Call
 from chatpurge.operations.roles import operation
 from chatpurge.operations.schemas import Decision, HoldView, Id
+from chatpurge.pipeline.triggers import given_ids
 
 
 class StartExport(Decision):
@@ -41,14 +44,16 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
     if sum(one is not None for one in (body.user_id, body.chat_id, body.hold_id)) > 1:
         raise InvalidInput("give at most one of user_id, chat_id, hold_id")
     call.known_account(account)
-    hold = next((one for one in holds.in_force(stores, account) if one.id == body.hold_id), None)
+    hold = next((one for one in holds.placed(stores, account) if one.id == body.hold_id), None)
     if hold is None and body.hold_id is not None:
         raise NotFound(f"account {account!r} has no hold {body.hold_id!r}")
     if hold is None and accounts.read(stores, account).closed_at is not None:
         raise Conflict(f"account {account!r} was offboarded; only what a hold covers can be exported")
+    if hold is not None:
+        hold = _as_meant(call, hold)
     user, chat_id = (hold.user_id, hold.chat_id) if hold else (body.user_id, body.chat_id)
     export_id = f"export-{uuid.uuid4().hex[:16]}"
-    _record(
+    started = _record(
         call,
         "Export Started",
         body,
@@ -57,6 +62,7 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
         chat_id=chat_id,
         details=hold and {"hold_id": hold.id},
     )
+    exports.start(stores, account, export_id, started)
     attached = call.pipeline.settings.sources.items()
     return ExportStarted(
         export_id=export_id,
@@ -67,18 +73,28 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
     )
 
 
+def _as_meant(call: Call, hold: Hold) -> Hold:
+    """A hold that was placed on `"u1 "` by a slip keeps u1's data, so that is what its export has."""
+    kind: given_ids.IdKind = "user" if hold.user_id else "chat"
+    if (given := hold.user_id or hold.chat_id) is None:
+        return hold
+    meant = given_ids.slips(call.pipeline, hold.account, kind, [given]).get(given, given)
+    return hold.but(**{f"{kind}_id": meant})
+
+
 @operation("export", "operator")
 def finish_export(call: Call, body: FinishExport) -> ExportFinished:
-    _record(
+    finished = _record(
         call,
         "Export Finished",
         body,
         body.export_id,
         details=body.model_dump(include={"chats", "manifest_sha256"}),
     )
+    exports.finish(call.stores, body.account_id, body.export_id, body.manifest_sha256, finished)
     return ExportFinished(export_id=body.export_id)
 
 
-def _record(call: Call, action: str, body: Decision, export_id: str, **fields: Any) -> None:
+def _record(call: Call, action: str, body: Decision, export_id: str, **fields: Any) -> Write:
     known = {"kind": "export", "id": export_id, "actor": call.actor(), "ticket": body.ticket}
-    call.stores.db.commit(audit.write(call.stores, action, body.account_id, **known, **fields))
+    return audit.write(call.stores, action, body.account_id, **known, **fields)

@@ -1,26 +1,60 @@
 """Placing, listing and releasing holds."""
 
-from chatpurge import validate
+from collections import Counter
+from collections.abc import Sequence
+
+from aws_lambda_powertools import Logger
+
+from chatpurge import clock, keys, validate
+from chatpurge.aws.clients import error_code
 from chatpurge.clock import Deadline
+from chatpurge.errors import Conflict, NotFound
 from chatpurge.ledger import accounts, holds
 from chatpurge.model import Hold
 from chatpurge.operations import schemas
-from chatpurge.operations.call import Call
+from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.pause_and_repair import retry_now
 from chatpurge.operations.roles import STAFF, operation
+from chatpurge.pipeline.reporting import purges_under_hold
 from chatpurge.pipeline.triggers import requests
 
+logger = Logger(child=True)
+
 _COUNTING_SECONDS = 3
+_NAMED_LOSSES = 100
 
 
 @operation(*STAFF)
 def list_holds(call: Call, account_id: str | None = None) -> schemas.Holds:
-    standing = holds.in_force(call.stores, validate.optional_identifier("account_id", account_id))
-    return schemas.Holds(holds=[schemas.HoldView.of(hold) for hold in standing])
+    placed = holds.placed(call.stores, validate.optional_identifier("account_id", account_id))
+    return schemas.Holds(holds=hold_views(call, placed))
+
+
+@operation(*STAFF)
+def get_hold(call: Call, id: str) -> schemas.PlacedHold:
+    return with_cover(call, holds.find(call.stores, id), Deadline(2 * _COUNTING_SECONDS))
+
+
+def hold_views(call: Call, placed: Sequence[Hold]) -> list[schemas.HoldView]:
+    known = call.stores.ledger.get_many(keys.account(hold.account) for hold in placed)
+    return [
+        schemas.HoldView.of(hold, warning=None if keys.account(hold.account) in known else _no_account(hold))
+        for hold in placed
+    ]
+
+
+def _no_account(hold: Hold) -> str:
+    return f"there is no account {hold.account!r}; check the id"
 
 
 @operation("operator", "legal")
 def place_hold(call: Call, body: schemas.PlaceHold) -> schemas.PlacedHold:
+    named_by_source = any(one.account == body.account_id for one in call.pipeline.settings.sources.values())
+    if not (body.as_given or named_by_source):
+        try:
+            call.known_account(body.account_id)
+        except NotFound as error:
+            raise NotFound(f"{error}. No hold was placed; --as-given (as_given) places it anyway") from None
     hold = holds.place(
         call.stores,
         body.account_id,
@@ -29,12 +63,14 @@ def place_hold(call: Call, body: schemas.PlaceHold) -> schemas.PlacedHold:
         ticket=body.ticket,
         actor=call.actor(),
     )
-    return with_cover(call, hold, Deadline(_COUNTING_SECONDS))
+    return with_cover(call, hold, Deadline(2 * _COUNTING_SECONDS))
 
 
 def with_cover(call: Call, hold: Hold, deadline: Deadline) -> schemas.PlacedHold:
     policy = accounts.read(call.stores, hold.account)
-    counts, complete = requests.covered_by(call.stores, hold, deadline)
+    too_late = _too_late(call, hold, deadline.at_most(deadline.left / 2))
+    counted = [requests.covered_by(call.stores, one, deadline) for one in holds.in_both_spellings([hold])]
+    counts, complete = sum((one for one, _ in counted), Counter[str]()), all(whole for _, whole in counted)
     covers = schemas.Covered(
         chats=counts["chat"],
         folders=counts["folder"],
@@ -43,18 +79,51 @@ def with_cover(call: Call, hold: Hold, deadline: Deadline) -> schemas.PlacedHold
         complete=complete,
         attached=bool(policy.attached),
     )
-    # A hold is never refused, but one with a mistyped id protects nothing.
+    # A chat or a user may still come, so the hold stands. But one with a mistyped id protects nothing.
     warning = None
     if not accounts.exists(policy):
-        warning = f"there is no account {hold.account!r}; check the id"
+        warning = _no_account(hold)
     elif complete and not counts and not policy.attached:
         warning = "the hold covers nothing that is stored now; check the id"
-    return schemas.PlacedHold.of(hold, covers=covers, warning=warning)
+    return schemas.PlacedHold.of(hold, covers=covers, too_late=too_late, warning=warning)
+
+
+def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
+    try:
+        purges, complete = purges_under_hold.covered(call.stores, hold, deadline)
+    except Exception as error:
+        # The hold is in force, and its caller must get its id.
+        logger.warning("A hold's purges were not read", extra={"error": error_code(error)})
+        purges, complete = [], False
+    # What is uncertain comes first, and then what went last.
+    purges.sort(key=lambda one: (one.erased_at is not None, -(one.erased_at or 0), one.id))
+    lost = [
+        schemas.Lost(
+            kind=one.kind, id=one.id, outcome=outcome, erased_at=clock.optional_datetime(one.erased_at)
+        )
+        for one in purges
+        if (outcome := purges_under_hold.loss(one, hold))
+    ]
+    counts = Counter(one.outcome for one in lost)
+    return schemas.TooLate(
+        erased=counts["erased"],
+        maybe_erased=counts["maybe_erased"],
+        subjects=lost[:_NAMED_LOSSES],
+        complete=complete,
+    )
 
 
 @operation("operator", "legal")
 def release_hold(call: Call, body: schemas.ReleaseHold) -> schemas.Released:
-    hold = holds.release(call.stores, body.id, actor=call.actor(), ticket=body.ticket)
-    return schemas.Released(
-        **dict(schemas.HoldView.of(hold)), **dict(retry_now(call, ["hold"], hold.account))
-    )
+    hold, frees = holds.find(call.stores, body.id), None
+    if body.dry_run or body.expect_freed is not None:
+        purges, complete = purges_under_hold.freed_by_release(call.stores, hold, Deadline(WORK_SECONDS))
+        frees = schemas.Freed(total=len(purges), kinds=Counter(one.kind for one in purges), complete=complete)
+        if body.expect_freed is not None and frees.total > body.expect_freed:
+            raise Conflict(
+                f"the release would erase {frees.total:,} items, not {body.expect_freed:,}; nothing was changed"
+            )
+    if body.dry_run:
+        return schemas.Released.of(hold, woken=0, more=False, frees=frees, dry_run=True)
+    holds.release(call.stores, hold.id, actor=call.actor(), ticket=body.ticket)
+    return schemas.Released.of(hold, **dict(retry_now(call, ["hold"], hold.account)), frees=frees)

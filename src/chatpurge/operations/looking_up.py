@@ -13,9 +13,10 @@ from chatpurge.errors import InvalidInput
 from chatpurge.evidence.whereabouts import Place, Position, Whereabouts
 from chatpurge.ledger import accounts, holds, records
 from chatpurge.model import AccountPolicy, State
-from chatpurge.operations import cursors
+from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
+from chatpurge.pipeline.triggers import given_ids
 
 ACCOUNTS_A_PAGE = 100
 
@@ -63,11 +64,23 @@ def get_account(call: Call, account_id: str) -> AccountSummary:
     return _summaries(call.stores, [account_id])[0]
 
 
+class TypedIds(schemas.Body):
+    account: schemas.Id
+    kind: given_ids.IdKind
+    ids: list[schemas.Id] = Field(max_length=schemas.MAX_PREVIEWED_IDS)
+
+
+@operation(*STAFF)
+def find_slips(call: Call, body: TypedIds) -> dict[str, str]:
+    """For a form, which shows the ids that were meant where a route would refuse those that were typed."""
+    return given_ids.slips(call.pipeline, body.account, body.kind, body.ids)
+
+
 def _summaries(stores: Stores, names: list[str]) -> list[AccountSummary]:
     rows = stores.ledger.get_many(map(keys.account, names))
     policies = [accounts.parse(stores, name, rows.get(keys.account(name))) for name in sorted(names)]
     offboardings = records.read_many(stores, map(_offboarding_key, policies))
-    held = Counter(hold.account for hold in holds.in_force(stores))
+    held = Counter(hold.account for hold in holds.placed(stores))
 
     def summary(policy: AccountPolicy) -> AccountSummary:
         record = offboardings.get(_offboarding_key(policy))

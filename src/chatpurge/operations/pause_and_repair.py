@@ -2,15 +2,15 @@
 
 from chatpurge import clock, keys
 from chatpurge.clock import Deadline
-from chatpurge.errors import InvalidInput
+from chatpurge.errors import Conflict, InvalidInput
 from chatpurge.ledger import holds
-from chatpurge.model import Cause, WaitingOn
+from chatpurge.model import Cause, Copy, PurgeRecord, WaitingOn
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.roles import operation
 from chatpurge.pipeline.repair import check, retrying, waiving
-from chatpurge.pipeline.reporting import remaining_copies, work_in_progress
-from chatpurge.pipeline.triggers import sweep
+from chatpurge.pipeline.reporting import remaining_copies, status, work_in_progress
+from chatpurge.pipeline.triggers import offboarding, sweep
 
 
 def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) -> schemas.Woken:
@@ -21,6 +21,10 @@ def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) 
 
 @operation("operator")
 def set_pause(call: Call, body: schemas.SetPause) -> schemas.Pause:
+    if not body.paused and holds.is_paused(call.stores):
+        # Before the pause ends, so that no eraser finds a grace period over.
+        for one in status.status(call.pipeline).scheduled:
+            offboarding.leave_time_to_cancel(call.stores, one.account_id, actor=call.actor())
     holds.set_paused(call.stores, body.paused, actor=call.actor(), ticket=body.ticket)
     woken = schemas.Woken(woken=0, more=False) if body.paused else retry_now(call, ["pause"])
     return schemas.Pause(paused=body.paused, **dict(woken))
@@ -39,19 +43,32 @@ def retry(call: Call, body: schemas.Retry) -> schemas.Woken:
 
 @operation("operator")
 def waive(call: Call, body: schemas.Waive) -> schemas.Waived:
-    if body.chat_id is not None and body.folder_id is not None:
-        raise InvalidInput("give chat_id or folder_id, not both")
-    scope = body.model_dump(include={"chat_id", "folder_id", "connection", "remote_id"})
+    account, purge = body.account_id, body.purge()
+    scope = body.model_dump(include={"connection", "remote_id"})
     if body.source is not None:
-        if any(scope.values()):
+        if purge or any(scope.values()):
             raise InvalidInput("a source is waived for the whole account, so give no other selector with it")
         return _waive_source(call, body, body.source)
-    found, more = waiving.candidates(call.stores, body.account_id, Deadline(WORK_SECONDS), **scope)
+    found, more = waiving.candidates(call.stores, account, Deadline(WORK_SECONDS), purge=purge, **scope)
+    digest = keys.digest(*sorted(copy.sort_key for copy in found))
+    if body.expect_digest not in (None, digest):
+        raise Conflict("other copies match now than those that were shown; nothing was waived")
+    owners = waiving.owners(call.stores, account, found)
     if not body.dry_run:
-        found = waiving.waive(call.pipeline, body.account_id, found, actor=call.actor(), ticket=body.ticket)
+        found = waiving.waive(call.pipeline, account, found, actor=call.actor(), ticket=body.ticket)
         call.nudge()
-    return schemas.Waived(
-        copies=[remaining_copies.describe(copy) for copy in found], more=more, dry_run=body.dry_run
+    described = [_with_owner(copy, owners.get(copy.path)) for copy in found]
+    return schemas.Waived(copies=described, digest=digest, more=more, dry_run=body.dry_run)
+
+
+def _with_owner(copy: Copy, purge: PurgeRecord | None) -> schemas.WaivedCopy:
+    kind, owner_id = waiving.owner_of(copy)
+    return schemas.WaivedCopy(
+        **dict(remaining_copies.describe(copy)),
+        owner_kind=kind,
+        owner_id=owner_id,
+        request_id=purge.request_id if purge else None,
+        request_ticket=purge.ticket if purge else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 import uuid
 
-from chatpurge import clock, keys, validate
+from chatpurge import clock, keys, rules, validate
 from chatpurge.clock import Deadline
 from chatpurge.errors import Conflict, Forbidden
 from chatpurge.ledger import accounts, id_lists, members
@@ -60,6 +60,7 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
     call.known_account(body.account_id)
     listing = (body.account_id, body.selection())
     position = cursors.unseal(call.stores, body.cursor, *listing)
+    began = clock.now()
     page = requests.preview(call.pipeline, *listing, position, Deadline(WORK_SECONDS))
     counts, named = page.counts, dict.fromkeys(body.user_ids or ())
     return schemas.Counts(
@@ -71,6 +72,7 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
         files_staying=counts["files_staying"],
         folders_skipped=bool(counts["folders_skipped"]),
         not_understood=counts["not_understood"],
+        previewed_at=clock.to_datetime(began),
         users_found=[one for one in named if keys.user_digest(body.account_id, one) in page.users],
         cursor=cursors.seal(call.stores, page.cursor, *listing),
     )
@@ -84,8 +86,12 @@ def _submit(
     cause: Cause,
     id_parts: int = 0,
     user_ids: list[str] | None = None,
+    previewed_at: int | None = None,
 ) -> PurgeRecord:
     call.known_account(account)
+    if request_id is not None and not requests.exists(call.pipeline, account, request_id):
+        is_inline = selection.chat_ids is not None or selection.user_digests is not None
+        id_lists.refuse_further_parts(call.stores, account, request_id, 1 if is_inline else id_parts)
     request_id = request_id or f"req-{uuid.uuid4().hex[:20]}"
     record = requests.submit(
         call.pipeline,
@@ -95,6 +101,7 @@ def _submit(
         cause,
         id_parts=id_parts,
         user_ids=user_ids,
+        previewed_at=previewed_at,
         deadline=Deadline(_HIDING_SECONDS),
     )
     call.nudge()
@@ -127,11 +134,11 @@ def purge(call: Call, body: schemas.Purge) -> schemas.Accepted:
     if call.principal.role == "support" and (body.folder_id or body.file_id or body.created_before):
         raise Forbidden("the role support may purge only chats and users")
     cause = Cause(reason="purged", actor=call.actor(), ticket=body.ticket)
-    return _accepted(
-        _submit(
-            call, body.account_id, body.request_id, body.selection(), cause, body.id_parts or 0, body.user_ids
-        )
+    seen_at = body.previewed_at and validate.past_instant(
+        "previewed_at", body.previewed_at, clock.now() + rules.MARGIN
     )
+    named = (body.account_id, body.request_id, body.selection())
+    return _accepted(_submit(call, *named, cause, body.id_parts or 0, body.user_ids, seen_at))
 
 
 def _offboarding(call: Call, account: str) -> schemas.Offboarding:

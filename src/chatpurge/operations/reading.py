@@ -9,9 +9,12 @@ from chatpurge.ledger import coverage, history, holds
 from chatpurge.model import Kind
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
+from chatpurge.operations.holds import hold_views
 from chatpurge.operations.roles import STAFF, operation
 from chatpurge.pipeline.reporting import purge_progress, status
 from chatpurge.receipt import Receipt
+
+_LISTED_HOLDS = 100
 
 
 @operation(*STAFF, "app", "admin")
@@ -104,6 +107,8 @@ def get_audit(
     entries, position = history.trail(stores, account, first, cursors.unseal(stores, cursor, account))
     now, kept = clock.now(), coverage.read(stores)
     window_from = now - stores.config.audit_days * clock.DAY
+    if kept is not None:
+        window_from = kept.audit_lapsed_before(now, stores.config.audit_days)
     decisions_from = window_from if kept is None else max(kept.history_since, kept.lapsed_before(now))
     return schemas.Audit(
         entries=[schemas.AuditEntry.of(entry) for entry in entries],
@@ -114,8 +119,15 @@ def get_audit(
 
 
 @operation(*STAFF)
-def get_status(call: Call) -> status.Status:
-    return status.status(call.pipeline)
+def get_status(call: Call) -> schemas.Status:
+    stores, state = call.stores, status.status(call.pipeline)
+    pause = holds.read_pause(stores)
+    views = hold_views(call, holds.placed(stores)) if state.holds else []
+    return schemas.Status(
+        **dict(state),
+        pause=pause and schemas.PauseView(**dict(pause) | {"paused_at": clock.to_datetime(pause.paused_at)}),
+        holds_on_no_account=[one for one in views if one.warning][:_LISTED_HOLDS],
+    )
 
 
 @operation(*STAFF)

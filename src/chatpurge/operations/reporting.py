@@ -22,7 +22,8 @@ def get_report(
     now, days = clock.now(), call.stores.config.receipt_days
     first = validate.past_instant("since", since, now)
     last = now if until is None else min(now, clock.to_instant(until))
-    if last < first:
+    # A report is of whole days, so today's date may follow a time earlier today.
+    if last // clock.DAY < first // clock.DAY:
         raise InvalidInput("until must not be before since")
     earliest = (now // clock.DAY - days) * clock.DAY
     if first < earliest:

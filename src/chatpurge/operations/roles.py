@@ -1,11 +1,16 @@
-"""Who may do what. An operation names its roles, and this is the one place that refuses the others."""
+"""Who may do what. An operation names its roles, and this is the one place that refuses the others.
 
-from collections.abc import Callable
+Every form, flag and route ends in an operation, so this is also where the ids that staff give are checked.
+"""
+
+from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_args
 
+from chatpurge import validate
 from chatpurge.errors import Forbidden
 from chatpurge.operations.call import Call, Principal, Role
+from chatpurge.pipeline.triggers import given_ids
 
 STAFF: tuple[Role, ...] = ("operator", "auditor", "support", "legal")
 
@@ -22,8 +27,11 @@ def operation(*roles: Role) -> Callable[[Operation[Arguments, Answer]], Operatio
     def guard(run: Operation[Arguments, Answer]) -> Operation[Arguments, Answer]:
         @wraps(run)
         def guarded(call: Call, /, *by_position: Any, **arguments: Any) -> Answer:
-            account = getattr(arguments.get("body"), "account_id", arguments.get("account_id"))
-            _admit(call.principal, roles, account)
+            given = arguments | dict(arguments.get("body") or {})
+            _admit(call.principal, roles, given.get("account_id"))
+            # The app and its admins name what the app has stored, which is never typed.
+            if call.principal.role not in ("app", "admin") and not given.get("as_given"):
+                _refuse_slips(call, given)
             return run(call, *by_position, **arguments)
 
         _ROLES[guarded] = frozenset(roles)
@@ -51,3 +59,12 @@ def _admit(principal: Principal, roles: tuple[Role, ...], account: object) -> No
     is_bound = principal.account is not None or principal.role == "admin"
     if is_bound and (account is None or account != principal.account):
         raise Forbidden(f"this {principal.role} may only act on their own account")
+
+
+def _refuse_slips(call: Call, given: Mapping[str, Any]) -> None:
+    if (account := given.get("account_id")) is None:
+        return
+    for kind in get_args(given_ids.IdKind):
+        field = f"{kind}_id"
+        one = validate.optional_identifier(field, given.get(field))
+        given_ids.refuse_slips(call.pipeline, account, kind, [one] if one else given.get(f"{field}s") or ())

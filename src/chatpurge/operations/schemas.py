@@ -1,6 +1,7 @@
 """The API's requests and answers."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -21,8 +22,10 @@ from chatpurge import clock, keys, validate
 from chatpurge.errors import InvalidInput
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.id_lists import IDS_PER_PART, MAX_PARTS
-from chatpurge.model import Hold, Selection, State, WaitingOn
+from chatpurge.model import Hold, Kind, Selection, State, WaitingOn
 from chatpurge.pipeline.repair.check import Finding
+from chatpurge.pipeline.reporting import status
+from chatpurge.pipeline.reporting.purges_under_hold import Loss
 from chatpurge.receipt import Members, ProviderCopy
 
 MAX_PREVIEWED_IDS = 20_000
@@ -191,14 +194,21 @@ class Counts(BaseModel):
         False, description="More files may stay: with many folders, only a user's known chats are asked."
     )
     not_understood: int = Field(description="Further chats, in attached apps, that would not be taken.")
+    previewed_at: datetime = Field(description="Send the first page's with the purge.")
     users_found: list[str] = Field(description="Those of `user_ids` of whom this page found anything.")
     cursor: str | None
+
+
+def has_grown(shown: Mapping[str, int], now: Mapping[str, int]) -> bool:
+    """Whether a purge would take more than its confirmation showed. Each is the sum of a preview's pages."""
+    return any(now[name] > shown[name] for name in ("chats", "folders", "files"))
 
 
 class Purge(_Selecting):
     ticket: Ticket
     request_id: Id | None = Field(None, description="Send the same one again to repeat a call safely.")
     id_parts: StrictInt | None = Field(None, ge=1, le=MAX_PARTS, description="Parts sent to /v1/purge-ids.")
+    previewed_at: Time | None = Field(None, description="What a selected user has created since then stays.")
 
     @model_validator(mode="after")
     def _selects_one_way(self) -> Self:
@@ -246,11 +256,16 @@ class Offboarding(BaseModel):
 class PlaceHold(Decision):
     chat_id: Id | None = None
     user_id: Id | None = None
+    as_given: StrictBool = Field(
+        False, description="Place it even on an unknown account, or on an unknown id with invisible edges."
+    )
 
 
 class ReleaseHold(Body):
     id: Id
     ticket: Ticket | None = None
+    dry_run: StrictBool = False
+    expect_freed: StrictInt | None = Field(None, description="A conflict if `frees.total` is more by now.")
 
 
 class HoldView(BaseModel):
@@ -282,8 +297,25 @@ class Covered(BaseModel):
     )
 
 
+class Lost(BaseModel):
+    kind: str
+    id: str
+    outcome: Loss = Field(description="`maybe_erased`: a batch may be at it, or has erased a part of it.")
+    erased_at: datetime | None
+
+
+class TooLate(BaseModel):
+    """What the hold would have kept, had it come sooner. It goes back as far as receipts do."""
+
+    erased: int
+    maybe_erased: int
+    subjects: list[Lost] = Field(description="The first 100: the uncertain ones, and then the latest.")
+    complete: bool = Field(description="If false, reading stopped early and there may be more.")
+
+
 class PlacedHold(HoldView):
     covers: Covered
+    too_late: TooLate
 
 
 class Holds(BaseModel):
@@ -308,21 +340,66 @@ class Pause(Woken):
     paused: bool
 
 
+class PauseView(BaseModel):
+    paused_at: datetime
+    actor: str | None
+    ticket: str | None
+
+
+class Status(status.Status):
+    pause: PauseView | None
+    holds_on_no_account: list[HoldView] = Field(description="They keep nothing. At most 100 are listed.")
+
+
+class Freed(BaseModel):
+    """What has expired or was deleted, and only this hold keeps from being erased."""
+
+    total: int
+    kinds: dict[str, int]
+    complete: bool = Field(description="If false, counting stopped early and there may be more.")
+
+
 class Released(HoldView, Woken):
-    pass
+    frees: Freed | None = Field(None, description="Counted only with `dry_run` or `expect_freed`.")
+    dry_run: bool = False
 
 
 class Waive(Decision):
     chat_id: Id | None = None
     folder_id: Id | None = None
+    request_id: Id | None = None
+    kind: Kind | None = Field(None, description="With `id`: any purge, as `GET /v1/status` names it.")
+    id: Id | None = None
     connection: str | None = None
     remote_id: str | None = None
     source: Id | None = Field(None, description="Give up on this removed source, and on no provider copy.")
     dry_run: StrictBool = False
+    expect_digest: str | None = Field(None, description="A conflict if other copies match by now.")
+
+    def purge(self) -> tuple[Kind, str] | None:
+        """The one purge whose copies are meant, if any is named."""
+        if (self.kind is None) != (self.id is None):
+            raise InvalidInput("kind and id go together")
+        ids: list[tuple[Kind | None, str | None]] = [
+            *(("chat", self.chat_id), ("folder", self.folder_id)),
+            *(("request", self.request_id), (self.kind, self.id)),
+        ]
+        named = [(kind, one) for kind, one in ids if kind and one]
+        if len(named) > 1:
+            raise InvalidInput("give at most one of chat_id, folder_id, request_id, id")
+        return named[0] if named else None
+
+
+class WaivedCopy(ProviderCopy):
+    owner_kind: str
+    owner_id: str
+    request_id: str | None = Field(description="The request that began its owner's purge, if one did.")
+    request_ticket: str | None
 
 
 class Waived(BaseModel):
-    copies: list[ProviderCopy]
+    copies: list[WaivedCopy]
+    digest: str = Field("", description="Of the copies that match. Send it back as `expect_digest`.")
     purges: int = Field(0, description="At least this many waited for the `source`.")
     more: bool = Field(description="More copies may match than one call takes.")
     dry_run: bool

@@ -84,7 +84,7 @@ def search(call: Call, text: str, account_id: str | None = None, cursor: str | N
 
 
 def _holds(stores: Stores, text: str, account: str | None) -> Iterator[Hit]:
-    for hold in holds.in_force(stores, account):
+    for hold in holds.placed(stores, account):
         if text in (hold.id, hold.ticket):
             yield Hit("hold", hold.account, hold.id, text if text == hold.ticket else None)
 

@@ -2,11 +2,16 @@
 
 import secrets
 
+from aws_lambda_powertools import Logger
+
+from chatpurge.aws.clients import where_raised
 from chatpurge.errors import SignedOut
 from chatpurge.ledger import sessions
 from chatpurge.web.http import Response
 from chatpurge.web.routing import Area, Route
 from chatpurge.web.visit import Visit
+
+logger = Logger(child=True)
 
 
 def _offer(visit: Visit) -> Response:
@@ -22,7 +27,11 @@ def _offer(visit: Visit) -> Response:
 
 def _sign_in(visit: Visit) -> Response:
     token = visit.ask(
-        sessions.sign_in, visit.field("token"), roles=visit.area.roles, attempt=visit.field("attempt")
+        sessions.sign_in,
+        visit.field("token"),
+        roles=visit.area.roles,
+        attempt=visit.field("attempt"),
+        replacing=visit.token[:100],
     )
     response = visit.redirect(visit.area.home)
     response.cookies.append(visit.cookie(visit.session_cookie, token, sessions.SESSION_SECONDS))
@@ -30,8 +39,18 @@ def _sign_in(visit: Visit) -> Response:
 
 
 def _sign_out(visit: Visit) -> Response:
-    visit.ask(sessions.sign_out, visit.token)
+    """It asks for no guard, so that the button works in a tab of an earlier session too.
+
+    Another site cannot use that: its POST is refused before this, and would carry no cookie.
+    """
     response = visit.redirect("signed-out")
+    if not visit.token:
+        return response
+    try:
+        visit.ask(sessions.sign_out, visit.token)
+    except Exception as error:
+        # The browser forgets the token all the same, and the session then ends with its hour.
+        logger.error("A session was not ended", extra=where_raised(error))
     response.cookies.append(visit.cookie(visit.session_cookie, "", 0))
     return response
 
@@ -46,6 +65,6 @@ def signed_out(visit: Visit) -> Response:
 def add_to(area: Area) -> None:
     area.add("GET", "sign-in", Route(_offer, ()))
     area.add("POST", "sign-in", Route(_sign_in, ()))
-    area.add("POST", "sign-out", Route(_sign_out, area.roles))
+    area.add("POST", "sign-out", Route(_sign_out, ()))
     area.add("GET", "signed-out", Route(signed_out, ()))
     area.add("GET", "", Route(lambda visit: visit.redirect(area.home), area.roles))

@@ -25,6 +25,8 @@ from chatpurge.web.routing import Area
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
+_REPEATABLE = (sessions.read, sessions.sign_in, sessions.sign_out)
+
 
 @dataclass(frozen=True)
 class Site:
@@ -119,7 +121,7 @@ class Visit:
         if not 0 < len(token) <= 100:
             raise SignedOut("there is no session")
         # A form's first call is the one that meets a connection which died while the function was idle.
-        repeatable = self.request.method != "POST" or function in (sessions.read, sessions.sign_in)
+        repeatable = self.request.method != "POST" or function in _REPEATABLE
         return backend.ask(self._site.api, token, function, arguments, repeatable=repeatable)
 
     # Answering

@@ -15,11 +15,12 @@ from chatpurge.aws.table import key_of
 from chatpurge.clock import Deadline
 from chatpurge.connectors.kinds import APP_CHOOSES_KEYS
 from chatpurge.errors import InvalidInput, NotFound
-from chatpurge.ledger import audit, copies, key_claims, records, source_waivers
-from chatpurge.model import Copy, PurgeRecord
+from chatpurge.ledger import audit, copies, key_claims, members, records, source_waivers
+from chatpurge.model import Copy, Kind, PurgeRecord
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing import provider_copies
 from chatpurge.pipeline.repair import retrying
+from chatpurge.pipeline.reporting import earlier_chats
 from chatpurge.pipeline.terms import Span
 
 MAX_WAIVED = 1000
@@ -30,26 +31,52 @@ def candidates(
     account: str,
     deadline: Deadline,
     *,
-    chat_id: str | None = None,
-    folder_id: str | None = None,
+    purge: tuple[Kind, str] | None = None,
     connection: str | None = None,
     remote_id: str | None = None,
 ) -> tuple[list[Copy], bool]:
-    """Copies whose deletion was tried and failed, so never a living chat's; and if there may be more."""
+    """Copies whose deletion was tried and failed, so never a living chat's; and if there may be more.
+
+    With `purge`, a kind and an id, they are only those that this purge waits for.
+    """
     prefixes: Iterable[str] = _likely_prefixes(stores, account)
-    if chat_id is not None or folder_id is not None:
-        kind, owner_id = ("chat", chat_id) if chat_id is not None else ("folder", folder_id)
-        prefixes = {record.path for record in records.of_subject(stores, account, kind, str(owner_id))}
-        if not prefixes:
-            raise NotFound(f"{kind} {owner_id!r} of account {account!r} is not being purged")
+    if purge is not None and purge[0] != "account":
+        if not (own := records.of_subject(stores, account, *purge)):
+            raise NotFound(f"{purge[0]} {purge[1]!r} of account {account!r} is not being purged")
+        prefixes = _paths_in_request(stores, own[0]) if purge[0] == "request" else {one.path for one in own}
     found: dict[str, Copy] = {}
     for prefix in prefixes:
+        if found and deadline.passed:
+            return list(found.values()), True
         for copy in copies.all_pending(stores, account, prefix):
             if len(found) == MAX_WAIVED or deadline.passed:
                 return list(found.values()), True
             if copy.error and connection in (None, copy.connection) and remote_id in (None, copy.remote_id):
                 found[copy.sort_key] = copy
     return list(found.values()), False
+
+
+def _paths_in_request(stores: Stores, request: PurgeRecord) -> Iterator[str]:
+    """Of its open members and, if it names users, of their earlier purges, which it waits for as well."""
+    after = None
+    while True:
+        page, after = members.page(stores, request, after)
+        yield from (one.record.path for one in page if one.record and one.record.state != "confirmed")
+        if after is None:
+            break
+    earlier = earlier_chats.of_request(stores, request) if request.by_user else None
+    yield from (one.path for one in earlier or () if one.state != "confirmed")
+
+
+def owners(stores: Stores, account: str, of: Iterable[Copy]) -> dict[str, PurgeRecord]:
+    """The purge record of each copy's owner, by the copy's path. An owner that has none is left out."""
+    named = {owner_of(copy) for copy in of}
+    return {one.path: one for one in members.records_of(stores, account, sorted(named))}
+
+
+def owner_of(copy: Copy) -> tuple[str, str]:
+    """A kind and an id."""
+    return next(reversed(keys.path_ids(copy.path).items()), ("account", copy.account))
 
 
 def _likely_prefixes(stores: Stores, account: str) -> Iterator[str]:
@@ -71,10 +98,20 @@ def waive(pipeline: Pipeline, account: str, hopeless: list[Copy], *, actor: str,
         for copy in hopeless
     ]
     copies.note_usage(stores, waived)
-    groups = []
+    groups, purges = [], owners(stores, account, waived)
     for copy in waived:
         details = {"connection": copy.connection, "owner": copy.path, "error": copy.error or ""}
-        fields = {"kind": "copy", "id": copy.remote_id or copy.kind, "actor": actor, "ticket": ticket}
+        fields: dict[str, str | None] = {
+            "kind": "copy",
+            "id": copy.remote_id or copy.kind,
+            "actor": actor,
+            "ticket": ticket,
+        }
+        if purge := purges.get(copy.path):
+            # The audit trail of its chat, its user and its request then shows the waiver.
+            fields |= purge.model_dump(include={"folder_id", "user", "request_id"}) | {
+                "chat_id": purge.own_chat_id
+            }
         entry = audit.write(stores, "Copy Waived", account, **fields, details=details, announce=True)
         claims = [key_claims.abandon(stores, copy)] if copy.provider in APP_CHOOSES_KEYS else []
         before = earlier.get(copies.outcome_key(copy))

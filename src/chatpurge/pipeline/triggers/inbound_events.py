@@ -4,7 +4,7 @@ The danger is that one message erases a customer's or a user's data, and that me
 malformed. So one that does not fit its schema is refused whole, and a repeat starts nothing new.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
@@ -20,7 +20,7 @@ from chatpurge.errors import InvalidInput
 from chatpurge.ledger import accounts
 from chatpurge.model import Cause, Selection
 from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.triggers import offboarding, requests
+from chatpurge.pipeline.triggers import given_ids, offboarding, requests
 
 logger = Logger(child=True)
 
@@ -118,6 +118,10 @@ def receive(pipeline: Pipeline, body: str, queued_at: int) -> None:
     if event.source not in pipeline.settings.offboarding_sources:
         raise InvalidInput("malformed event: source is not among offboarding_sources")
     account, actor = event.detail.account_id, f"event:{event.account}:{event.source}"
+    # Accepting it would erase nothing, and nobody would learn that the data has stayed.
+    for kind, given in (("account", account), ("user", event.detail.user_id)):
+        if given and given_ids.slips(pipeline, account, cast(given_ids.IdKind, kind), [given]):
+            raise InvalidInput(f"malformed event: {kind}_id has a space or an invisible character at an end")
     if isinstance(event, AccountOffboarded):
         pipeline.terms.refresh()
         offboarding.schedule(pipeline.stores, account, event_at, actor=actor)

@@ -10,12 +10,12 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
-from chatpurge.aws.dynamo import Refused, Write, tries
+from chatpurge import clock, keys, rules
+from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.errors import Conflict
-from chatpurge.ledger import accounts, audit, copies, hiding, records
-from chatpurge.model import AccountPolicy, Cause, PurgeRecord, Subject
+from chatpurge.ledger import accounts, audit, copies, hiding, holds, records
+from chatpurge.model import AccountPolicy, Cause, PurgeRecord, Subject, Wait
 
 
 def current(stores: Stores, policy: AccountPolicy) -> PurgeRecord | None:
@@ -80,8 +80,7 @@ def schedule(stores: Stores, account: str, event_at: int, *, actor: str) -> None
             grace_ends_at=grace_end,
             erase_after=grace_end + stores.config.cooldown_seconds * clock.SECOND,
         )
-        details = {"grace_ends_at": clock.to_datetime(grace_end).isoformat()}
-        return [seen, records.save(stores, record), audit.about(stores, record, "Scheduled", details=details)]
+        return [seen, *_scheduling(stores, record, actor)]
 
     _change(stores, account, decide)
 
@@ -92,12 +91,42 @@ def end_grace(stores: Stores, record: PurgeRecord) -> bool:
     try:
         if clock.now() < ends_at:
             stores.db.commit(records.save(stores, record.but(due_at=ends_at)))
+        elif holds.is_paused(stores):
+            # Closing cannot be undone, and a wrong event may be the very reason for the pause.
+            stores.db.commit(
+                records.save(stores, rules.waiting(record, Wait("pause"), clock.now(), stores.config))
+            )
         else:
             cause = Cause(reason="offboarded", actor=record.actor)
-            stores.db.commit(*_closing(stores, accounts.read(stores, record.account), record, cause))
+            closing = _closing(stores, accounts.read(stores, record.account), record, cause)
+            stores.db.commit(*closing, stores.ledger.check(keys.PAUSE, ABSENT))
     except Refused:
         return False
     return True
+
+
+def leave_time_to_cancel(stores: Stores, account: str, *, actor: str) -> None:
+    """Call it before a pause ends. A grace period then goes on for an hour, so resuming closes no account."""
+
+    def decide(_: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
+        config = stores.config
+        grace_end = clock.now() + min(clock.HOUR, config.grace_seconds * clock.SECOND)
+        if record is None or record.state != "scheduled" or (record.grace_ends_at or 0) >= grace_end:
+            return []
+        record = rules.waiting(record, Wait(None, grace_end), clock.now(), config).but(
+            grace_ends_at=grace_end, erase_after=grace_end + config.cooldown_seconds * clock.SECOND
+        )
+        return _scheduling(stores, record, actor)
+
+    _change(stores, account, decide)
+
+
+def _scheduling(stores: Stores, record: PurgeRecord, actor: str) -> list[Write]:
+    details = {"grace_ends_at": clock.to_datetime(record.grace_ends_at or 0).isoformat()}
+    return [
+        records.save(stores, record),
+        audit.about(stores, record, "Scheduled", actor=actor, details=details),
+    ]
 
 
 def close_now(stores: Stores, account: str, *, actor: str, ticket: str) -> None:

@@ -15,6 +15,7 @@ from chatpurge.web.console.common import (
     day_of,
     form_page,
     given,
+    meant_account,
     midnight,
     no_account,
     who,
@@ -29,11 +30,11 @@ _A_PAGE, _A_CALL = 50, 3000
 def _filter(visit: Visit) -> AuditFilter:
     first, last = day_of(visit, "since"), day_of(visit, "until")
     return AuditFilter(
-        account_id=given(visit, "account"),
+        account_id=given(visit, "account") and meant_account(visit),
         since=midnight(visit, first) if first else None,
         before=midnight(visit, last + timedelta(days=1)) if last else None,
         topic=given(visit, "topic"),
-        about=visit.query.get("about", "").strip() or None,
+        about=given(visit, "about"),
     )
 
 
@@ -52,9 +53,11 @@ def audit_csv(visit: Visit) -> Response:
     wanted, deadline, cursor = _filter(visit), Deadline(GATHERING_SECONDS), None
     rows: list[dict[str, object]] = []
     while True:
-        page = visit.run(
-            console_lists.audit_page, body=AuditSearch(filter=wanted, most=_A_CALL, cursor=cursor)
-        )
+        body = AuditSearch(filter=wanted, most=_A_CALL, cursor=cursor)
+        try:
+            page = visit.run(console_lists.audit_page, body=body)
+        except NotFound:
+            return form_page(visit, "audit.html.j2", no_account(visit), found=None)
         rows += (one.csv_row() for one in page.entries)
         data, cursor = as_csv(list(AuditEntry.model_fields), rows), page.cursor
         if len(data) > MOST_BYTES or (cursor and deadline.passed):

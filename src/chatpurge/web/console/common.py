@@ -1,13 +1,15 @@
 """What the console's pages share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
 from chatpurge import validate
 from chatpurge.errors import InvalidInput
+from chatpurge.operations import looking_up
 from chatpurge.operations.call import Role
 from chatpurge.operations.roles import STAFF, roles_of
+from chatpurge.pipeline.triggers.given_ids import IdKind
 from chatpurge.web.http import Response
 from chatpurge.web.visit import Visit
 
@@ -28,6 +30,22 @@ def given(visit: Visit, name: str) -> str | None:
 
 def account_of(visit: Visit) -> str:
     return validate.identifier("account", given(visit, "account") or "")
+
+
+def meant(visit: Visit, account: str, kind: IdKind, typed: Sequence[str]) -> list[str]:
+    """The ids with their slips corrected, for a page that shows them before anything is done."""
+    suspects = [one for one in typed if validate.without_edges(one) != one]
+    slips = {}
+    if suspects:
+        slips = visit.run(
+            looking_up.find_slips, body=looking_up.TypedIds(account=account, kind=kind, ids=suspects)
+        )
+    return list(dict.fromkeys(slips.get(one, one) for one in typed))
+
+
+def meant_account(visit: Visit) -> str:
+    typed = account_of(visit)
+    return meant(visit, typed, "account", [typed])[0]
 
 
 def day_of(visit: Visit, name: str) -> date | None:
@@ -60,6 +78,11 @@ def ticket_errors(visit: Visit) -> dict[str, str]:
 def no_account(visit: Visit) -> dict[str, str]:
     _ = visit._
     return {"account": _("There is no account with this id. Check its letter case.")}
+
+
+def has_changed(visit: Visit) -> dict[str, str]:
+    _ = visit._
+    return {"seen": _("The list has changed since you saw it. Check it, and confirm again.")}
 
 
 def form_page(visit: Visit, template: str, errors: dict[str, str] | None, **values: Any) -> Response:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from chatpurge import validate
 from chatpurge.errors import NotFound
 from chatpurge.evidence import receipt_phrases, whereabouts
 from chatpurge.evidence.translation import translatable
@@ -15,7 +16,7 @@ from chatpurge.web.visit import Visit
 
 @console.page("search", *who(searching.search), under="accounts")
 def search(visit: Visit) -> Response:
-    text, cursor = visit.query.get("q", "").strip(), given(visit, "cursor")
+    text, cursor = validate.without_edges(visit.query.get("q", "")), given(visit, "cursor")
     if not text:
         return form_page(visit, "search.html.j2", None, found=None)
     try:

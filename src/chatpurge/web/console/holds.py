@@ -1,12 +1,25 @@
 """Holds: what each covers, placing one, and releasing one.
 
-The danger is that a release lets erasure go on. So it is asked for on a page that names the hold.
+The danger is that a release lets erasure go on. So it is asked for on a page that names the hold, and
+counts what will be erased.
 """
 
-from chatpurge.errors import NotFound
+from chatpurge.errors import Conflict, NotFound
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import console_lists, holds, schemas
-from chatpurge.web.console.common import account_of, form_page, given, ticket_errors, ticket_of, who
+from chatpurge.pipeline.triggers.given_ids import IdKind
+from chatpurge.web.console.common import (
+    account_of,
+    form_page,
+    given,
+    has_changed,
+    meant,
+    meant_account,
+    no_account,
+    ticket_errors,
+    ticket_of,
+    who,
+)
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
@@ -21,34 +34,57 @@ def list_holds(visit: Visit) -> Response:
 
 
 @console.page("hold", *who(holds.place_hold), under="holds")
-def ask_to_place(visit: Visit, errors: dict[str, str] | None = None) -> Response:
-    return form_page(visit, "hold.html.j2", errors)
+def ask_to_place(
+    visit: Visit, errors: dict[str, str] | None = None, corrected: dict[str, str] | None = None
+) -> Response:
+    return form_page(visit, "hold.html.j2", errors, corrected=corrected or {})
+
+
+def _corrections(visit: Visit) -> dict[str, str]:
+    """By field, the id that was meant where it is not the one that was typed."""
+    account = meant_account(visit)
+    ids = {"account": account}
+    kinds: tuple[IdKind, ...] = ("user", "chat")
+    for kind in kinds:
+        if visit.field(kind):
+            [ids[kind]] = meant(visit, account, kind, [visit.field(kind)])
+    return {field: one for field, one in ids.items() if one != visit.field(field)}
 
 
 @console.form("hold", *who(holds.place_hold), under="holds")
 def place(visit: Visit) -> Response:
     _, errors = visit._, ticket_errors(visit)
     user, chat = visit.field("user") or None, visit.field("chat") or None
+    as_given = bool(visit.field("as_given"))
+    corrected = {} if as_given else _corrections(visit)
+    slip = _("A space or an invisible character was taken off this id. Check it, and place the hold again.")
+    errors |= dict.fromkeys(corrected, slip)
     if user and chat:
         errors["chat"] = _("Give a user or a chat, not both.")
     if errors:
-        return ask_to_place(visit, errors)
+        return ask_to_place(visit, errors, corrected)
     body = schemas.PlaceHold(
-        account_id=account_of(visit), user_id=user, chat_id=chat, ticket=ticket_of(visit)
+        account_id=account_of(visit), user_id=user, chat_id=chat, ticket=ticket_of(visit), as_given=as_given
     )
-    placed = visit.run(holds.place_hold, body=body)
-    notice = _("The hold is in force.")
-    if placed.warning:
-        notice = _("The hold is in force, but covers nothing that is stored now. Check its ids.")
-    return visit.redirect("holds", account=placed.account_id, notice=notice)
+    try:
+        placed = visit.run(holds.place_hold, body=body)
+    except NotFound:
+        return ask_to_place(visit, no_account(visit))
+    # A hold that needs a second look gets no green notice, and its own page says what is wrong.
+    if placed.warning or placed.too_late.subjects or not placed.too_late.complete:
+        return visit.redirect("hold-details", id=placed.id)
+    return visit.redirect("holds", account=placed.account_id, notice=_("The hold is in force."))
+
+
+@console.page("hold-details", *who(holds.get_hold), under="holds")
+def details(visit: Visit) -> Response:
+    return visit.render("hold_details.html.j2", hold=visit.run(holds.get_hold, id=given(visit, "id") or ""))
 
 
 @console.page("release", *who(holds.release_hold), under="holds")
 def ask_to_release(visit: Visit, errors: dict[str, str] | None = None) -> Response:
-    for hold in visit.run(holds.list_holds, account_id=account_of(visit)).holds:
-        if hold.id == given(visit, "id"):
-            return form_page(visit, "release.html.j2", errors, hold=hold)
-    raise NotFound("there is no such hold; it may have been released")
+    body = schemas.ReleaseHold(id=given(visit, "id") or "", dry_run=True)
+    return form_page(visit, "release.html.j2", errors, hold=visit.run(holds.release_hold, body=body))
 
 
 @console.form("release", *who(holds.release_hold), under="holds")
@@ -56,5 +92,10 @@ def release(visit: Visit) -> Response:
     _ = visit._
     if errors := ticket_errors(visit):
         return ask_to_release(visit, errors)
-    visit.run(holds.release_hold, body=schemas.ReleaseHold(id=visit.field("id"), ticket=ticket_of(visit)))
+    shown = visit.number("expect_freed") if visit.field("expect_freed") else None
+    body = schemas.ReleaseHold(id=visit.field("id"), ticket=ticket_of(visit), expect_freed=shown)
+    try:
+        visit.run(holds.release_hold, body=body)
+    except Conflict:
+        return ask_to_release(visit, has_changed(visit))
     return visit.redirect("holds", notice=_("The hold is released."))

@@ -35,7 +35,7 @@ def ask_to_pause(visit: Visit, errors: dict[str, str] | None = None) -> Response
 
 @console.page("resume", *who(pause_and_repair.set_pause), under="overview")
 def ask_to_resume(visit: Visit, errors: dict[str, str] | None = None) -> Response:
-    return form_page(visit, "pause.html.j2", errors, pausing=False)
+    return form_page(visit, "pause.html.j2", errors, pausing=False, state=visit.run(reading.get_status))
 
 
 @console.form("pause", *who(pause_and_repair.set_pause), under="overview")

@@ -1,14 +1,16 @@
 """Purging: choosing what, the preview, and the confirmation.
 
 The danger is to erase something else than what was previewed. So the preview carries its selection and its
-request id under the session's signature, and the confirmation purges that and nothing else.
+request id under the session's signature, and the confirmation purges that and nothing else. What a
+user has created since the preview stays, and any other selection that has grown is shown again.
 """
 
 import base64
 import re
 import uuid
 from collections import Counter
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
 from pydantic import BaseModel
@@ -21,6 +23,7 @@ from chatpurge.evidence.translation import translatable
 from chatpurge.ledger.id_lists import IDS_PER_PART
 from chatpurge.operations import purging, schemas
 from chatpurge.operations.schemas import MAX_PREVIEWED_IDS
+from chatpurge.pipeline.triggers.given_ids import IdKind
 from chatpurge.spreadsheets import reading
 from chatpurge.web.console.common import (
     GATHERING_SECONDS,
@@ -28,6 +31,9 @@ from chatpurge.web.console.common import (
     day_of,
     form_page,
     given,
+    has_changed,
+    meant,
+    meant_account,
     midnight,
     no_account,
     ticket_errors,
@@ -38,6 +44,8 @@ from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
 
+# Less than the preview had, since the purge or a new preview has to follow in the same call.
+_RECOUNT_SECONDS = 6
 _LISTS = ("chat", "user")
 # What the reader of files says of the command line, and what that is here.
 _FLAGS = {
@@ -58,24 +66,29 @@ class _Wrong(InvalidInput):
 class _Plan(BaseModel):
     request_id: str
     selection: schemas.Preview
+    # What the page said. It has no counts if it said that there may be more.
+    previewed_at: datetime | None = None
+    counts: dict[str, int] | None = None
 
 
 class Counted(NamedTuple):
     counts: Counter[str]
     users_found: set[str]
     complete: bool
+    previewed_at: datetime
 
 
-def count(visit: Visit, selection: schemas.Preview) -> Counted:
+def count(visit: Visit, selection: schemas.Preview, seconds: float = GATHERING_SECONDS) -> Counted:
     counts: Counter[str] = Counter()
     users: set[str] = set()
-    deadline = Deadline(GATHERING_SECONDS)
+    deadline, began = Deadline(seconds), None
     while True:
         page = visit.run(purging.preview, body=selection)
-        counts.update(page.model_dump(exclude={"users_found", "cursor"}))
+        counts.update(page.model_dump(exclude={"users_found", "cursor", "previewed_at"}))
+        began = began or page.previewed_at
         users.update(page.users_found)
         if page.cursor is None or deadline.passed:
-            return Counted(counts, users, page.cursor is None)
+            return Counted(counts, users, page.cursor is None, began)
         selection = selection.model_copy(update={"cursor": page.cursor})
 
 
@@ -91,8 +104,9 @@ def choose(visit: Visit, errors: dict[str, str] | None = None) -> Response:
 @console.form("preview", *who(purging.purge), once=False, under="purge")
 def preview(visit: Visit) -> Response:
     try:
+        account = meant_account(visit)
         selection = schemas.Preview(
-            account_id=visit.field("account"), with_files=bool(visit.field("with_files")), **_selector(visit)
+            account_id=account, with_files=bool(visit.field("with_files")), **_selector(visit, account)
         )
         return _ask(visit, _Plan(request_id=f"req-{uuid.uuid4().hex[:20]}", selection=selection))
     except _Wrong as wrong:
@@ -101,7 +115,7 @@ def preview(visit: Visit) -> Response:
         return choose(visit, no_account(visit))
 
 
-def _selector(visit: Visit) -> dict[str, Any]:
+def _selector(visit: Visit, account: str) -> dict[str, Any]:
     _, kind = visit._, visit.field("kind")
     if kind not in _kinds(visit):
         raise Forbidden(f"the role {visit.session.role} may purge only by {', '.join(_kinds(visit))}")
@@ -113,20 +127,20 @@ def _selector(visit: Visit) -> dict[str, Any]:
     if kind not in _LISTS:
         if not visit.field("id").strip():
             raise _Wrong("id", _("Give the id."))
-        return {f"{kind}_id": visit.field("id").strip()}
-    ids = _ids(visit, kind)
+        return {f"{kind}_id": meant(visit, account, cast(IdKind, kind), [visit.field("id")])[0]}
+    ids = _ids(visit, account, cast(IdKind, kind))
     # A request for one user keeps that user's digest, which their receipt is found by.
     return {"user_id": ids[0]} if kind == "user" and len(ids) == 1 else {f"{kind}_ids": ids}
 
 
 def _lines(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, re.split("[\r\n]", text)))))
+    return list(dict.fromkeys(filter(validate.without_edges, re.split("[\r\n]", text))))
 
 
-def _ids(visit: Visit, kind: str) -> list[str]:
+def _ids(visit: Visit, account: str, kind: IdKind) -> list[str]:
     _, upload = visit._, visit.request.uploads.get("list")
     ids, linked = _lines(visit.field("ids")), unquote(visit.field("linked"))
-    # An id that came by a link is exact. Trimmed or split like typed lines, it could be someone else's.
+    # An id that came by a link may hold a line break. Split like typed lines, it could be someone else's.
     if linked and not upload and ids == _lines(linked):
         ids = [linked]
     if bool(ids) == bool(upload):
@@ -148,17 +162,23 @@ def _ids(visit: Visit, kind: str) -> list[str]:
         raise _Wrong(field, _("There are more than {most} ids. Split the list.", most=most))
     if any(len(one.encode()) > validate.MAX_ID_BYTES for one in ids):
         raise _Wrong(field, _("A line is too long to be an id. Put one id on each line."))
-    return ids
+    return meant(visit, account, kind, ids)
 
 
 def _ask(visit: Visit, plan: _Plan, errors: dict[str, str] | None = None) -> Response:
+    counted = count(visit, plan.selection)
+    shown = {
+        "previewed_at": counted.previewed_at,
+        "counts": dict(counted.counts) if counted.complete else None,
+    }
+    plan = plan.model_copy(update=shown)
     text = base64.urlsafe_b64encode(plan.model_dump_json(exclude_unset=True).encode()).decode()
     return form_page(
         visit,
         "preview.html.j2",
         errors,
         selection=plan.selection,
-        counted=count(visit, plan.selection),
+        counted=counted,
         plan=f"{visit.signature(f'purge {text}')}.{text}",
     )
 
@@ -172,6 +192,12 @@ def purge(visit: Visit) -> Response:
     if errors := ticket_errors(visit):
         return _ask(visit, plan, errors)
     selector = plan.selection.model_dump(exclude_unset=True) | {"request_id": plan.request_id}
+    if plan.selection.selection().by_user:
+        selector["previewed_at"] = plan.previewed_at
+    elif plan.counts and schemas.has_grown(
+        plan.counts, count(visit, plan.selection, _RECOUNT_SECONDS).counts
+    ):
+        return _ask(visit, plan, has_changed(visit))
     account, field = plan.selection.account_id, "user_ids" if plan.selection.user_ids else "chat_ids"
     if len(selector.get(field, ())) > IDS_PER_PART:
         # The parts purge nothing until the request that counts them has arrived.

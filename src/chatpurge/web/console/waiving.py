@@ -4,45 +4,43 @@ The danger is that nothing ever tries to delete a waived copy again. So the page
 again if others match by the time of the confirmation.
 """
 
-from chatpurge import keys
+from chatpurge.errors import Conflict
 from chatpurge.operations import pause_and_repair, schemas
-from chatpurge.web.console.common import account_of, form_page, given, ticket_errors, ticket_of, who
+from chatpurge.web.console.common import (
+    account_of,
+    form_page,
+    given,
+    has_changed,
+    ticket_errors,
+    ticket_of,
+    who,
+)
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
 
 
-def _waive(visit: Visit, *, dry_run: bool) -> schemas.Waived:
-    body = schemas.Waive(
-        account_id=account_of(visit),
-        chat_id=given(visit, "chat"),
-        folder_id=given(visit, "folder"),
-        connection=given(visit, "connection"),
-        source=given(visit, "source"),
-        ticket="dry-run" if dry_run else ticket_of(visit),
-        dry_run=dry_run,
-    )
+def _waive(visit: Visit, **decision: object) -> schemas.Waived:
+    scope = {f"{kind}_id": given(visit, kind) for kind in ("chat", "folder", "request")}
+    scope |= {name: given(visit, name) for name in ("kind", "id", "connection", "source")}
+    body = schemas.Waive.model_validate({"account_id": account_of(visit), **scope, **decision})
     return visit.run(pause_and_repair.waive, body=body)
-
-
-def _digest(plan: schemas.Waived) -> str:
-    return keys.digest(*sorted(repr((one.connection, one.kind, one.remote_id)) for one in plan.copies))
 
 
 @console.page("waive", *who(pause_and_repair.waive), under="overview")
 def ask(visit: Visit, errors: dict[str, str] | None = None) -> Response:
-    plan = _waive(visit, dry_run=True)
-    return form_page(visit, "waive.html.j2", errors, plan=plan, seen=_digest(plan))
+    return form_page(visit, "waive.html.j2", errors, plan=_waive(visit, ticket="dry-run", dry_run=True))
 
 
 @console.form("waive", *who(pause_and_repair.waive), under="overview")
 def waive(visit: Visit) -> Response:
-    _, errors = visit._, ticket_errors(visit)
-    if visit.field("seen") != _digest(_waive(visit, dry_run=True)):
-        errors["seen"] = _("The list has changed since you saw it. Check it, and confirm again.")
-    if errors:
+    _ = visit._
+    if errors := ticket_errors(visit):
         return ask(visit, errors)
-    waived = _waive(visit, dry_run=False)
+    try:
+        waived = _waive(visit, ticket=ticket_of(visit), expect_digest=visit.field("seen"))
+    except Conflict:
+        return ask(visit, has_changed(visit))
     said = [_.plural("{count} copy is waived.", "{count} copies are waived.", len(waived.copies))]
     if waived.purges:
         said = [_("The source is waived.")]
