@@ -9,6 +9,7 @@ from chatpurge.clock import Deadline
 from chatpurge.ledger import coverage
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.operations.sample import actions, as_json, chats, deliver, event, hold, purge, stored_chats
+from tests.web.client import Pages
 
 
 @contextmanager
@@ -211,3 +212,30 @@ def test_the_audit_window_grows_only_with_its_records(make_world):
     redeploy(world, audit_days=28)
     coverage.maintain(world.stores, Deadline(60))
     assert world.api("GET", "/v1/audit")["window_from"].startswith("2026-05-25")
+
+
+def test_a_preview_names_the_store_whose_memory_of_a_user_it_erases(make_world):
+    memory = {"provider": "lambda", "function": "memory", "users": True}
+    world = make_world(connections={"memory": memory}, web=True)
+    chats(world, "c1")
+    shown = world.cli("purge", "acme", "--user", "u9", "--dry-run").err
+    assert "in memory (lambda), and what it keeps of the users themselves" in shown
+    assert "Nothing that is stored matches" not in shown
+    assert "users themselves" not in world.cli("purge", "acme", "--chat", "c1", "--dry-run").err
+    operator = Pages(world).sign_in("operator")
+    operator.get("purge", account="acme")
+    text = operator.submit("preview", kind="user", ids="u9").text
+    assert ("memory (lambda)" in text, "users themselves" in text, "Nothing that is" in text) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_the_list_of_a_request_names_the_users_who_matched_nothing(world, tmp_path):
+    chats(world, "c1")
+    (file := tmp_path / "leavers.csv").write_text("user_id\nu1\nu9\n")
+    flags = ("acme", "--from-file", file, "--json")
+    waited = world.cli("purge", *flags, "--users", "--request-id", "r", "--ticket", "T", "--yes", "--wait")
+    for result in (waited, world.cli("receipt", *flags, "--request", "r")):
+        assert [one["user_id"] for one in as_json(result)["users_not_found"]] == ["u9"]

@@ -16,14 +16,15 @@ def fetch(client: Client, account: str, selector: dict[str, Any]) -> dict[str, A
     ids = selector.get(field, [])
     counts: Counter[str] = Counter()
     users_found = set()
-    previewed_at = None
+    first: dict[str, Any] = {}
     for part in [selector | {field: part} for part in chunks(ids, MAX_PREVIEWED_IDS)] or [selector]:
         for page in client.pages("POST", "/v1/previews", account_id=account, **part):
             counts.update({name: page[name] for name in _COUNTED})
             counts["folders_skipped"] |= page.get("folders_skipped", False)
-            previewed_at = previewed_at or page["previewed_at"]
+            first = first or page
             users_found.update(page.get("users_found", ()))
-    preview: dict[str, Any] = {name: counts[name] for name in _COUNTED} | {"previewed_at": previewed_at}
+    preview: dict[str, Any] = {name: counts[name] for name in _COUNTED}
+    preview |= {name: first[name] for name in ("previewed_at", "stores")}
     if counts["folders_skipped"]:
         preview["folders_skipped"] = True
     if field == "user_ids":
@@ -43,10 +44,22 @@ def describe(counts: dict[str, Any]) -> list[str]:
         "not_understood": "Chats that stay and keep the receipt open (`chatpurge source plan` says why)",
     }
     nothing = "Takes nothing." if counts["not_understood"] else "Nothing that is stored matches."
+    if counts["stores"]:
+        nothing = "Takes no chat, folder or file."
     first = f"Takes {listed(covered)}, with all that they own." if covered else nothing
     lines = [first, *(f"{note}: {counts[name]:,}" for name, note in notes.items() if counts.get(name))]
     if counts.get("folders_skipped"):
         lines.append("More of their files may stay in folders. A preview with --with-files counts them all.")
     if absent := counts.get("absent_users"):
-        lines.append(f"Users of whom nothing is stored: {len(absent):,} ({first_few(absent)})")
-    return lines
+        stored = "no chat or file" if counts["stores"] else "nothing"
+        lines.append(f"Users of whom {stored} is stored: {len(absent):,} ({first_few(absent)})")
+    return [*lines, *map(_store, counts["stores"])]
+
+
+def _store(store: Any) -> str:
+    name = f"{store['name']} ({store['provider']})"
+    if not store["enforced"]:
+        return f"Deletes nothing in {name}, which is only observed."
+    own = ", and what it keeps of the users themselves, such as memories" * store["of_user"]
+    doubt = " Nothing has ever been found there." * (not store["proven"])
+    return f"Also erases the copies in {name}{own}.{doubt}"

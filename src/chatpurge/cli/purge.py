@@ -98,7 +98,7 @@ def purge(
     if not wait:
         return report({**accepted, "preview": counts}, request["request_id"], as_json)
     (err if as_json else out).print(request["request_id"])
-    return waiting.for_receipt(client, as_json, **request)
+    return waiting.for_receipt(client, as_json, ids if kind == "user" else (), **request)
 
 
 def _submit(client: Client, request: dict[str, Any], selector: dict[str, Any], ticket: str) -> Any:

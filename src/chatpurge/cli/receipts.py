@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from chatpurge.cli import spreadsheet
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Lang, Name, Timezone, err, out, print_json
 from chatpurge.cli.signatures import Signed, fetch_signed
 from chatpurge.config import DEFAULT_NAME
 from chatpurge.evidence import receipt_views
+from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.evidence.translation import Translator
 from chatpurge.receipt import Receipt
 
@@ -44,10 +46,16 @@ def receipt(
     timezone: Timezone = "UTC",
     show_holds: Annotated[bool, typer.Option("--show-holds", help="Let the files reveal a hold.")] = False,
     signed: Signed = None,
+    from_file: Annotated[
+        Path | None, typer.Option(metavar="F", help="The request's list, to name users who matched nothing.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(help="Its id column, if not user_id.")] = None,
+    encoding: Annotated[str, typer.Option(help="Its encoding.")] = "utf-8",
 ) -> None:
     """Show the receipt of a chat, folder, file, request or user or, with none named, of the account."""
     # Refuses a wrong language or zone before anything is fetched.
     Translator(receipt_views.DOMAIN, lang, timezone)
+    listed = spreadsheet.read_ids(from_file, column=column, encoding=encoding, of="user") if from_file else []
     client = Client(name)
     subject = {
         "account_id": account,
@@ -64,6 +72,7 @@ def receipt(
         jws, found = fetch_signed(client, show_holds=show_holds, **subject)
         signed.write_text(jws, encoding="ascii")
         err.print(f"Wrote {signed}.")
+    found = with_user_ids(found, listed)
     if html is not None:
         html.write_text(receipt_views.as_html(found, lang, timezone, show_holds=show_holds), encoding="utf-8")
         err.print(f"Wrote {html}.")

@@ -34,6 +34,7 @@ def _show_check(check: Any) -> None:
     for one in (one for one in check["examples"] if one["id"] is not None):
         out.print(
             f"  {shown(one['account_id'])}: {one['kind']} {shown(one['id'])}, {PROBLEMS[one['problem']]}"
+            + ", being erased again" * one["repaired"]
         )
 
 
@@ -57,6 +58,9 @@ def _show_status(status: Any, as_json: bool, *, in_detail: bool = False) -> None
         out.print(f"  {shown(one['account_id'])}: can be cancelled until {end}")
     for one in status["holds_on_no_account"]:
         out.print(f"  {one['id']} ({one['ticket']}) keeps nothing: {one['warning']}")
+    for one in status["stores"]:
+        part = f" ({one['part']})" if one["part"] else ""
+        out.print(f"Store {one['name']}{part}, since {moment(one['since'])}: {one['advice']}")
     for sweep in status["sweeps"]:
         last = (
             f"last finished {moment(sweep['finished_at'])}"

@@ -1,7 +1,7 @@
 """`--wait`: following work until it is confirmed, or can only wait."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,6 +13,7 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.options import err
 from chatpurge.errors import ChatpurgeError
 from chatpurge.evidence.receipt_headline import found_nothing
+from chatpurge.evidence.receipts import with_user_ids
 
 # Several leases long, so a worker that crashed has been replaced by then.
 _STALLED_SECONDS = 30 * 60
@@ -54,7 +55,7 @@ def _stage(progress: Any) -> tuple[str, int, int]:
     return "Confirming", confirmed, members["total"]
 
 
-def for_receipt(client: Client, as_json: bool, **subject: str) -> None:
+def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **subject: str) -> None:
     """Follow a request or an offboarding, show its receipt, and fail unless that is final."""
 
     def read() -> Any:
@@ -71,7 +72,7 @@ def for_receipt(client: Client, as_json: bool, **subject: str) -> None:
             bar.update(task, description=f"{stage} {done:,}/{total:,}", completed=done, total=total)
             if progress["done"]:
                 break
-    receipt = receipts.fetch(client, **subject)
+    receipt = with_user_ids(receipts.fetch(client, **subject), user_ids)
     receipts.show(receipt, as_json=as_json)
     if receipt.state != "confirmed":
         raise typer.Exit(1)

@@ -3,7 +3,7 @@
 from chatpurge import clock, keys
 from chatpurge.clock import Deadline
 from chatpurge.errors import Conflict, InvalidInput
-from chatpurge.ledger import holds
+from chatpurge.ledger import holds, missing_copies
 from chatpurge.model import Cause, Copy, PurgeRecord, WaitingOn
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
@@ -38,7 +38,10 @@ def retry(call: Call, body: schemas.Retry) -> schemas.Woken:
         reasons.append("pause")
     if body.account_id is not None or not holds.in_force(call.stores):
         reasons.append("hold")
-    return retry_now(call, reasons, body.account_id)
+    # Copies that a provider denied having, as it does under another project's key.
+    reopened, more = missing_copies.try_again(call.stores, body.account_id, Deadline(WORK_SECONDS / 2))
+    due = retry_now(call, reasons, body.account_id)
+    return schemas.Woken(woken=due.woken + reopened, more=due.more or more)
 
 
 @operation("operator")

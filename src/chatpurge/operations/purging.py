@@ -10,7 +10,8 @@ from chatpurge.model import Cause, PurgeRecord, Selection
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.pipeline.reporting import expiring_chats
+from chatpurge.pipeline.erasing import asking_again
+from chatpurge.pipeline.reporting import expiring_chats, store_answers
 from chatpurge.pipeline.triggers import offboarding, requests
 
 # The API is not under the write cap, so it hides only a few pages itself.
@@ -73,6 +74,7 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
         folders_skipped=bool(counts["folders_skipped"]),
         not_understood=counts["not_understood"],
         previewed_at=clock.to_datetime(began),
+        stores=store_answers.to_ask(call.pipeline, *listing),
         users_found=[one for one in named if keys.user_digest(body.account_id, one) in page.users],
         cursor=cursors.seal(call.stores, page.cursor, *listing),
     )
@@ -151,6 +153,7 @@ def offboard(call: Call, body: schemas.Decision) -> schemas.Offboarding:
     call.known_account(body.account_id)
     call.pipeline.terms.refresh()
     offboarding.close_now(call.stores, body.account_id, actor=call.actor(), ticket=body.ticket)
+    asking_again.offboard_again(call.pipeline, body.account_id, actor=call.actor(), ticket=body.ticket)
     call.nudge()
     return _offboarding(call, body.account_id)
 

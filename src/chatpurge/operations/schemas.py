@@ -26,6 +26,7 @@ from chatpurge.model import Hold, Kind, Selection, State, WaitingOn
 from chatpurge.pipeline.repair.check import Finding
 from chatpurge.pipeline.reporting import status
 from chatpurge.pipeline.reporting.purges_under_hold import Loss
+from chatpurge.pipeline.reporting.store_answers import StoreToAsk
 from chatpurge.receipt import Members, ProviderCopy
 
 MAX_PREVIEWED_IDS = 20_000
@@ -195,6 +196,7 @@ class Counts(BaseModel):
     )
     not_understood: int = Field(description="Further chats, in attached apps, that would not be taken.")
     previewed_at: datetime = Field(description="Send the first page's with the purge.")
+    stores: list[StoreToAsk] = Field(description="The outside stores that the purge will ask. Not counted.")
     users_found: list[str] = Field(description="Those of `user_ids` of whom this page found anything.")
     cursor: str | None
 

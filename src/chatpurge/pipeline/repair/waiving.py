@@ -13,7 +13,6 @@ from chatpurge.aws.parallel import try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.clock import Deadline
-from chatpurge.connectors.kinds import APP_CHOOSES_KEYS
 from chatpurge.errors import InvalidInput, NotFound
 from chatpurge.ledger import audit, copies, key_claims, members, records, source_waivers
 from chatpurge.model import Copy, Kind, PurgeRecord
@@ -113,7 +112,7 @@ def waive(pipeline: Pipeline, account: str, hopeless: list[Copy], *, actor: str,
                 "chat_id": purge.own_chat_id
             }
         entry = audit.write(stores, "Copy Waived", account, **fields, details=details, announce=True)
-        claims = [key_claims.abandon(stores, copy)] if copy.provider in APP_CHOOSES_KEYS else []
+        claims = [key_claims.abandon(stores, copy)] if key_claims.applies_to(copy) else []
         before = earlier.get(copies.outcome_key(copy))
         groups.append([*copies.write_outcome(stores, copy, before), *claims, entry])
     # Two owners' claims on one key are one row, which a transaction cannot write twice.

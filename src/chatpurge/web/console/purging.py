@@ -23,6 +23,7 @@ from chatpurge.evidence.translation import translatable
 from chatpurge.ledger.id_lists import IDS_PER_PART
 from chatpurge.operations import purging, schemas
 from chatpurge.operations.schemas import MAX_PREVIEWED_IDS
+from chatpurge.pipeline.reporting.store_answers import StoreToAsk
 from chatpurge.pipeline.triggers.given_ids import IdKind
 from chatpurge.spreadsheets import reading
 from chatpurge.web.console.common import (
@@ -76,6 +77,7 @@ class Counted(NamedTuple):
     users_found: set[str]
     complete: bool
     previewed_at: datetime
+    stores: list[StoreToAsk]
 
 
 def count(visit: Visit, selection: schemas.Preview, seconds: float = GATHERING_SECONDS) -> Counted:
@@ -84,11 +86,11 @@ def count(visit: Visit, selection: schemas.Preview, seconds: float = GATHERING_S
     deadline, began = Deadline(seconds), None
     while True:
         page = visit.run(purging.preview, body=selection)
-        counts.update(page.model_dump(exclude={"users_found", "cursor", "previewed_at"}))
+        counts.update(page.model_dump(exclude={"users_found", "cursor", "previewed_at", "stores"}))
         began = began or page.previewed_at
         users.update(page.users_found)
         if page.cursor is None or deadline.passed:
-            return Counted(counts, users, page.cursor is None, began)
+            return Counted(counts, users, page.cursor is None, began, page.stores)
         selection = selection.model_copy(update={"cursor": page.cursor})
 
 
