@@ -225,11 +225,8 @@ def test_a_preview_names_the_store_whose_memory_of_a_user_it_erases(make_world):
     operator = Pages(world).sign_in("operator")
     operator.get("purge", account="acme")
     text = operator.submit("preview", kind="user", ids="u9").text
-    assert ("memory (lambda)" in text, "users themselves" in text, "Nothing that is" in text) == (
-        True,
-        True,
-        False,
-    )
+    assert ("memory (lambda)" in text, "users themselves" in text) == (True, True)
+    assert "Nothing that is stored matches" not in text
 
 
 def test_the_list_of_a_request_names_the_users_who_matched_nothing(world, tmp_path):

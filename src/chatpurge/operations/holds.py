@@ -121,7 +121,7 @@ def release_hold(call: Call, body: schemas.ReleaseHold) -> schemas.Released:
         frees = schemas.Freed(total=len(purges), kinds=Counter(one.kind for one in purges), complete=complete)
         if body.expect_freed is not None and frees.total > body.expect_freed:
             raise Conflict(
-                f"the release would erase {frees.total:,} items, not {body.expect_freed:,}; nothing was changed"
+                f"the release would erase {frees.total:,} items, not {body.expect_freed:,}; the hold stays"
             )
     if body.dry_run:
         return schemas.Released.of(hold, woken=0, more=False, frees=frees, dry_run=True)
