@@ -60,9 +60,9 @@ def test_the_staff_do_each_of_their_jobs(deployed, outside, open_link, lang):
         with page.expect_navigation():
             page.keyboard.press("Enter")
 
-    def fetch(label):
+    def fetch(label, role="link"):
         with page.expect_download() as download:
-            page.get_by_role("link", name=_(label), exact=True).click()
+            page.get_by_role(role, name=_(label), exact=True).click()
         return download.value.path().read_bytes()
 
     def see(name, text):
@@ -129,7 +129,7 @@ def test_the_staff_do_each_of_their_jobs(deployed, outside, open_link, lang):
     follow("Audit")
     send("Filter", account=account.id, about="OPS-3")
     see("audit", "Copy Waived")
-    assert fetch("Download CSV").count(b"Copy Waived") == 1
+    assert fetch("Download CSV", "button").count(b"Copy Waived") == 1
     follow("Exposure")
     see("exposure", _("Cannot be deleted"))
     follow("Attached apps")
@@ -146,7 +146,7 @@ def test_the_staff_do_each_of_their_jobs(deployed, outside, open_link, lang):
     assert (receipt["state"], sorted(one["id"] for one in receipt["items"])) == ("confirmed", ["c1", "held"])
     follow("Reports")
     see("reports", "OPS-3")
-    assert verified(fetch("Download signed"), key).kind == "report"
+    assert verified(fetch("Download signed", "button"), key).kind == "report"
 
     deployed.await_receipt(leaving.id, "confirmed")
     deployed.await_receipt(account.id, "confirmed", chat_id="stuck")

@@ -97,7 +97,7 @@ def offboard(world, account_id="acme"):
 
 
 def place_hold(world, account_id="acme", **scope):
-    return world.api("POST", "/v1/holds", account_id=account_id, ticket="T-1", **scope)["id"]
+    return world.api("POST", "/v1/holds", account_id=account_id, ticket="T-1", as_given=True, **scope)["id"]
 
 
 def release_hold(world, hold_id):

@@ -107,7 +107,9 @@ def purge(world, expect=200, **selection):
 
 
 def hold(world, account_id="acme", **scope):
-    return world.api("POST", "/v1/holds", account_id=account_id, ticket="LEGAL-1", **scope)["id"]
+    return world.api("POST", "/v1/holds", account_id=account_id, ticket="LEGAL-1", as_given=True, **scope)[
+        "id"
+    ]
 
 
 def as_json(result, code=0):

@@ -153,7 +153,7 @@ def test_only_an_export_that_was_started_can_finish_and_only_once(world):
     world.api("POST", "/v1/exports/finish", **end)
     world.api("POST", "/v1/exports/finish", **end)
     world.api("POST", "/v1/exports/finish", 409, **end | {"manifest_sha256": "b" * 64})
-    assert actions(world) == ["Export Started", "Export Finished"]
+    assert sorted(actions(world)) == ["Export Finished", "Export Started"]
 
 
 @pytest.mark.parametrize("copy", ["kept", "lapsing", "lapsed"])

@@ -245,8 +245,8 @@ def test_parts_purge_nothing_until_all_have_come_and_cannot_be_changed(world):
     send(1, ["b"])
     send(1, ["c"], 409)
     purge(world, request_id="r", id_parts=2)
-    send(2, ["c"])
-    purge(world, 409, request_id="r", id_parts=3)
+    send(2, ["c"], 409)
+    purge(world, 400, request_id="r", id_parts=3)
     world.settle()
     assert stored_chats(world) == {"c"}
 

@@ -181,7 +181,8 @@ def test_decisions_outlast_the_audit_window_and_nothing_else_does(world, monkeyp
         True,
     ]
     world.advance(days=3)
-    assert as_json(world.cli("audit", "acme", "--json"))["entries"] == []
+    # The hold still stands.
+    assert [e["action"] for e in as_json(world.cli("audit", "acme", "--json"))["entries"]] == ["Hold Placed"]
 
 
 def test_only_an_identity_that_iam_verified_is_shown_as_verified(world):

@@ -46,11 +46,11 @@ def test_data_waits_for_the_last_of_its_holds_and_for_no_other_accounts(world):
     chats(world, "a")[0].delete()
     first, second, _ = hold(world, chat_id="a"), hold(world, user_id="u1"), hold(world, "other")
     world.settle()
-    world.cli("hold", "release", first, "--wait")
+    world.cli("hold", "release", first, "--wait", "--yes")
     assert stored_chats(world) == {"a"}
     world.cli("hold", "release", second, "--dry-run")
     assert [one["id"] for one in as_json(world.cli("hold", "list", "acme", "--json"))["holds"]] == [second]
-    world.cli("hold", "release", second, "--wait")
+    world.cli("hold", "release", second, "--wait", "--yes")
     assert stored_chats(world) == set()
     assert world.cli("hold", "release", second).code == 1
 
@@ -169,7 +169,7 @@ def test_time_under_a_hold_is_not_counted_after_its_release(world):
     hold_id = hold(world)
     world.run_for(hours=3)
     with s3_refusing(world, "a"):
-        world.cli("hold", "release", hold_id)
+        world.cli("hold", "release", hold_id, "--yes")
     assert (status(world)["overdue"], len(status(world)["failing"])) == ([], 1)
 
 

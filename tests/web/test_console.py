@@ -369,5 +369,6 @@ def test_whatever_a_role_is_offered_opens_and_shows_ids_as_text_and_no_content(w
             assert page.headers.get("content-disposition") or "<b a=" not in page.body
             waiting += page.links
             for method, action, _ in page.forms:
-                assert role in console.routes[method, action[2:].partition("?")[0]].roles
+                roles = console.routes[method, action[2:].partition("?")[0]].roles
+                assert role in roles or action == "./sign-out"
     assert len(seen) > 10

@@ -74,7 +74,7 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
         folders_skipped=bool(counts["folders_skipped"]),
         not_understood=counts["not_understood"],
         previewed_at=clock.to_datetime(began),
-        stores=store_answers.to_ask(call.pipeline, *listing),
+        stores=store_answers.to_ask(call.pipeline, *listing) if call.pipeline.settings.connections else [],
         users_found=[one for one in named if keys.user_digest(body.account_id, one) in page.users],
         cursor=cursors.seal(call.stores, page.cursor, *listing),
     )

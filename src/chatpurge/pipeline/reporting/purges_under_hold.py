@@ -6,16 +6,16 @@ the person who placed it has to learn what that batch may have destroyed.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from boto3.dynamodb.conditions import Attr
 
 from chatpurge import keys, rules
 from chatpurge.aws.dynamo import Row
-from chatpurge.aws.parallel import chunks
+from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import Rows, in_index, in_partition, key_of
+from chatpurge.aws.table import in_index, in_partition, key_of
 from chatpurge.clock import Deadline
 from chatpurge.ledger import holds, lane_use, records
 from chatpurge.model import Hold, PurgeRecord
@@ -23,6 +23,8 @@ from chatpurge.pipeline.reporting import earlier_chats
 
 _PAGE = 1000
 _MOST_PAGES = 30
+# More than the batches that one eraser has in hand.
+_DUE_IN_A_LANE = 500
 
 Loss = Literal["erased", "maybe_erased"]
 
@@ -38,7 +40,7 @@ def covered(stores: Stores, hold: Hold, deadline: Deadline) -> Purges:
     spellings = holds.in_both_spellings([hold])
     found: dict[keys.Key, PurgeRecord] = {}
     pages = _candidates(stores, spellings)
-    for rows in islice(pages, _MOST_PAGES + len(lane_use.names(stores))):
+    for rows in islice(pages, _MOST_PAGES):
         for row in rows:
             with suppress(records.UnknownVersion):
                 record = records.parse(row)
@@ -51,12 +53,9 @@ def covered(stores: Stores, hold: Hold, deadline: Deadline) -> Purges:
 
 
 def _candidates(stores: Stores, spellings: list[Hold]) -> Iterator[list[Row]]:
-    """Pages of records. Those that are due come first, since a running batch has only such records."""
+    """Pages of records. In a large account those that are due come early, since a running batch has only such records."""
     hold, ledger = spellings[0], stores.ledger
     partition = keys.record(hold.account, "chat", "-").pk
-
-    def whole(listed: Iterator[Rows]) -> Iterator[list[Row]]:
-        return (list(ledger.get_many(map(key_of, page.rows)).values()) for page in listed)
 
     if hold.chat_id is not None:
         for one in spellings:
@@ -69,13 +68,14 @@ def _candidates(stores: Stores, spellings: list[Hold]) -> Iterator[list[Row]]:
     yield first.rows
     if first.cursor is None:
         return
-    own = Attr(keys.PARTITION).eq(partition)
-    due = (
-        ledger.pages(in_index(keys.DUE, lane, up_to=hold.placed_at), index=keys.DUE, where=own, limit=_PAGE)
-        for lane in lane_use.names(stores)
-    )
-    # A batch takes the records that have been due for longest, so one page of each lane has them.
-    yield from whole(chain.from_iterable(islice(lane, 1) for lane in due))
+
+    def due_in(lane: str) -> list[Row]:
+        # A batch takes the records that have been due for longest, so one page of the lane has them.
+        due, own = in_index(keys.DUE, lane, up_to=hold.placed_at), Attr(keys.PARTITION).eq(partition)
+        return ledger.page(due, index=keys.DUE, where=own, limit=_DUE_IN_A_LANE).rows
+
+    lanes = each(due_in, lane_use.names(stores), stores.threads)
+    yield list(ledger.get_many(key_of(row) for rows in lanes for row in rows).values())
     users = [keys.user_digest(hold.account, one.user_id) for one in spellings if one.user_id is not None]
     if users and (indexed := earlier_chats.indexed(stores, users)) is not None:
         yield from (list(ledger.get_many(part).values()) for part in chunks(indexed, _PAGE))
