@@ -60,8 +60,9 @@ def export(
             if error_code(error).startswith("AccessDenied"):
                 raise ChatpurgeError(f"exporting needs the deployment's export policy. {error}") from None
             raise
+        absent = "".join(f"\nLeft out: {note}" for note in written.left_out)
         if not written.files:
-            raise NotFound("there is nothing to export: check the id. Only --hold includes what is hidden")
+            raise NotFound(f"there is nothing to export: check the id. Only --hold includes what is hidden{absent}")
         post(
             "/v1/exports/finish",
             export_id=started.export_id,
@@ -74,4 +75,4 @@ def export(
     )
     if written.missing:
         text += f"\nThe manifest also names {count(written.missing, 'file')} with no content."
-    report({"export_id": started.export_id, "file": str(to), **asdict(written)}, text, as_json)
+    report({"export_id": started.export_id, "file": str(to), **asdict(written)}, text + absent, as_json)
