@@ -62,7 +62,9 @@ def export(
             raise
         absent = "".join(f"\nLeft out: {note}" for note in written.left_out)
         if not written.files:
-            raise NotFound(f"there is nothing to export: check the id. Only --hold includes what is hidden{absent}")
+            raise NotFound(
+                f"there is nothing to export: check the id. Only --hold includes what is hidden{absent}"
+            )
         post(
             "/v1/exports/finish",
             export_id=started.export_id,
