@@ -109,7 +109,7 @@ def test_guarantee_6_a_deleted_folder_does_not_wait_for_quiet_lanes(make_world):
 
 def test_guarantee_5_a_release_resumes_erasure_in_a_quiet_lane_although_the_index_lags(make_world):
     world = make_world(lanes=64)
-    hold = world.api("POST", "/v1/holds", account_id="acme", ticket="T-1")
+    hold = world.api("POST", "/v1/holds", account_id="acme", ticket="T-1", as_given=True)
     delete_chats(world.deployment, "c", 1)
     run_schedule(world, 17)
     held = purges(world)["c0"]

@@ -66,7 +66,7 @@ def _is_in_place(entry: Entry, row: Row) -> bool:
 def copies(
     stores: Stores, row: Row, *, kept_from: int | None, when: ConditionBase | None = None
 ) -> list[Write]:
-    """Store an audit row, or a copy of one, for `receipt_days` from `kept_from`. With None it never lapses."""
+    """Store an audit row, or a copy of one, for `receipt_days` from `kept_from`. None means for ever."""
     entry = Entry.model_validate(row)
     copy = entry.row() | {"audit_expires_at": row["audit_expires_at" if _is_copy(row) else keys.TTL]}
     if kept_from is not None:

@@ -54,7 +54,7 @@ def _revocations(stores: Stores, account: str | None, actor: str, identity: str)
     rows = stores.sessions.get_many(scopes)
     ends = [rows[scope]["nonce"] for scope in scopes if scope in rows]
     if account is not None:
-        # Offboarding signs an account's admins out for good: once it is reopened, it may be another customer's.
+        # Offboarding signs the admins out for good, since a reopened id may be another customer's.
         policy = accounts.read(stores, account)
         ends += ["offboarded"] * (policy.generation + (policy.closed_at is not None))
     return keys.digest(*ends)

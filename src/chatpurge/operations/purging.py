@@ -2,7 +2,7 @@
 
 import uuid
 
-from chatpurge import clock, keys, rules, validate
+from chatpurge import clock, keys, validate
 from chatpurge.clock import Deadline
 from chatpurge.errors import Conflict, Forbidden
 from chatpurge.ledger import accounts, id_lists, members
@@ -136,9 +136,7 @@ def purge(call: Call, body: schemas.Purge) -> schemas.Accepted:
     if call.principal.role == "support" and (body.folder_id or body.file_id or body.created_before):
         raise Forbidden("the role support may purge only chats and users")
     cause = Cause(reason="purged", actor=call.actor(), ticket=body.ticket)
-    seen_at = body.previewed_at and validate.past_instant(
-        "previewed_at", body.previewed_at, clock.now() + rules.MARGIN
-    )
+    seen_at = None if body.previewed_at is None else clock.to_instant(body.previewed_at)
     named = (body.account_id, body.request_id, body.selection())
     return _accepted(_submit(call, *named, cause, body.id_parts or 0, body.user_ids, seen_at))
 

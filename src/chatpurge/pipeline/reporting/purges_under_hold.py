@@ -53,7 +53,7 @@ def covered(stores: Stores, hold: Hold, deadline: Deadline) -> Purges:
 
 
 def _candidates(stores: Stores, spellings: list[Hold]) -> Iterator[list[Row]]:
-    """Pages of records. In a large account those that are due come early, since a running batch has only such records."""
+    """Pages of records. In a large account the due ones come early, since a batch may be at them."""
     hold, ledger = spellings[0], stores.ledger
     partition = keys.record(hold.account, "chat", "-").pk
 
