@@ -1,21 +1,23 @@
 """A report lists the waiver of a removed source, and does not count the chats left there as erased."""
 
-from chatpurge.ledger import history
+from chatpurge.ledger import accounts, history
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.mapped import apps
+from tests.operations.sample import purge
 
 
-def test_the_waiver_outlives_the_audit_window_and_its_chats_are_counted_apart(world, purge):
+def test_the_waiver_outlives_the_audit_window_and_its_chats_are_counted_apart(world):
     app = apps.preset("bedrock-chat", world.now).create(world.dynamodb, world.s3)
     redeploy(world, sources={"app": app.source | {"mode": "enforce"}})
     erased, left = app.chats[:2]
-    purge(erased)
-    world.run_for(hours=3)
-    purge(left)
+    accounts.ensure(world.stores, "acme", attached=True)
+    purge(world, chat_ids=[erased.id])
+    world.run_for(minutes=3)
+    purge(world, chat_ids=[left.id])
     redeploy(world)
-    world.run_for(hours=3)
+    world.run_for(minutes=3)
     assert world.cli("waive", "acme", "--source", "app", "--ticket", "T-9", "--yes").code == 0
-    world.run_for(hours=5)
+    world.run_for(minutes=3)
     history.keep(world.stores, world.rows("audit").values())
     world.advance(days=300)
     world.lapse()
