@@ -351,6 +351,47 @@ def test_a_removed_source_is_on_a_later_receipt_that_may_concern_it(world, outsi
     assert [answers(world.receipt(**one)) for one in requests] == [{"app": "removed"}, {"app": "removed"}, {}]
 
 
+def test_an_open_request_for_a_user_leaves_a_new_source_without_dates_to_the_next_request(world, outside):
+    world.dynamodb.create_table(
+        TableName="notes",
+        BillingMode="PAY_PER_REQUEST",
+        KeySchema=[{"AttributeName": "id", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}],
+    )
+    request = purge(world, user_id="u1")
+    world.first_pass()
+    world.dynamodb.put_item(TableName="notes", Item={"id": {"S": "u1#later"}})
+    mapping = {"keys": {"partition": "id"}, "chat": {"match": {"id": "{user}#{chat}"}, "created": None}}
+    outside.deploy(
+        sources={"app": {"mapping": mapping, "table": "notes", "account": "acme", "mode": "enforce"}}
+    )
+    outside.deploy(sources=dict(world.settings.sources), connections={"search": SEARCH})
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert (receipt["state"], answers(receipt)["app"]) == ("confirmed", "added_later")
+    assert world.dynamodb.scan(TableName="notes")["Count"] == 1
+
+    again = purge(world, user_id="u1")
+    world.run_for(hours=4)
+    assert answers(world.receipt(**again))["app"] == "answered"
+    assert world.dynamodb.scan(TableName="notes")["Count"] == 0
+
+
+def test_a_wrong_prefix_leaves_a_sources_bucket_unproven(world, outside):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    outside.deploy(sources={"app": app.source | {"mode": "enforce", "prefix": "wrong/"}})
+    request = purge(world, chat_ids=[chat.id for chat in app.chats])
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert [(one["part"], one["answer"]) for one in receipt["stores"][1:]] == [
+        (f"table {app.source['table']}", "answered"),
+        (f"bucket {app.source['bucket']}", "unproven"),
+    ]
+    assert problems(world) == [("app", "unproven")]
+    assert "Erased, with stores unchecked" in text(receipt)
+
+
 def test_a_renamed_connection_is_the_same_store(world, outside):
     outside.deploy(connections={"search": INDEX})
     purge(world, chat_ids=["c1"])

@@ -142,7 +142,7 @@ def receipt(
         notes=[
             receipts.UNTRACKED,
             *([receipts.NEWER_USER_DATA] if "user" in tally.kinds else []),
-            *([receipts.UNSEEN_CHATS] if attached else []),
+            *([receipts.UNSEEN_CHATS, receipts.LEFT_BY_THE_APP] if attached else []),
             *receipts.sources_without_root_rows(pipeline, whole),
             *receipts.removed_sources(pipeline, whole.but(hidden_at=now)),
             *left.assumptions,

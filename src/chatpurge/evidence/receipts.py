@@ -35,6 +35,7 @@ UNSEEN_CHATS = (
     "If an attached app deleted a chat before we had read it, its user is unknown, and an erasure by "
     "user does not cover its provider copies. They are erased when the chat would have expired."
 )
+LEFT_BY_THE_APP = "Rows and files that an app left behind when it deleted a chat itself are not covered."
 NEWER_USER_DATA = "What outside stores recorded for a user after the request is not covered."
 DATED_BY_WHAT_IS_LEFT = (
     "Such a chat is dated by the oldest data that it still has, and counts as new if the app has "
@@ -170,6 +171,9 @@ def _notes(pipeline: Pipeline, record: PurgeRecord, tally: Tally) -> Iterator[st
                 yield UNSEEN_CHATS
         elif record.created_before is not None or (not named and set(tally.kinds) <= {"chat"}):
             yield EARLIER_CHATS
+    by_rule = record.by_user or record.created_before is not None or record.kind == "account"
+    if by_rule and accounts.read(pipeline.stores, record.account).attached:
+        yield LEFT_BY_THE_APP
     yield from sources_without_root_rows(pipeline, record)
     yield from removed_sources(pipeline, record)
 

@@ -77,6 +77,11 @@ def found_every_id(record: PurgeRecord) -> bool:
     return names_chats and tally is not None and not tally.outcomes.get("not_found")
 
 
+def can_search_later(parent: PurgeRecord, source: SourceTerms) -> bool:
+    """Where chats have no dates, a later search for a user would also take those made after the request."""
+    return not (parent.by_user and source.if_by_date)
+
+
 def unsearched_sources(history: TermsHistory, parent: PurgeRecord) -> list[str]:
     """The enforced sources that the parent has not searched, or not with their present settings."""
     if not searches_sources(parent):
@@ -88,7 +93,7 @@ def unsearched_sources(history: TermsHistory, parent: PurgeRecord) -> list[str]:
     return [
         name
         for name, source in history.present.holding(parent.account).items()
-        if name != BUILTIN and source.enforced
+        if name != BUILTIN and source.enforced and can_search_later(parent, source)
         if name in waived or _way(history, history.number, source) not in searched
     ]
 

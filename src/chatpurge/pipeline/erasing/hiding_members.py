@@ -11,6 +11,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.clock import Deadline
 from chatpurge.ledger import accounts, hiding, id_lists, members
 from chatpurge.model import Cause, Progress, PurgeRecord, Selection, Subject, Wait
+from chatpurge.pipeline import known_stores
 from chatpurge.pipeline.context import Pipeline, search_in_turn
 from chatpurge.pipeline.erasing import asking_again, unreadable_members, user_data
 from chatpurge.pipeline.repair import ownerless_copies
@@ -134,7 +135,10 @@ def _search(
     # If one of them has gone, it may be here under another name.
     names = progress.new_sources
     if not set(names) <= set(pipeline.sources):
-        names = list(pipeline.settings.sources)
+        terms = pipeline.terms.present.sources
+        names = [
+            one for one in pipeline.settings.sources if known_stores.can_search_later(record, terms[one])
+        ]
     finders = {name: partial(pipeline.sources[name].find, record.account, selection) for name in names}
     return search_in_turn(finders, progress.cursor) if finders else iter([SearchPage([])])
 

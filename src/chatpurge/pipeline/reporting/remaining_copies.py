@@ -240,8 +240,10 @@ def _only_observed(pipeline: Pipeline, record: PurgeRecord) -> Iterator[Remainin
     """The sources that a request or an offboarding leaves alone, because they are in `observe` mode."""
     history, span = pipeline.terms, Span.of(record)
     during = history.during(span)
-    listings = [during[0], *([history.edition(history.listed_under(record))] if record.progress else [])]
-    enforced = {name for terms in listings for name, one in terms.sources_of(record).items() if one.enforced}
+    later = history.edition(history.listed_under(record)).sources_of(record) if record.progress else {}
+    searched = [*during[0].sources_of(record).items()]
+    searched += [(name, one) for name, one in later.items() if known_stores.can_search_later(record, one)]
+    enforced = {name for name, one in searched if one.enforced}
     for name, source in {n: s for terms in during for n, s in terms.sources_of(record).items()}.items():
         if source.if_observed is None:
             continue

@@ -172,12 +172,13 @@ class _Answers:
             (one, self._source_in(one, store)) for one in (numbers if self._is_stored else [history.number])
         ]
         for number, source in seen:
-            if source is not None and source.enforced:
+            is_first = number == numbers[-1] or not self._is_stored
+            if source and source.enforced and (is_first or known_stores.can_search_later(record, source)):
                 return number
         now = self._source_in(history.number, store)
         if now is not None and now.enforced and record.state != "confirmed":
             return _PENDING
-        if any(source for _, source in seen):
+        if any(source and not source.enforced for _, source in seen):
             return _Said("not_asked", "observed")
         return _Said("not_asked", "removed" if has_left else "added_later")
 
