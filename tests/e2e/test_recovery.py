@@ -43,7 +43,9 @@ def story(deployed):
     planted.chat(account, "stays")
     lost_table, restored_table = deployed.config.chats_table, deployed.own_name("restored")
     copy_table(dynamodb, lost_table, restored_table)
-    deployed.cli("purge", ACME, "--chat", "purged", "--ticket", "SUP-6", "--yes", "--wait")
+    deployed.cli(
+        "purge", ACME, "--chat", "purged", "--request-id", "r1", "--ticket", "SUP-6", "--yes", "--wait"
+    )
     # Its row is not in the backup, so its object will have no owner, and no tombstone either.
     account.create_chat("u1", chat_id="after-backup").attach("new.csv", b"new")
     lost_rows = read_table(dynamodb, lost_table)
@@ -60,7 +62,7 @@ def story(deployed):
             readable = {chat.id for chat in account.chats()}
             deployed.await_receipt(ACME, waiting_on="pause", chat_id="purged")
             check = deployed.cli("check", "--json", check=False)
-            eventually(lambda: deployed.api().get("/v1/status")["overdue"], "the work to be overdue")
+            eventually(lambda: len(deployed.api().get("/v1/status")["overdue"]) > 1, "the work to be overdue")
             status = deployed.cli_json("status", "--overdue")
             # The schedule would, within a minute.
             deployed.client("lambda").invoke(FunctionName=f"{deployed.stack_name}-dispatch")
@@ -69,7 +71,8 @@ def story(deployed):
             while_paused = content(deployed)
         finally:
             deployed.cli("resume", "--ticket", "INC-1")
-        deployed.await_receipt(ACME, "confirmed", chat_id="purged")
+        deployed.await_receipt(ACME, "confirmed", request_id="r1")
+        deployed.cli("run", "--wait")
         after, overdue_after = content(deployed), deployed.api().get("/v1/status")["overdue"]
     return SimpleNamespace(**locals())
 
@@ -100,7 +103,8 @@ def test_a_repointed_deployment_leaves_its_own_table_alone(deployed, story):
 def test_a_pause_erases_nothing_and_its_work_is_listed_as_overdue(story):
     assert story.while_paused.keys() == story.restored.keys()
     overdue = [(one["account_id"], one["id"], one["waiting_on"]) for one in story.status["overdue"]]
-    assert overdue == [(ACME, "purged", "pause")]
+    # The request that first purged the chat is open again too.
+    assert sorted(overdue) == [(ACME, "purged", "pause"), (ACME, "r1", "pause")]
     assert story.overdue_after == []
 
 
