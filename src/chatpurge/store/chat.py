@@ -16,6 +16,7 @@ from chatpurge.store import (
     files,
     messages,
     revisions,
+    saved_conversation,
     scratch,
     tracking,
     user_deletion,
@@ -165,7 +166,9 @@ class Chat:
         """The chat as text or, with `to_folder`, as a file of that folder, which has no retention period."""
         validate.choice("format", format, export.EXTENSIONS)
         chat = self._open()
-        document = export.render(chat, self.messages(), format)
+        # Before the messages, whose read checks that the chat is still alive.
+        saved = saved_conversation.current_messages(self._stores, chat)
+        document = export.render(chat, self.messages(), format, saved)
         if to_folder is None:
             return document
         folder_id = files.living_folder(self._stores, chat.account, "to_folder", to_folder)
