@@ -280,8 +280,8 @@ class Eraser:
     def _read_objects(self, job: _Job, chat: Chat, names: Mapping[Name, bool]) -> None:
         app, objects = self._app, self._app.objects
         job.objects = {}
-        # Whether anything was found, by bucket.
-        answers: dict[str, bool] = {}
+        # Whether anything was found, by bucket. Under a wrong setting, a chat may name nothing at all there.
+        answers = dict.fromkeys(app.lookups.of_buckets, False)
         for name in names.keys() - job.cleared:
             is_shared = name.bucket in objects.shared_buckets
             # Where some may have to stay, all are listed, or those would hide the rest.
