@@ -392,6 +392,19 @@ def test_a_wrong_prefix_leaves_a_sources_bucket_unproven(world, outside):
     assert "Erased, with stores unchecked" in text(receipt)
 
 
+def test_a_request_that_outlives_its_members_does_not_call_its_list_of_copies_complete(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    request = purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    # As TTL does.
+    for pk, sk in world.rows("ledger"):
+        if pk.startswith("OUTCOME#") or (pk.startswith("PURGE#") and sk.startswith("chat#")):
+            world.dynamodb.delete_item(TableName="ledger", Key={"pk": {"S": pk}, "sk": {"S": sk}})
+    receipt = world.receipt(**request)
+    assert (receipt["copies"], receipt["copies_complete"]) == ([], False)
+    assert answers(receipt) == {"search": "answered"}
+
+
 def test_a_renamed_connection_is_the_same_store(world, outside):
     outside.deploy(connections={"search": INDEX})
     purge(world, chat_ids=["c1"])

@@ -66,6 +66,9 @@ def receipt(
     if is_erased:
         erased_at = _latest(now.erased_at, *(one.erased_at for one in known))
     subjects = now.subjects if kind == "request" else known
+    if kind == "request" and any(map(_has_lapsed, now.members or ())):
+        # The request has outlived them, so their copies can no longer be listed one by one.
+        subjects = None
     if record.progress is not None and now.tally is not None and kind == "request":
         record = record.but(progress=record.progress.but(tally=now.tally))
     left = remaining_copies.gather(pipeline, record, subjects, erased_at, reopened_at)
@@ -139,6 +142,10 @@ def last_lapse(
     ends = [copy.lapses_at for copy in remaining if copy.lapses_at is not None]
     has_end = state in ("erased", "confirmed") and waiting_on is None and len(ends) == len(remaining)
     return max(ends, default=None) if has_end else None
+
+
+def _has_lapsed(member: Member) -> bool:
+    return member.record is None and member.outcome in ("purged", "already_gone")
 
 
 def _latest(*instants: int | None) -> int | None:
