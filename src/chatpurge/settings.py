@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, to_json
 
-from chatpurge.config import DEFAULT_NAME, Policy
+from chatpurge.config import DEFAULT_NAME, Config, Policy
 from chatpurge.connectors.connections import Connections, need_user_ids, served_elsewhere
 from chatpurge.copies import AssumedModels
 from chatpurge.errors import InvalidInput
@@ -66,7 +66,13 @@ PagesUrl = Annotated[
     ),
 ]
 
-# `Config` must fit a function's environment and an SSM parameter, 4 KB each. The rest of it takes under half.
+# The file in the functions' code that holds the settings.
+BUNDLED_AS = "settings.json"
+
+# The CDK context in which `local up` lists the settings that it filled in, and its user did not name.
+UNNAMED_CONTEXT = "chatpurge:unnamed"
+
+# `Config` must fit an SSM parameter of 4 KB. The rest of it takes under half.
 _MAX_NAMES_BYTES = 2000
 
 # Context that the CDK CLI keeps for itself, beside every key that has a colon.
@@ -107,7 +113,6 @@ class Settings(Policy):
     catalogue: Overrides = Field(default_factory=Overrides)
     # Of the built-in store. A source has its own.
     assume_models: AssumedModels = ()
-    # Each adds to the functions' policies, which hold 10 KB.
     sources: Attachments = Field({}, max_length=8)
 
     # The entries that were given as `null`, each as its setting and its name.
@@ -124,6 +129,9 @@ class Settings(Policy):
     @property
     def stack_name(self) -> str:
         return DEFAULT_NAME if self.name == DEFAULT_NAME else f"{DEFAULT_NAME}-{self.name}"
+
+    def function_name(self, verb: str) -> str:
+        return f"{self.stack_name}-{verb}"
 
     @property
     def kms_key_arns(self) -> list[str]:
@@ -149,6 +157,11 @@ class Settings(Policy):
             if len(to_json(names | more)) <= _MAX_NAMES_BYTES:
                 names |= more
         return names
+
+    def config(self, resources: Mapping[str, Any]) -> Config:
+        """`resources` has the fields that no setting decides, such as the names of the tables."""
+        policy = self.model_dump(include=set(Policy.model_fields))
+        return Config.model_validate({**policy, **self.published_names, **resources})
 
     @model_validator(mode="wrap")
     @classmethod
@@ -261,11 +274,8 @@ class Settings(Policy):
 
         `blanks` is a JSON object of the values that only the deploy knew, each by its place.
         """
-        text = text.decode() if isinstance(text, bytes) else text
-        for place, value in json.loads(blanks or "{}").items():
-            text = text.replace(json.dumps(blank(place)), json.dumps(value))
         try:
-            return cls.model_validate_json(text, context=_ANY_UPLOAD_WINDOW)
+            return cls.model_validate_json(fill_blanks(text, blanks), context=_ANY_UPLOAD_WINDOW)
         except ValidationError as error:
             raise _refusal(*map(cls._describe, error.errors())) from None
 
@@ -292,6 +302,13 @@ class Settings(Policy):
 def blank(place: str) -> str:
     """Keeps the place of a value in the bundle. No setting that may have one accepts it."""
     return f"<{place} is not known yet>"
+
+
+def fill_blanks(bundled: str | bytes, blanks: str | None) -> str:
+    text = bundled.decode() if isinstance(bundled, bytes) else bundled
+    for place, value in json.loads(blanks or "{}").items():
+        text = text.replace(json.dumps(blank(place)), json.dumps(value))
+    return text
 
 
 def _decode(key: str, value: Any) -> Any:

@@ -103,6 +103,28 @@ def test_down_stops_a_detached_emulator_and_may_be_repeated(tmp_path):
     assert json.loads(chatpurge(tmp_path, "local", "down", "--json").stdout)["stopped"] is False
 
 
+def test_down_stops_an_emulator_while_the_process_that_started_it_is_still_at_work(tmp_path):
+    stack, steps = LocalStack(home=tmp_path), []
+    with stack.emulator.started(enforce_iam=False):
+        variables = stack.emulator.variables
+        assert stack.down(progress=steps.append) is True
+        assert not listens(variables)
+    assert (steps, stack.emulator.directory.exists()) == (["Stopping the emulator"], False)
+    assert eventually(lambda: list((tmp_path / "local").iterdir()) == [])
+
+
+def test_a_demos_deployment_is_found_only_while_it_stays(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHATPURGE_HOME", str(tmp_path / "home"))
+    demo = LocalStack(home=tmp_path / "temporary")
+    with demo.emulator.started(enforce_iam=False):
+        (demo.emulator.directory / "outputs.json").write_text("{}")
+        assert LocalStack.find() is None
+        with demo.findable():
+            assert LocalStack.find().variables == demo.variables
+            assert LocalStack.find("other") is None
+        assert LocalStack.find() is None
+
+
 def test_down_does_not_kill_a_process_that_has_taken_over_the_pid(tmp_path):
     with ProcessGroup("bystander", ["sleep", "600"]) as bystander:
         (tmp_path / "emulator.json").write_text(json.dumps({"pid": bystander.process.pid}))

@@ -7,16 +7,18 @@ import shutil
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from chatpurge.local import tools
 from chatpurge.local.certificate import write_certificate
 from chatpurge.local.environment import LOOPBACK, REGION, client_variables
-from chatpurge.local.processes import LocalError, ProcessGroup, kill_group
+from chatpurge.local.processes import LocalError, ProcessGroup, kill_group, remove_in_background
 
 _START_SECONDS = 60
+_DISCARDED = ".discarded-"
 # The relay is the emulator's child, so that it ends with it. It keeps off the log, which is the lock.
 _WITH_RELAY = '"$0" -I "$@" >/dev/null 2>&1 & exec "$0" -m ministack'
 
@@ -59,7 +61,7 @@ class Emulator:
     def started(self, *, enforce_iam: bool) -> Iterator[ProcessGroup]:
         """Runs it until the block ends, or past that if the block detaches the group."""
         python = tools.emulator_python()
-        shutil.rmtree(self.directory, ignore_errors=True)
+        self._remove_files()
         (self.directory / "tmp").mkdir(parents=True)
         self.directory.chmod(0o700)
         port, pages_port = _free_ports()
@@ -91,6 +93,10 @@ class Emulator:
                         output=log,
                     )
                 )
+                # The child shares our open file, and with it the lock. We open the log anew, or the emulator
+                # would seem to be running for as long as this process is, and could not be stopped meanwhile.
+                with self.log.open("rb") as unlocked:
+                    os.dup2(unlocked.fileno(), log.fileno(), inheritable=False)
                 record = {"pid": group.process.pid, "variables": client, "pages_url": pages_url}
                 self._record.write_text(json.dumps(record))
                 _await_port(port, group)
@@ -99,15 +105,22 @@ class Emulator:
     def stop(self) -> bool:
         """Ends it and its functions' workers, and removes its files. Says whether it was running."""
         was_running = self.running
-        if was_running:
+        deadline = time.monotonic() + _START_SECONDS
+        while self.running:
+            if time.monotonic() > deadline:
+                raise LocalError(f"the emulator (pid {self.pid}) did not stop")
             kill_group(self.pid)
-            deadline = time.monotonic() + _START_SECONDS
-            while self.running:
-                if time.monotonic() > deadline:
-                    raise LocalError(f"the emulator (pid {self.pid}) did not stop")
-                time.sleep(0.05)
-        shutil.rmtree(self.directory, ignore_errors=True)
+            time.sleep(0.05)
+        self._remove_files()
         return was_running
+
+    def _remove_files(self) -> None:
+        """Each worker has unpacked its own copy of the libraries, so those are removed in the background."""
+        with suppress(FileNotFoundError):
+            (self.directory / "tmp").rename(self.directory.with_name(f"{_DISCARDED}{uuid4()}"))
+        shutil.rmtree(self.directory, ignore_errors=True)
+        if discarded := list(self.directory.parent.glob(f"{_DISCARDED}*")):
+            remove_in_background(discarded)
 
     def _server_variables(self, port: int) -> dict[str, str]:
         """Built from nothing: its functions inherit these, and must never see real credentials."""

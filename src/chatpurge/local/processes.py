@@ -82,6 +82,12 @@ def run(label: str, *command: str | Path) -> str:
         return group.finish()
 
 
+def remove_in_background(directories: Sequence[Path]) -> None:
+    """The one child that may outlive us. It ends by itself."""
+    command: list[str | Path] = ["/bin/sh", "-c", 'rm -rf -- "$@" >/dev/null 2>&1 &', "sh", *directories]
+    subprocess.run(command, env={"PATH": os.defpath}, start_new_session=True, check=False)
+
+
 def kill_group(leader: int) -> None:
     # macOS answers EPERM for a group that has only zombies left.
     with suppress(ProcessLookupError, PermissionError):

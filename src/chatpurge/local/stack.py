@@ -15,7 +15,7 @@ from chatpurge.local import tools
 from chatpurge.local.emulator import Emulator
 from chatpurge.local.environment import ACCOUNT, REGION, isolated
 from chatpurge.local.processes import LocalError, ProcessGroup
-from chatpurge.settings import Settings
+from chatpurge.settings import UNNAMED_CONTEXT, Settings
 
 Progress = Callable[[str], None]
 
@@ -35,6 +35,34 @@ class LocalStack:
         self.emulator = Emulator((home or _default_home()) / "local" / self.name)
         self._outputs = self.emulator.directory / "outputs.json"
 
+    @classmethod
+    def find(cls, name: str = DEFAULT_NAME) -> "LocalStack | None":
+        """The deployment of this name that is up on this machine: that of `local up`, or else a demo's."""
+        own = cls(name)
+        return next((one for one in (own, cls(name, own._demo_link)) if one._is_deployed), None)
+
+    @contextmanager
+    def findable(self) -> Iterator[None]:
+        """Lets other processes `find` this temporary deployment during the block."""
+        link, home = LocalStack(self.name)._demo_link, self.emulator.directory.parent.parent
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(home)
+        try:
+            yield
+        finally:
+            # A later demo of the same name may have taken the link over.
+            if link.resolve() == home.resolve():
+                link.unlink(missing_ok=True)
+
+    @property
+    def _demo_link(self) -> Path:
+        return self.emulator.directory.with_suffix(".demo")
+
+    @property
+    def _is_deployed(self) -> bool:
+        return self.emulator.running and self._outputs.exists()
+
     @property
     def variables(self) -> dict[str, str]:
         """What the library, the CLI and any AWS client need to reach this deployment."""
@@ -50,7 +78,7 @@ class LocalStack:
     def up(self, settings: Mapping[str, Any] | None = None, *, progress: Progress = _silent) -> None:
         """Starts and deploys, and leaves it running. If it is running, redeploys and keeps its data.
 
-        Settings are not remembered: what a call leaves out goes back to its default.
+        What a call leaves out goes back to its default. Where that would drop something, the deploy stops.
         """
         context = self._context(settings)
         with self._exclusively():
@@ -60,12 +88,16 @@ class LocalStack:
             with self._started(context, progress) as group:
                 group.detach()
 
-    def down(self) -> bool:
+    def down(self, *, progress: Progress = _silent) -> bool:
         """Stops the emulator, whose data goes with it. Says whether it was running."""
+        if self.emulator.running:
+            progress("Stopping the emulator")
         return self.emulator.stop()
 
     def _context(self, settings: Mapping[str, Any] | None) -> dict[str, Any]:
-        context = {**QUICK_SETTINGS, "web": True, "name": self.name, **(settings or {})}
+        defaults, settings = {**QUICK_SETTINGS, "web": True}, settings or {}
+        context = {**defaults, "name": self.name, **settings}
+        context[UNNAMED_CONTEXT] = sorted(defaults.keys() - settings.keys())
         if context["name"] != self.name:
             raise InvalidInput("wrong setting name: a local deployment is named with --name")
         # The app checks these again, but only after CDK has taken seconds to load.
@@ -129,7 +161,7 @@ class LocalStack:
             yield
 
     def _require_deployed(self) -> None:
-        if not (self.emulator.running and self._outputs.exists()):
+        if not self._is_deployed:
             raise LocalError(f"the local deployment {self.name} is not up; run `chatpurge local up`")
 
 
