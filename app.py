@@ -6,6 +6,7 @@ import sys
 try:
     from aws_cdk import App
 
+    from chatpurge.cdk.context import read_context
     from chatpurge.errors import ChatpurgeError
     from chatpurge.local.environment import emulator_endpoint
     from chatpurge.settings import Settings
@@ -16,8 +17,12 @@ except ModuleNotFoundError as error:
 app = App()
 emulator = emulator_endpoint(os.environ)
 try:
-    settings = Settings.from_context(app.node.get_all_context(), emulated=emulator is not None)
+    settings = Settings.from_context(read_context(os.environ), emulated=emulator is not None)
     ChatpurgeStack(app, settings, emulator=emulator)
 except ChatpurgeError as error:
     sys.exit(f"Error: {error}")
-app.synth()
+try:
+    app.synth()
+except RuntimeError as error:
+    # CDK reports a failed validation, such as a policy that is too large, in this way.
+    sys.exit(f"Error: {error}")

@@ -1,5 +1,6 @@
 """What the handlers share. Each part is made on first use, and kept while the function stays warm."""
 
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -9,23 +10,22 @@ from aws_lambda_powertools import Logger
 
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.stores import Stores
-from chatpurge.config import Config
 from chatpurge.ledger.pace import Pacer
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing import lanes
-from chatpurge.settings import Settings
+from chatpurge.settings import BUNDLED_AS, Settings
 
 # The library's loggers are children of this one.
 logger = Logger()
 
 
 def bundled_settings(blanks: str | None) -> Settings:
-    return Settings.from_bundle((Path(__file__).parent.parent / "settings.json").read_bytes(), blanks)
+    return Settings.from_bundle((Path(__file__).parent.parent / BUNDLED_AS).read_bytes(), blanks)
 
 
 @cache
 def stores() -> Stores:
-    return Stores(Config.model_validate_json(os.environ["CHATPURGE_CONFIG"]), Clients(boto3.Session()))
+    return Stores(settings().config(json.loads(os.environ["CHATPURGE_CONFIG"])), Clients(boto3.Session()))
 
 
 @cache

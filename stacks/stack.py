@@ -13,8 +13,6 @@ class ChatpurgeStack(Stack):
         super().__init__(scope, settings.stack_name, description="Expires, erases and verifies chats")
         Tags.of(self).add("chatpurge:deployment", settings.name)
         # CDK leaves the id `Default` out of logical ids. With any other, a deploy would replace every store.
-        purge = ChatPurge(
-            self, "Default", emulator=emulator, **settings.model_dump(mode="json", exclude_unset=True)
-        )
+        purge = ChatPurge(self, "Default", emulator=emulator, **settings.given)
         for name, value in purge.outputs.items():
             CfnOutput(self, name, value=value)

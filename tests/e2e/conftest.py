@@ -20,7 +20,7 @@ QUICK = "test_life_cycle"
 # The files that change the settings go last, in this order, so that none has to change them back.
 # CONNECTED stands for every other file that has a `set_up_outside`.
 CONNECTED = "connected"
-LAST = ["test_recovery", CONNECTED, "test_attached", "test_every_copy", "test_keys"]
+LAST = ["test_recovery", CONNECTED, "test_attached", "test_every_copy", "test_redeploying"]
 
 # By the start of a file's name.
 EMULATOR_ONLY = {
@@ -30,7 +30,7 @@ EMULATOR_ONLY = {
     "test_examples": "its provider mock is on loopback, and it deploys a second stack",
     "test_every_copy": "its stores and provider mocks are on loopback",
     "test_demo": "the demo always runs on an emulator",
-    "test_keys": "its KMS keys do not exist",
+    "test_redeploying": "its KMS keys do not exist",
     "test_on_aws": "it tests this very command",
 }
 

@@ -47,6 +47,8 @@ class Deployed:
         self.variables = cache(self._variables)
         self.client = cache(self._client)
         self.api = cache(self._api)
+        self.connections = {}
+        self._added = {}
 
     @property
     def outputs(self):
@@ -124,7 +126,12 @@ class Deployed:
 
     def redeploy(self, **settings):
         """Keeps the data. These replace what an earlier call added; see `LAST` in conftest.py."""
-        self.stack.up(SETTINGS | settings)
+        entries = {
+            setting: dict.fromkeys(self._added.get(setting, ())) | settings.get(setting, {})
+            for setting in ("connections", "sources")
+        }
+        self.stack.up(SETTINGS | {"chats_table": None} | settings | entries)
+        self._added = settings
         self.connections = settings.get("connections", {})
 
     def _api(self, role="operator"):

@@ -22,7 +22,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.cdk import bundle
 from chatpurge.config import Config, Policy
 from chatpurge.local import applied, bare_emulator, tools
-from chatpurge.settings import Settings
+from chatpurge.settings import Settings, blank
 from tests import tables
 from tests.agentcore_mock import AgentCoreMock
 from tests.provider_mock import Answer, LoopbackServer, ProviderMock
@@ -156,7 +156,7 @@ def test_lambda_can_read_every_file_whatever_the_builders_umask(built):
 def test_every_module_imports_and_every_handler_is_known_here(built):
     assert "chatpurge.api.app" in call(built, "chatpurge")
     handlers = {name.removeprefix("functions.") for name in call(built, "functions")} - {"wiring"}
-    assert handlers == {*FUNCTIONS, "check_keys", "check_store", "render"}
+    assert handlers == {*FUNCTIONS, "check_keys", "check_store", "notice_upload", "render"}
 
 
 def test_the_tests_own_packages_are_out_of_reach(built):
@@ -234,14 +234,26 @@ def test_offboard_acts_on_one_event_and_sets_aside_another(aws):
 
 
 @pytest.fixture(scope="module")
-def stack_with_a_key(aws):
-    statement = {"Effect": "Allow", "Action": "kms:Decrypt", "Resource": KEY}
-    document = {"Version": "2012-10-17", "Statement": [statement]}
-    policy = {"Type": "AWS::IAM::ManagedPolicy", "Properties": {"PolicyDocument": document}}
+def earlier_stacks(aws, built):
+    """Each has an eraser whose code holds the settings that the stack was deployed with."""
     cloudformation = aws.clients["cloudformation"]
-    template = json.dumps({"Resources": {"App": policy}})
-    cloudformation.create_stack(StackName="keyed", TemplateBody=template, Capabilities=["CAPABILITY_IAM"])
-    cloudformation.get_waiter("stack_create_complete").wait(StackName="keyed", WaiterConfig={"Delay": 1})
+    aws.clients["s3"].create_bucket(Bucket="code")
+    deployed = built.settings.model_dump(mode="json") | {"kms_key_arn": blank("kms_key_arn"), "log_days": 90}
+    with zipfile.ZipFile(code := io.BytesIO(), "w") as archive:
+        archive.writestr("settings.json", json.dumps(deployed))
+    aws.clients["s3"].put_object(Bucket="code", Key="code.zip", Body=code.getvalue())
+    for stack, name in {"deployed": "chatpurge-erase", "renamed": "chatpurge-staging-erase"}.items():
+        properties = {
+            "FunctionName": name,
+            "Runtime": "python3.13",
+            "Role": ROLE,
+            "Handler": "functions.erase.handler",
+            "Code": {"S3Bucket": "code", "S3Key": "code.zip"},
+            "Environment": {"Variables": {"CHATPURGE_BLANKS": json.dumps({"kms_key_arn": KEY})}},
+        }
+        template = {"Resources": {"Erase": {"Type": "AWS::Lambda::Function", "Properties": properties}}}
+        cloudformation.create_stack(StackName=stack, TemplateBody=json.dumps(template))
+        cloudformation.get_waiter("stack_create_complete").wait(StackName=stack, WaiterConfig={"Delay": 1})
 
 
 class AnswerInbox(LoopbackServer):
@@ -249,21 +261,22 @@ class AnswerInbox(LoopbackServer):
         return Answer(200, {})
 
 
-@pytest.mark.usefixtures("stack_with_a_key")
+@pytest.mark.usefixtures("earlier_stacks")
 @pytest.mark.parametrize(
-    ("change", "stack", "wanted", "status", "reason"),
+    ("change", "stack", "eraser", "status", "reason"),
     [
-        ("Update", "keyed", [f"{KEY}-new", KEY], "SUCCESS", "No key is left out"),
-        ("Update", "keyed", [f"{KEY}-new"], "FAILED", f"encrypted with {KEY}, and"),
-        ("Create", "keyed", [], "FAILED", f"encrypted with {KEY}, and"),
-        ("Delete", "keyed", [], "SUCCESS", "No key is left out"),
-        ("Update", "unknown", [KEY], "FAILED", "Could not read which KMS keys"),
+        ("Create", "deployed", "NotYetMade", "SUCCESS", "Nothing is left out"),
+        ("Update", "deployed", "Erase", "FAILED", f"encrypted with {KEY}, and"),
+        ("Create", "deployed", "Erase", "FAILED", "log_days is 90 and would become 30"),
+        ("Update", "renamed", "Erase", "FAILED", "A name cannot be changed"),
+        ("Delete", "deployed", "Erase", "SUCCESS", "Nothing is left out"),
+        ("Update", "unknown", "Erase", "FAILED", "Could not read the deployment's settings"),
     ],
 )
-def test_check_keys_answers_cloudformation(aws, change, stack, wanted, status, reason):
+def test_check_keys_answers_cloudformation(aws, change, stack, eraser, status, reason):
     event = {"RequestType": change, "StackId": stack, "RequestId": "1", "LogicalResourceId": "KeyCheck"}
     with AnswerInbox() as inbox:
-        asked = {"ResponseURL": inbox.origin, "ResourceProperties": {"Policy": "App", "Keys": wanted}}
+        asked = {"ResponseURL": inbox.origin, "ResourceProperties": {"Eraser": eraser, "Named": []}}
         aws.run("check_keys", event | asked)
         (answer,) = (request.json for request in inbox.requests)
     assert answer["Status"] == status

@@ -12,6 +12,7 @@ LOOKING = {
     *OF_A_TABLE,
     *OF_A_BUCKET,
     *("dynamodb:ListBackups", "backup:ListRecoveryPointsByResource", "kinesis:DescribeStreamSummary"),
+    *("backup:ListBackupVaults", "backup:ListRecoveryPointsByBackupVault"),
     *("bedrock:GetAccountDataRetention", "bedrock:GetModelInvocationLoggingConfiguration"),
     *("logs:DescribeLogGroups", "s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"),
 }

@@ -9,7 +9,7 @@ from tests.stack.conftest import FUNCTIONS, KEY, OLD_KEY, listed
 from tests.stack.test_discovery import LOOKING
 
 HERE = "${AWS::Region}:${AWS::AccountId}"
-HIDERS = {"expire", "offboard", "serve", "erase"}
+HIDERS = {"expire", "offboard", "serve", "erase", "checkstore"}
 CONTENT = ["content", "metadata", "name", "settings", "title"]
 # Any other action counts as one that destroys or overwrites, so a new grant cannot go unnoticed.
 HARMLESS = {
@@ -20,6 +20,7 @@ HARMLESS = {
     *("kms:Decrypt", "kms:GenerateDataKey", "cloudwatch:PutMetricData"),
     *("kms:Sign", "kms:GetPublicKey"),
     *LOOKING,
+    "lambda:GetAccountSettings",
     *("iam:GetRole", "iam:SimulatePrincipalPolicy"),
 }
 
@@ -69,7 +70,7 @@ def test_guarantee_9_only_the_eraser_may_delete_objects(either):
     }
 
 
-@pytest.mark.parametrize("holder", sorted(HIDERS))
+@pytest.mark.parametrize("holder", sorted(HIDERS - {"erase"}))
 def test_guarantee_9_hiding_cannot_overwrite_or_remove_content(either, holder):
     statement = either.statement(holder, "dynamodb:UpdateItem", chats_table(either))
     assert statement["Action"] == "dynamodb:UpdateItem"
@@ -101,26 +102,25 @@ def test_the_protected_attributes_are_those_with_content_and_hiding_names_none(w
     assert not named & set(CONTENT)
 
 
-def test_the_scheduled_check_may_only_read_and_keep_its_cursor(default, customised):
-    assert [id for id in default.resources if id.startswith(("FunctionsCheckStore", "WorkflowCheck"))] == []
-    assert customised.actions("checkstore", "restored-chats") == {"dynamodb:Scan", "dynamodb:BatchGetItem"}
-    assert customised.actions("checkstore") - HARMLESS == {
-        "dynamodb:PutItem",
-        "logs:CreateLogStream",
-        "logs:PutLogEvents",
+def test_the_watch_for_late_uploads_may_only_list_objects_and_reopen_purges(either):
+    assert either.actions("noticeupload", "FilesBucket") == {"s3:ListBucketVersions"}
+    assert either.actions("noticeupload", chats_table(either)) == set()
+    assert either.statement("noticeupload", "dynamodb:PutItem", "LedgerTable")["Condition"] == {
+        "ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["ACCOUNT#*", "PURGE#*"]}
     }
-    assert customised.statement("checkstore", "dynamodb:PutItem")["Condition"] == {
-        "ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["CHECK"]}
-    }
+    assert holders(either, "sqs:ReceiveMessage", "NewObjects") == {"noticeupload"}
+
+
+def test_the_scheduled_check_runs_under_any_settings(default, customised):
+    assert default.one("Scheduler::Schedule", "WorkflowCheck")["ScheduleExpression"] == "rate(5 minutes)"
     assert customised.one("Scheduler::Schedule", "WorkflowCheck")["ScheduleExpression"] == "rate(5 minutes)"
     alarms = customised.of_type("CloudWatch::Alarm").values()
     assert {"CheckFound", "CheckRuns"} <= {alarm.get("MetricName") for alarm in alarms}
 
 
 def test_who_may_change_the_ledger(either):
-    checkers = ["checkstore"] if either.settings.check_days else []
     assert changers(either, "LedgerTable") == {
-        "dynamodb:PutItem": {*checkers, "app", "announce", "discover", "dispatch", *HIDERS},
+        "dynamodb:PutItem": {"noticeupload", "app", "announce", "discover", "dispatch", *HIDERS},
         "dynamodb:UpdateItem": {"app", "discover", "dispatch", *HIDERS},
         "dynamodb:DeleteItem": {"dispatch", *HIDERS},
         "dynamodb:BatchWriteItem": HIDERS,
@@ -136,15 +136,18 @@ def test_no_resource_policy_opens_a_store_and_nobody_may_change_a_key(customised
     assert changers(customised, ":key/") == {}
 
 
-def test_the_key_check_may_only_read_the_stack_and_the_apps_policy(either):
+def test_the_deploys_check_may_only_read_the_stack_and_the_erasers_code(either):
     assert either.actions("checkkeys") == {
         "logs:CreateLogStream",
         "logs:PutLogEvents",
         "cloudformation:DescribeStacks",
         "cloudformation:ListStackResources",
-        "iam:GetPolicy",
-        "iam:GetPolicyVersion",
+        "lambda:GetFunction",
+        "lambda:GetAccountSettings",
     }
+    assert either.statement("checkkeys", "lambda:GetFunction")["Resource"].endswith(
+        f":function:{either.settings.stack_name}-erase"
+    )
 
 
 def test_guarantee_9_the_eraser_reads_no_object(either):
@@ -182,7 +185,7 @@ def test_guarantee_9_the_app_cannot_write_holds(either):
 
 
 def test_audit_records_may_only_be_put(either):
-    assert changers(either, "AuditTable") == {"dynamodb:PutItem": {"app", *HIDERS}}
+    assert changers(either, "AuditTable") == {"dynamodb:PutItem": {"app", "noticeupload", *HIDERS}}
 
 
 def test_no_policy_has_a_wildcard_action_or_comes_from_outside(either):
@@ -253,10 +256,14 @@ def test_only_the_eraser_reaches_the_connections(customised):
         assert holders(customised, action, resource) == {"erase"}
 
 
-def test_only_the_eraser_reaches_an_index_or_a_memory_and_it_cannot_search(customised):
-    index = "arn:${AWS::Partition}:es:eu-west-1:${AWS::AccountId}:domain/chat-search/messages"
+def test_only_the_eraser_reaches_an_index_or_a_memory(customised):
+    domain = "arn:${AWS::Partition}:es:eu-west-1:${AWS::AccountId}:domain/chat-search"
+    index = f"{domain}/messages"
     posts = customised.statement("erase", "es:ESHttpPost")["Resource"]
-    assert sorted(posts) == [f"{index}/{one}" for one in ("_count", "_delete_by_query", "_refresh")]
+    assert sorted(posts) == [
+        f"{domain}/_cold/indices/_search",
+        *(f"{index}/{one}" for one in ("_count", "_delete_by_query", "_refresh", "_search")),
+    ]
     assert customised.statement("erase", "es:ESHttpGet")["Resource"] == f"{index}/_mapping"
     reads = ("GetMemory", "ListActors", "ListSessions", "ListEvents", "ListMemoryRecords")
     assert customised.actions("erase", f":bedrock-agentcore:{HERE}:memory/chats-0123456789") == {
@@ -295,8 +302,14 @@ def test_outside_senders_may_put_only_offboarding_events(default, customised):
     }
 
 
-def test_nothing_is_granted_on_the_old_table_after_repointing(customised):
-    assert "ChatsTable" not in str(customised.statements())
+def test_the_old_table_may_only_be_counted_after_repointing(customised):
+    assert {one for one, granted in customised.statements().items() if "ChatsTable" in str(granted)} == {
+        "dispatch"
+    }
+    assert customised.actions("dispatch", "ChatsTable") == {"dynamodb:Scan"}
+    assert customised.statement("dispatch", "dynamodb:Scan", "ChatsTable")["Condition"] == {
+        "StringEquals": {"dynamodb:Select": "COUNT"}
+    }
 
 
 def test_the_sweep_may_invoke_itself_only_where_it_has_workers(either):

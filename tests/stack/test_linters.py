@@ -21,9 +21,10 @@ SUPPRESSIONS = {
     ),
     r"IAM5\[Resource::.*\*\] at Functions/DiscoverRole/": "It describes copies that no deploy knows of.",
     r"IAM5\[Resource::\*\] at Functions/AnnounceRole/": "ListStreams takes no resource.",
-    r"IAM5\[Resource::\S+:policy/\*PoliciesApp\w+\*\] at Functions/CheckKeysRole/": (
-        "The policy's name is generated, and a reference to it would be circular."
-    ),
+    r"IAM5\[Resource::\*\] at Functions/CheckKeysRole/": "GetAccountSettings takes no resource.",
+    r"IAM5\[Resource::\S+-check_keys:\*\] at Functions/CheckKeysRole/": "The streams of its own log group.",
+    r"IAM5\[Resource::\S+:table/\*\] at Functions/DispatchRole/": "It describes earlier chats tables.",
+    r"SQS3 at Storage/NewObjects/": "The scheduled check finds the object of an event that is lost.",
     r"IAM5\[Resource::\S+/index/\*\]": "The indexes of a table that the role may query anyway.",
     r"IAM5\[Resource::<FilesBucket.Arn>/accounts/\*\] at (Functions/EraseRole|Policies/(App|Export))/": (
         "Object keys are made of ids that exist only at run time."

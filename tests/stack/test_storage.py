@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.stack.conftest import KEY, OLD_KEY
+from tests.stack.conftest import KEY
 
 STORES = {
     "ChatsTable": "AWS::DynamoDB::Table",
@@ -95,15 +95,6 @@ def test_a_customer_key_encrypts_every_store(customised):
     assert rule["ServerSideEncryptionByDefault"] == {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": KEY}
 
 
-def test_the_keys_are_checked_before_any_store_or_grant_changes(default, customised):
-    for template, keys in ((default, []), (customised, [KEY, OLD_KEY])):
-        check = template.resources["KeyCheck"]["Properties"]
-        assert check["Keys"] == keys
-        assert check["Policy"] in template.of_type("IAM::ManagedPolicy")
-        for id in (*STORES, check["Policy"]):
-            assert "KeyCheck" in template.resources[id]["DependsOn"]
-
-
 def test_the_api_logs_where_no_resource_policy_has_to_grow_and_keeps_its_earlier_log(default):
     destination = default.one("ApiGatewayV2::Stage")["AccessLogSettings"]["DestinationArn"]
     group = properties(default, destination.strip("${}").removesuffix(".Arn"))
@@ -122,7 +113,10 @@ def test_every_log_has_a_bounded_life(default, customised):
         groups = template.of_type("Logs::LogGroup")
         assert {group["RetentionInDays"] for group in groups.values()} == {days}
         for function in template.of_type("Lambda::Function").values():
-            assert function["LoggingConfig"]["LogGroup"].strip("${}") in groups
+            assert function["LoggingConfig"]["LogGroup"].strip("${}") in {
+                *groups,
+                *(group.get("LogGroupName") for group in groups.values()),
+            }
 
 
 def test_two_deployments_share_no_physical_name(default, customised):

@@ -18,10 +18,9 @@ def test_the_functions_and_the_parameter_hold_the_same_config(customised):
     parameter = customised.one("SSM::Parameter")
     functions = [customised.function(verb) for verb in FUNCTIONS]
     assert parameter["Name"] == "/chatpurge/staging/config"
-    assert {found["Environment"]["Variables"]["CHATPURGE_CONFIG"] for found in functions} == {
-        parameter["Value"]
-    }
+    (resources,) = {found["Environment"]["Variables"]["CHATPURGE_CONFIG"] for found in functions}
     config = Config.model_validate_json(parameter["Value"])
+    assert customised.settings.config(json.loads(resources)) == config
     assert (config.name, config.backup_days) == ("staging", 0)
     assert (config.chats_table, config.ledger_table) == ("restored-chats", "${LedgerTable}")
     assert config.providers == {
@@ -137,6 +136,7 @@ def test_an_audit_record_is_announced_when_written_and_not_when_it_lapses(defaul
         ("dispatch-stopped", "DispatchRuns", "staging", True),
         ("discover-stopped", "DiscoverRuns", "staging", True),
         ("copy-without-end", "NewCopiesWithoutEnd", "staging", False),
+        ("store-unproven", "UnprovenStores", "staging", False),
         ("executions-failed", "ExecutionsFailed", "WorkflowMachine", False),
         ("offboarding-dead-letters", "ApproximateNumberOfMessagesVisible", "OffboardingDeadLetters", False),
         ("announce-dead-letters", "ApproximateNumberOfMessagesVisible", "AnnounceDeadLetters", False),
@@ -158,9 +158,7 @@ def test_guarantee_6_stalled_work_alarms(customised, name, metric, watched, sile
 
 def test_a_heartbeat_has_time_to_start_before_its_silence_alarms(either):
     alarms = either.of_type("CloudWatch::Alarm").values()
-    assert sum(alarm["TreatMissingData"] == "breaching" for alarm in alarms) == 3 + bool(
-        either.settings.check_days
-    )
+    assert sum(alarm["TreatMissingData"] == "breaching" for alarm in alarms) == 4
     for alarm in alarms:
         silence = {"WarmUpPeriodDurationInMinutes": alarm["Period"] * alarm["EvaluationPeriods"] // 60}
         expected = silence if alarm["TreatMissingData"] == "breaching" else None

@@ -7,7 +7,7 @@ from pathlib import Path
 import chatpurge
 from chatpurge.local import tools
 from chatpurge.local.processes import LocalError, run
-from chatpurge.settings import Settings
+from chatpurge.settings import BUNDLED_AS, Settings
 
 PYTHON = "3.13"
 
@@ -69,7 +69,7 @@ def write_code(directory: Path, settings: Settings, *, emulated: bool) -> None:
     unwanted = shutil.ignore_patterns("__pycache__", "_app", "cdk", "cli", "frameworks", "local")
     shutil.copytree(package, directory / "chatpurge", ignore=unwanted)
     shutil.copytree(_APP / "functions", directory / "functions", ignore=unwanted)
-    (directory / "settings.json").write_text(settings.model_dump_json(), encoding="utf-8")
+    (directory / BUNDLED_AS).write_text(settings.model_dump_json(), encoding="utf-8")
     _compile(directory, _compiler(emulated=emulated))
     _make_readable(directory)
 

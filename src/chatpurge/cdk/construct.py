@@ -1,5 +1,6 @@
 """A whole deployment: its parts, and who may do what to which."""
 
+import json
 import os
 from collections.abc import Sequence
 from typing import Any, cast
@@ -14,21 +15,23 @@ from aws_cdk.aws_sns import ITopic
 from constructs import Construct
 
 from chatpurge.cdk.api import Api
+from chatpurge.cdk.deploy_check import check_before_any_change
 from chatpurge.cdk.discovery import grant_discovery
+from chatpurge.cdk.earlier_tables import grant_earlier_tables
 from chatpurge.cdk.events import Events
 from chatpurge.cdk.grants import grant_functions
-from chatpurge.cdk.key_check import check_keys_first
 from chatpurge.cdk.lambdas import Functions
 from chatpurge.cdk.monitoring import Monitoring
 from chatpurge.cdk.network import Network
 from chatpurge.cdk.policies import Policies
 from chatpurge.cdk.signing import Signing
+from chatpurge.cdk.sizes import SizeLimits
 from chatpurge.cdk.sources import grant_sources
 from chatpurge.cdk.storage import Storage
 from chatpurge.cdk.tokens import GivenSettings
 from chatpurge.cdk.web import Web
 from chatpurge.cdk.workflow import Workflow
-from chatpurge.config import Config, Policy, parameter_name
+from chatpurge.config import parameter_name
 from chatpurge.errors import InvalidInput
 from chatpurge.local.environment import emulator_endpoint
 
@@ -71,33 +74,35 @@ class ChatPurge(Construct):
         )
         policies = Policies(self, "Policies", settings, storage, api)
         monitoring = Monitoring(self, "Monitoring", settings, functions, workflow, events)
-        check_keys_first(self, settings, functions.check_keys, storage, policies.app, blanks=given.blanks)
+        check_before_any_change(self, given, functions)
+        self.node.add_validation(SizeLimits(self))
         grant_functions(functions, storage, settings, emulated=emulator is not None)
         grant_sources(functions, settings, emulated=emulator is not None)
+        grant_earlier_tables(functions.dispatch, storage, settings)
         grant_discovery(functions, storage, settings, emulated=emulator is not None)
 
-        config = Config(
-            **settings.model_dump(include=set(Policy.model_fields)),
-            region=Stack.of(self).region,
-            chats_table=storage.chats.table_name,
-            ledger_table=storage.ledger.table_name,
-            audit_table=storage.audit.table_name,
-            bucket=storage.bucket.bucket_name,
-            bus=events.bus.event_bus_name,
-            api_url=api.url,
-            scratch_role_arn=policies.scratch_role.role_arn,
-            signing_key=signing.key_id,
-            web_url=web.url if web else "",
-            sessions_table=web.sessions.table_name if web else "",
-            open_markers=True,
-            revisions=True,
-            **given.with_stand_ins.published_names,
-        ).model_dump_json()
+        resources = {
+            "region": Stack.of(self).region,
+            "chats_table": storage.chats.table_name,
+            "ledger_table": storage.ledger.table_name,
+            "audit_table": storage.audit.table_name,
+            "bucket": storage.bucket.bucket_name,
+            "bus": events.bus.event_bus_name,
+            "api_url": api.url,
+            "scratch_role_arn": policies.scratch_role.role_arn,
+            "signing_key": signing.key_id,
+            "web_url": web.url if web else "",
+            "sessions_table": web.sessions.table_name if web else "",
+            "open_markers": True,
+            "revisions": True,
+        }
+        config = given.with_stand_ins.config(resources).model_dump_json()
         parameter = ssm.StringParameter(
             self, "Config", parameter_name=parameter_name(settings.name), string_value=config
         )
         for function in functions.pipeline:
-            function.add_environment("CHATPURGE_CONFIG", config)
+            # The functions have the settings in their code, which leaves the environment's 4 KB to tokens.
+            function.add_environment("CHATPURGE_CONFIG", json.dumps(resources, separators=(",", ":")))
         if given.blanks:
             for function in filter(None, (*functions.pipeline, functions.render)):
                 function.add_environment("CHATPURGE_BLANKS", given.blanks)
@@ -116,7 +121,7 @@ class ChatPurge(Construct):
             "AuditorPolicyArn": policies.auditor.managed_policy_arn,
             "SupportPolicyArn": policies.support.managed_policy_arn,
             "LegalPolicyArn": policies.legal.managed_policy_arn,
-            "ExportPolicyArn": policies.export.managed_policy_arn,
+            **{f"{one.node.id}PolicyArn": one.managed_policy_arn for one in policies.exports},
             "AlarmTopicArn": monitoring.topic.topic_arn,
             "WorkflowArn": workflow.machine.state_machine_arn,
             "OffboardingDeadLettersUrl": events.offboarding_dead_letters.queue_url,
@@ -147,7 +152,8 @@ class ChatPurge(Construct):
 
     def grant_export(self, grantee: Grantee) -> None:
         """Reading all content, hidden or not."""
-        _attach(self._policies.export, grantee)
+        for policy in self._policies.exports:
+            _attach(policy, grantee)
 
 
 def _attach(policy: iam.ManagedPolicy, grantee: Grantee) -> None:

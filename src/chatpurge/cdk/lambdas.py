@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
-from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import ArnFormat, Duration, RemovalPolicy, Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
@@ -22,6 +22,13 @@ def log_group(scope: Construct, id: str, settings: Settings, name: str | None = 
     group = logs.LogGroup(scope, id, log_group_name=name, removal_policy=RemovalPolicy.DESTROY)
     cast(logs.CfnLogGroup, group.node.default_child).retention_in_days = settings.log_days
     return group
+
+
+def function_arn(stack: Stack, name: str) -> str:
+    """For a policy that must not wait for the function, as it would with a reference."""
+    return stack.format_arn(
+        service="lambda", resource="function", resource_name=name, arn_format=ArnFormat.COLON_RESOURCE_NAME
+    )
 
 
 class Function(lambda_.Function):
@@ -58,23 +65,27 @@ class Functions(Construct):
             self.offboard = self._function("offboard", seconds=60, megabytes=512)
             self.announce = self._function("announce", seconds=60, megabytes=512)
             self.discover = self._function("discover", seconds=300, megabytes=512)
-            self.check_keys = self._function("check_keys", seconds=120, megabytes=512)
+            self.check_keys = self._function("check_keys", seconds=240, megabytes=512)
             self.render = self._function("render", seconds=29, megabytes=1024) if settings.web else None
             self.check_store = self._function("check_store", seconds=240, megabytes=512)
             self.notice_upload = self._function("notice_upload", seconds=30, megabytes=512)
         # `check_keys` is not of the pipeline: it runs during a deploy, before the stores exist.
         self.pipeline = [self.expire, self.dispatch, self.erase, self.serve, self.offboard, self.announce]
         self.pipeline += [self.discover, self.check_store, self.notice_upload]
+        self.all = [*self.pipeline, self.check_keys, *filter(None, [self.render])]
         self.serve.add_environment("CHATPURGE_EXPIRE_FUNCTION", self.expire.function_name)
         self.serve.add_environment("CHATPURGE_ERASE_FUNCTION", self.erase.function_name)
 
     def _function(self, verb: str, *, seconds: int, megabytes: int) -> Function:
-        id, name = verb.title().replace("_", ""), f"{self._settings.stack_name}-{verb}"
+        id, name = verb.title().replace("_", ""), self._settings.function_name(verb)
         role = iam.Role(self, f"{id}Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
-        log = log_group(self, f"{id}Log", self._settings, f"/aws/lambda/{name}")
+        log: logs.ILogGroup = log_group(self, f"{id}Log", self._settings, f"/aws/lambda/{name}")
+        if verb == "check_keys":
+            # By name, so that a lower `log_days` reaches this group only after the check has allowed it.
+            log = logs.LogGroup.from_log_group_name(self, f"{id}LogByName", f"/aws/lambda/{name}")
         log.grant_write(role)
         if self._network.vpc:
-            allow_joining(role, name)
+            allow_joining(role, function_arn(Stack.of(self), name))
         return Function(
             self,
             id,

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aws_cdk import ArnFormat, Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 
@@ -23,21 +22,14 @@ class Network(NamedTuple):
     security_groups: Sequence[ec2.ISecurityGroup] | None = None
 
 
-def allow_joining(role: iam.Role, function_name: str) -> None:
+def allow_joining(role: iam.Role, function_arn: str) -> None:
     """Lambda makes the network interfaces with the function's role. The function's own code may not."""
-    # By name: a reference would make the policy wait for the function that needs it.
-    function = Stack.of(role).format_arn(
-        service="lambda",
-        resource="function",
-        resource_name=function_name,
-        arn_format=ArnFormat.COLON_RESOURCE_NAME,
-    )
     role.add_to_policy(iam.PolicyStatement(actions=_INTERFACE_ACTIONS, resources=["*"]))
     role.add_to_policy(
         iam.PolicyStatement(
             effect=iam.Effect.DENY,
             actions=_INTERFACE_ACTIONS,
             resources=["*"],
-            conditions={"ArnEquals": {"lambda:SourceFunctionArn": function}},
+            conditions={"ArnEquals": {"lambda:SourceFunctionArn": function_arn}},
         )
     )

@@ -1,5 +1,6 @@
 """What the stack offers to others: a managed policy for each role, and the scratch role."""
 
+from collections.abc import Iterable
 from typing import cast
 
 from aws_cdk import Stack
@@ -9,10 +10,12 @@ from constructs import Construct
 from chatpurge import keys
 from chatpurge.api.routes import iam_patterns
 from chatpurge.cdk.api import Api
+from chatpurge.cdk.sizes import MANAGED_POLICY, Sizes
 from chatpurge.cdk.sources import exporting
 from chatpurge.cdk.storage import READ, WRITE, Storage, on_table
 from chatpurge.config import parameter_name
 from chatpurge.settings import Settings
+from chatpurge.sources.mapped.attachment import Attachment
 
 _SCRATCH = "accounts/*/chats/*/scratch/*"
 # A caller's transitive session tags and source identity pass to the role, and STS authorises that too.
@@ -80,11 +83,8 @@ class Policies(Construct):
         visibility.add_condition(
             "ForAllValues:StringLike", {"dynamodb:LeadingKeys": ["ACCOUNT#*", "PURGE#*", keys.HOLDS]}
         )
-        self.export = iam.ManagedPolicy(
-            self,
-            "Export",
-            description="Exports: reads all content, hidden or not, and changes nothing",
-            statements=[
+        self.exports = self._export_policies(
+            [
                 read_config,
                 api.on_routes(*iam_patterns("export")),
                 on_table(storage.chats, "BatchGetItem", "Query"),
@@ -93,9 +93,31 @@ class Policies(Construct):
                 storage.on_bucket("ListBucket", "ListBucketVersions"),
                 *storage.on_key("dynamodb", "Decrypt"),
                 *storage.on_key("s3", "Decrypt"),
-                *exporting(Stack.of(self), settings.sources.values()),
             ],
+            settings.sources.values(),
         )
+
+    def _export_policies(
+        self, own: list[iam.PolicyStatement], sources: Iterable[Attachment]
+    ) -> list[iam.ManagedPolicy]:
+        """One policy, and more only for the sources that do not fit into it."""
+        stack, sizes = Stack.of(self), Sizes(self)
+        parts, start, together = [own], own, []
+        for source in sources:
+            together.append(source)
+            if sizes.of_statements([*start, *exporting(stack, together)]) > MANAGED_POLICY:
+                parts.append([])
+                start, together = [], [source]
+            parts[-1] = [*start, *exporting(stack, together)]
+        return [
+            iam.ManagedPolicy(
+                self,
+                "Export" if number == 1 else f"Export{number}",
+                description="Exports: reads all content, hidden or not, and changes nothing",
+                statements=statements,
+            )
+            for number, statements in enumerate(parts, start=1)
+        ]
 
     def _scratch_role(self, settings: Settings, storage: Storage) -> iam.Role:
         """The app narrows this role to one chat's prefix with a session policy."""

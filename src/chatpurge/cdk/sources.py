@@ -13,8 +13,10 @@ _LIST = ("ListBucketVersions", "ListBucketMultipartUploads")
 
 
 def grant_sources(functions: Functions, settings: Settings, *, emulated: bool) -> None:
-    for source in settings.sources.values():
-        _grant(functions, source, emulated)
+    sources = settings.sources.values()
+    erased_from = {bucket for one in sources if one.enforced for bucket in one.named_buckets.values()}
+    for source in sources:
+        _grant(functions, source, erased_from, emulated)
 
 
 def exporting(stack: Stack, sources: Collection[Attachment]) -> list[iam.PolicyStatement]:
@@ -59,7 +61,7 @@ def _reading(stack: Stack, sources: Collection[Attachment]) -> list[iam.PolicySt
     return read
 
 
-def _grant(functions: Functions, source: Attachment, emulated: bool) -> None:
+def _grant(functions: Functions, source: Attachment, erased_from: set[str], emulated: bool) -> None:
     stack = Stack.of(functions)
     tables, read = _tables(stack, source), _reading(stack, [source])
     list_objects = _allow("s3", _buckets(stack, source), *_LIST)
@@ -69,6 +71,9 @@ def _grant(functions: Functions, source: Attachment, emulated: bool) -> None:
     functions.expire.allow(*find)
     functions.serve.allow(*read, *list_objects, *_allow("dynamodb", tables, "DescribeTable"))
     if not source.enforced:
+        if erased_from.intersection(source.named_buckets.values()):
+            # Before it deletes an object of another source, the eraser looks for chats here that name it too.
+            functions.erase.allow(*find)
         return
 
     # Hiding moves rows to our own table, so it deletes only inside a transaction.

@@ -1,0 +1,1 @@
+"""The check that CloudFormation runs at the start of a deploy, before it changes anything else."""
