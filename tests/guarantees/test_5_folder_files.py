@@ -39,3 +39,21 @@ def test_guarantee_7_a_receipt_counts_a_file_that_anothers_hold_keeps_in_a_delet
     assert (staying(), len(world.objects())) == ([1, 1, 1], 2)
     release_hold(world, hold)
     assert (staying(), world.objects()) == ([0, 0, 0], {})
+
+
+def test_guarantee_3_a_folders_purge_with_files_takes_what_its_erased_chats_exported_elsewhere(world):
+    account = world.account()
+    elsewhere = account.create_folder("elsewhere", "f10")
+    neighbour = account.create_chat("u1", folder_id="f10")
+    neighbour.export(to_folder=elsewhere)
+    neighbour.delete()
+    world.settle()
+    staying = world.content()
+    account.create_folder("work", "f1")
+    chat = account.create_chat("u1", folder_id="f1")
+    chat.export(to_folder=elsewhere)
+    chat.delete()
+    world.settle()
+    world.api("POST", "/v1/purges", account_id="acme", ticket="T", folder_id="f1", with_files=True)
+    world.settle()
+    assert world.content() == staying

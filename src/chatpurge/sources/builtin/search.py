@@ -15,7 +15,7 @@ from chatpurge.aws.table import cursor_at, in_index, in_partition, key_of
 from chatpurge.cursor import Cursor, StageCursor, page_of
 from chatpurge.keys import Key
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import Selection, Subject
+from chatpurge.model import BUILTIN, Selection, Subject
 from chatpurge.sources.builtin import lost_chats, user_indexes
 from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
 from chatpurge.sources.protocol import SearchPage
@@ -96,7 +96,10 @@ class Search:
         elif selection.file_id is not None:
             own = [partial(self._file, selection.file_id)]
         elif (folder_id := selection.folder_id) is not None:
-            own, files = [partial(self._folder, folder_id)], [partial(self._exported_from, folder_id)]
+            own = [partial(self._folder, folder_id)]
+            files = [
+                partial(self._exported_from, chats, folder_id) for chats in (self._members, self._erased_from)
+            ]
         elif (folder_id := selection.in_folder) is not None:
             own, files = [partial(self._members, folder_id)], [partial(self._files_in, folder_id, None)]
         elif selection.everything:
@@ -149,9 +152,20 @@ class Search:
         present = {target.subject.id: target for target in self._chats(tuple(listed))}
         return SearchPage(list((listed | present).values()), page.cursor)
 
-    def _exported_from(self, folder_id: str, position: str | None) -> SearchPage:
+    def _erased_from(self, folder_id: str, position: str | None) -> SearchPage:
+        """Chats that the folder no longer lists. Only their purge records say that they were in it."""
+        purges = in_partition(keys.record(self._account, "chat", "-").pk, "chat#")
+        erased = Attr("folder_id").eq(folder_id) & Attr("state").ne("hidden") & Attr("source").eq(BUILTIN)
+        page = self._stores.ledger.page(
+            purges, where=erased, attributes=("account", "kind", "id"), cursor=position
+        )
+        return SearchPage([Target(Subject.model_validate(row)) for row in page.rows], page.cursor)
+
+    def _exported_from(
+        self, find_chats: Callable[[str, str | None], SearchPage], folder_id: str, position: str | None
+    ) -> SearchPage:
         """Files that the folder's chats left in other folders."""
-        chats = self._members(folder_id, position)
+        chats = find_chats(folder_id, position)
         files = self._files_from_chats(tuple(chat.subject.id for chat in chats.targets))
         return SearchPage([file for file in files if file.subject.folder_id != folder_id], chats.cursor)
 
