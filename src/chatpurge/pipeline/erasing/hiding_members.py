@@ -45,7 +45,7 @@ def list_members(
         progress = progress.but(edition=pipeline.terms.number)
     if clock.now() < (progress.relist_after or 0):
         return record, Wait(None, progress.relist_after)
-    selection = _selection(pipeline.stores, record, progress)
+    selection = _selection(pipeline, record, progress)
     if not progress.searched:
         if _may_go_by_index(pipeline, record, selection, progress):
             selection = selection.but(by_index=("chat",))
@@ -113,9 +113,11 @@ def lost_source(pipeline: Pipeline, record: PurgeRecord, among: Sequence[str] | 
     return next((Wait("error", error=code, store=name) for name, code in lost), None)
 
 
-def _selection(stores: Stores, record: PurgeRecord, progress: Progress) -> Selection:
+def _selection(pipeline: Pipeline, record: PurgeRecord, progress: Progress) -> Selection:
     if record.kind == "folder":
-        return Selection(in_folder=record.id)
+        # A function cannot look up a folder's files, so each becomes a member and has an event of its own.
+        has_function = "lambda" in pipeline.terms.told_of(record).values()
+        return Selection(in_folder=record.id, with_files=has_function and record.reason != "offboarded")
     if record.kind == "account":
         return Selection(everything=True)
     # A request drops its selection once it has listed. The record still says which chats it covers.
@@ -123,7 +125,7 @@ def _selection(stores: Stores, record: PurgeRecord, progress: Progress) -> Selec
     selection = progress.selection or Selection(
         user_digests=users, created_before=record.created_before, up_to_request=progress.whole_users
     )
-    return id_lists.filled(stores, record.account, record.id, progress.id_parts, selection)
+    return id_lists.filled(pipeline.stores, record.account, record.id, progress.id_parts, selection)
 
 
 def _search(
