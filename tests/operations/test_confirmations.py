@@ -236,3 +236,28 @@ def test_the_list_of_a_request_names_the_users_who_matched_nothing(world, tmp_pa
     waited = world.cli("purge", *flags, "--users", "--request-id", "r", "--ticket", "T", "--yes", "--wait")
     for result in (waited, world.cli("receipt", *flags, "--request", "r")):
         assert [one["user_id"] for one in as_json(result)["users_not_found"]] == ["u9"]
+
+
+def test_a_repair_stops_if_more_came_back_during_the_question(world):
+    def comes_back(chat_id):
+        world.s3.put_object(Bucket="files", Key=f"accounts/acme/chats/{chat_id}/scratch/late", Body=b"1")
+
+    for chat in chats(world, "c1", "c2"):
+        chat.delete()
+    world.settle()
+    comes_back("c1")
+    with while_reading_the_question(world, lambda: comes_back("c2")):
+        assert world.cli("check", "--repair").code == 1
+    world.run_for(minutes=5)
+    assert len(world.objects()) == 2
+    assert world.cli("check", "--repair", stdin="y\n").code == 0
+    world.run_for(minutes=5)
+    assert world.objects() == {}
+
+
+def test_a_folder_with_files_takes_what_its_erased_chats_exported(world, sample):
+    purge(world, chat_ids=["c10"])
+    world.run_for(minutes=5)
+    purge(world, folder_id="f1", with_files=True)
+    world.run_for(minutes=5)
+    sample.assert_gone("f1 old old.file c10 c10.file c10.export c2 c2.file")

@@ -54,3 +54,36 @@ def test_the_admins_pages_when_they_are_full(serve, open_link, lang):
     for name, address in {"deletions": "receipt?kind=chat&id=none", "providers": "providers"}.items():
         page.goto(urljoin(page.url, address))
         look(page, name)
+
+
+@pytest.mark.parametrize("lang", ["en", "ja"])
+def test_the_pages_around_a_hold_and_a_download_of_what_was_typed(serve, open_link, lang):
+    pages = serve()
+    world, account = pages.world, pages.world.account()
+    gone, due = (account.create_chat(user="u1", chat_id=one) for one in ("gone", "due"))
+    gone.delete()
+    world.run_for(hours=3)
+    due.delete()
+    world.advance(minutes=20)
+    world.api("PUT", "/v1/pause", paused=True, ticket="INC-9")
+    world.api("POST", "/v1/holds", account_id="acne", ticket="L-0", as_given=True)
+    page = open_link(pages.link("operator", lang=lang))
+    look(page, "overview-paused")
+    page.goto(urljoin(page.url, "hold"))
+    for name, text in (("account", "acme"), ("user", "u1 "), ("ticket", "L-1")):
+        page.fill(f"#{name}", text)
+    page.locator("main button").click()
+    look(page, "hold-slip")
+    assert page.input_value("#user") == "u1"
+    page.locator("main button").click()
+    page.wait_for_url("**/hold-details?*")
+    look(page, "hold-details")
+    page.locator(".heading .actions a").click()
+    look(page, "release")
+    page.goto(urljoin(page.url, "reports"))
+    look(page, "reports")
+    page.fill("#account", "acme")
+    page.fill("#since", "2026-05-30")
+    with page.expect_download() as download:
+        page.locator("button[value=csv]").click()
+    assert download.value.suggested_filename == "report-acme-2026-05-30-2026-06-01.csv"

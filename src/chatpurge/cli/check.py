@@ -9,6 +9,7 @@ from chatpurge.cli import confirmation, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import DryRun, Json, Name, OptionalTicket, Wait, Yes, out, print_json, print_table
 from chatpurge.config import DEFAULT_NAME
+from chatpurge.errors import Conflict
 from chatpurge.wording import count
 
 PROBLEMS = {
@@ -29,6 +30,12 @@ def _findings(client: Client, **request: Any) -> list[dict[str, Any]]:
                 known["copies"] = known.get("copies", 0) + one.get("copies", 0)
                 known["repaired"] |= one["repaired"]
     return list(merged.values())
+
+
+def _repairable(findings: list[dict[str, Any]]) -> set[tuple[str, str, str]]:
+    return {
+        (one["account_id"], one["kind"], one["id"]) for one in findings if one["problem"] == "under_tombstone"
+    }
 
 
 def _row(finding: dict[str, Any]) -> tuple[object, ...]:
@@ -67,6 +74,10 @@ def check(
         confirmation.show_plan(client, [f"Hide and erase again {what} that were purged before."])
         if not dry_run:
             confirmation.confirm("There is no undo. Repair?", yes=yes)
+            if not yes and not _repairable(_findings(client)) <= _repairable(findings):
+                raise Conflict(
+                    "more has come back since it was shown, so nothing was repaired; run this again"
+                )
             failed = [one for one in _findings(client, repair=True, ticket=ticket) if not one["repaired"]]
             unrepaired = {(one["account_id"], one["kind"], one["id"]) for one in failed}
             for one in repairable:
