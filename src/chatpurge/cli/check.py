@@ -75,9 +75,7 @@ def check(
         if not dry_run:
             confirmation.confirm("There is no undo. Repair?", yes=yes)
             if not yes and not _repairable(_findings(client)) <= _repairable(findings):
-                raise Conflict(
-                    "more has come back since it was shown, so nothing was repaired; run this again"
-                )
+                raise Conflict("more has come back since it was shown; nothing was changed")
             failed = [one for one in _findings(client, repair=True, ticket=ticket) if not one["repaired"]]
             unrepaired = {(one["account_id"], one["kind"], one["id"]) for one in failed}
             for one in repairable:
