@@ -12,12 +12,12 @@ def test_the_waiver_outlives_the_audit_window_and_its_chats_are_counted_apart(wo
     erased, left = app.chats[:2]
     accounts.ensure(world.stores, "acme", attached=True)
     purge(world, chat_ids=[erased.id])
-    world.run_for(minutes=3)
+    world.run_for(hours=5)
     purge(world, chat_ids=[left.id])
     redeploy(world)
-    world.run_for(minutes=3)
+    world.run_for(hours=5)
     assert world.cli("waive", "acme", "--source", "app", "--ticket", "T-9", "--yes").code == 0
-    world.run_for(minutes=3)
+    world.run_for(hours=5)
     history.keep(world.stores, world.rows("audit").values())
     world.advance(days=300)
     world.lapse()
