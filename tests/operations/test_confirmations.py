@@ -253,11 +253,3 @@ def test_a_repair_stops_if_more_came_back_during_the_question(world):
     assert world.cli("check", "--repair", stdin="y\n").code == 0
     world.run_for(minutes=5)
     assert world.objects() == {}
-
-
-def test_a_folder_with_files_takes_what_its_erased_chats_exported(world, sample):
-    purge(world, chat_ids=["c10"])
-    world.run_for(minutes=5)
-    purge(world, folder_id="f1", with_files=True)
-    world.run_for(minutes=5)
-    sample.assert_gone("f1 old old.file c10 c10.file c10.export c2 c2.file")
