@@ -34,7 +34,7 @@ def _savers(rig):
     )
     tables.create_bucket(admin["s3"], THEIRS)
     return {
-        "chatpurge": Checkpointer(Deployment(rig.stores).account("acme"), user="u1"),
+        "chatpurge": Checkpointer(Deployment(rig.stores).account("acme")),
         "aws": DynamoDBSaver(THEIRS, session=rig.session, s3_offload_config={"bucket_name": THEIRS}),
     }
 

@@ -132,3 +132,12 @@ def test_an_export_names_the_connected_stores_and_the_chats_of_no_user_that_it_l
         assert left_out(files) == ["search", "unknown_user", "hidden", "backups_and_logs"]
         assert b"the connected store search (lambda)" in files["LEFT-OUT.md"]
         assert b"<ANYBODY'S>" not in b"".join(files.values())
+
+
+def test_a_chats_own_export_has_a_threads_messages(world):
+    scripted("langgraph").talk(world.account(), "c1", "u1", "a")
+    chat = world.account().chat("c1")
+    assert [(one["role"], one["content"]) for one in json.loads(chat.export("json"))["messages"]] == turns(
+        "a"
+    )
+    assert chat.export().endswith("\n## user\n\na\n\n## assistant\n\nre: a\n")

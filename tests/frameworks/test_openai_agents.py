@@ -72,3 +72,20 @@ def test_what_is_popped_or_cleared_is_erased_and_the_chat_lives_on(world, sessio
     world.settle()
     assert "<OLD>" not in repr(world.content())
     assert asyncio.run(session.get_items()) == said("c")
+
+
+def test_a_compaction_that_crashes_loses_no_history(world, session):
+    asyncio.run(session.add_items(said("a", "b")))
+    tail, commits = asyncio.run(session._get_compaction_snapshot(3)), []
+
+    def crash_at_the_second(call):
+        commits.append(call)
+        if len(commits) == 2:
+            raise Crash
+
+    with world.hook("TransactWriteItems", crash_at_the_second), pytest.raises(Crash):
+        asyncio.run(tail.replace_suffix(0, said("summary")))
+    assert asyncio.run(session.get_items()) == said("a", "b", "summary")
+    # The history is no longer what was summarized.
+    assert not asyncio.run(tail.replace_suffix(0, said("again")))
+    assert asyncio.run(session.get_items()) == said("a", "b", "summary")

@@ -197,3 +197,13 @@ def test_a_tool_may_return_nan_and_the_infinities(world, scripted, exported):
     [result] = scripted.agent(world.account()).messages[2]["content"]
     assert repr(result["toolResult"]["content"]) == repr([{"json": numbers}])
     assert b'["NaN", "Infinity", "-Infinity"]' in exported("--chat", "c1")
+
+
+def test_a_continuation_that_strands_merges_into_the_last_message_replaces_it(world, scripted):
+    from strands.hooks import MessageAddedEvent
+
+    agent = scripted.agent(world.account())
+    for blocks in ([{"text": "a"}], [{"text": "a"}, {"text": "and b"}]):
+        agent.messages[-1:] = [question("") | {"content": blocks}]
+        asyncio.run(agent.hooks.invoke_callbacks_async(MessageAddedEvent(agent, agent.messages[-1])))
+    assert [one.content for one in world.account().chat("c1").messages()] == [blocks]

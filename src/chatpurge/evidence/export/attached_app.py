@@ -46,7 +46,7 @@ class AttachedExport:
         app, scope, position = self._app, self._scope, None
         while True:
             items, position = finding.candidates(app, scope.account, scope.selection, position)
-            roots = [(chat, item) for chat, item in app.chats(items) if self._selects(chat)]
+            roots = app.as_recorded([(chat, item) for chat, item in app.chats(items) if self._selects(chat)])
             now, policy = clock.now(), accounts.read(self._stores, scope.account)
             tombstones = self._stores.ledger.get_many(chat.subject.key for chat, _ in roots)
             for chat, item in roots:
