@@ -1,10 +1,10 @@
-"""Writes `released/`. It is meant for commit 155f999, and refuses to write over a file.
+"""Records a release in a new folder of `released/`. Run it in a checkout of that release's commit:
 
-git worktree add ../released 155f999 && cp -r tests/promises ../released/tests && cd ../released
-rm tests/promises/released/* && make setup && .venv/bin/python -m tests.promises.record
+.venv/bin/python -m tests.promises.record $(git rev-parse --short HEAD)
 """
 
 import json
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,16 +28,17 @@ def _templates(folder):
         yield made.settings.name, template.outline(json.loads(made.path.read_text()))
 
 
-def _write(name, entries):
+def _write(path, entries):
     lines = [f"{json.dumps(key)}: {json.dumps(value, sort_keys=True)}" for key, value in entries]
-    (RELEASED / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
-    if any(RELEASED.iterdir()):
-        raise SystemExit(f"{RELEASED} is not empty, and what was released does not change.")
+    release = RELEASED / sys.argv[1]
+    # This fails if the folder exists, since what was released does not change.
+    release.mkdir()
     with TemporaryDirectory() as temporary:
-        _write("answers.json", _answers(Path(temporary)))
-        _write("declared.json", declared.facts().items())
-        _write("templates.json", _templates(Path(temporary)))
-    pins.write(RELEASED / "store.jsonl", {k: part for k, part in scenario.capture().items() if k != "events"})
+        _write(release / "answers.json", _answers(Path(temporary)))
+        _write(release / "declared.json", declared.facts().items())
+        _write(release / "templates.json", _templates(Path(temporary)))
+    pins.write(release / "store.jsonl", {k: part for k, part in scenario.capture().items() if k != "events"})

@@ -1,13 +1,13 @@
 """A program that was written against the release keeps working."""
 
-import json
-
 import pytest
 
-from tests.promises import RELEASED, caller, declared, program
+from tests.promises import RELEASES, caller, declared, program, recorded
 
-ANSWERS = json.loads((RELEASED / "answers.json").read_text())
-DECLARED = json.loads((RELEASED / "declared.json").read_text())
+ANSWERS = [one for release in RELEASES for one in recorded(release, "answers.json").items()]
+DECLARED = recorded(RELEASES[0], "declared.json")
+# Changes that users gain from, each with its upgrade step.
+IN_THE_CHANGELOG = {"settings/check_days: no longer defaults to 0"}
 
 
 @pytest.mark.parametrize("part", program.PARTS)
@@ -15,7 +15,7 @@ def test_the_released_program_passes_and_gets_every_field_that_it_got(part, tmp_
     shapes = caller.run(part, tmp_path)
     missing = [
         f"{label}: {path}"
-        for label, paths in ANSWERS.items()
+        for label, paths in ANSWERS
         if label.startswith(f"{part.__name__}: ")
         for path in paths
         if path not in shapes.get(label.partition(": ")[2], ())
@@ -23,8 +23,9 @@ def test_the_released_program_passes_and_gets_every_field_that_it_got(part, tmp_
     assert missing == []
 
 
-def test_no_flag_field_or_setting_is_gone_or_newly_required():
-    assert list(declared.breaks(DECLARED, declared.facts())) == []
+@pytest.mark.parametrize("release", RELEASES)
+def test_no_flag_field_or_setting_is_gone_or_newly_required(release):
+    assert set(declared.breaks(recorded(release, "declared.json"), declared.facts())) <= IN_THE_CHANGELOG
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,15 @@ from chatpurge.keys import user_digest
 from tests.format import pins, scenario
 from tests.guarantees.test_6_number_of_lanes import deploy
 from tests.library.kit import go_to, ids, offboard, places, release_hold
-from tests.promises import RELEASED
+from tests.promises import RELEASED, RELEASES
 
 LOOSE = "会話/1"
 
 
-@pytest.fixture(params=[RELEASED / "store.jsonl", pins.SNAPSHOT], ids=["released", "before the release"])
+@pytest.fixture(
+    params=[*(RELEASED / release / "store.jsonl" for release in RELEASES), pins.SNAPSHOT],
+    ids=[*RELEASES, "before the first release"],
+)
 def dump(request):
     return pins.read(request.param)
 
@@ -98,20 +101,22 @@ def test_its_open_purges_finish_and_erase_nothing_else(opened, dump, lanes):
 
     loose = "~5Lya6KmxLzE"
     files = [row for row in dump["chats"] if row["pk"] == "F#acme#f1" and row["sk"].startswith("FILE#")]
-    doomed = [row["id"] for row in files if "hidden_at" in row or row.get("user") == "leaver"]
+    [doomed] = [row["id"] for row in files if row.get("user") == "leaver"]
+    # It has no user, so the hold on another user keeps it.
+    [anybodys] = [row["id"] for row in files if "hidden_at" in row and "user" not in row]
 
     def stays(place):
         text = "|".join(place)
         owned = ("#inside", "#held", f"#{loose}", "#f1", "/held/", f"/{loose}/", "/f1/")
-        return any(name in text for name in owned) and not any(one in text for one in (*doomed, "of-leaver"))
+        return any(name in text for name in owned) and not any(
+            one in text for one in (doomed, "of-leaver", "OLD#")
+        )
 
-    assert len(doomed) == 2
     assert world.content() == {place: value for place, value in before.items() if stays(place)}
     assert provider.stored() == {"resp_alive", "resp_folder", "resp_account"}
     records = [row for (pk, _), row in world.rows("ledger").items() if pk.startswith("PURGE#")]
-    assert [(row["id"], row["waiting_on"]) for row in records if row["state"] != "confirmed"] == [
-        ("held", "hold")
-    ]
+    waiting = {row["id"]: row["waiting_on"] for row in records if row["state"] != "confirmed"}
+    assert waiting == {"held": "hold", anybodys: "hold"}
 
 
 def test_its_chats_expire_and_its_account_can_be_erased_whole(opened, dump):

@@ -5,14 +5,15 @@ from copy import deepcopy
 
 import pytest
 
-from tests.promises import RELEASED, template
+from tests.promises import RELEASES, recorded, template
 
-TEMPLATES = json.loads((RELEASED / "templates.json").read_text())
+TEMPLATES = recorded(RELEASES[0], "templates.json")
 
 
-def test_the_template_keeps_every_logical_id_and_store_and_adds_at_most_one_index_to_a_table(either):
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_template_keeps_every_logical_id_and_store_and_adds_at_most_one_index_to_a_table(either, release):
     today = template.outline(json.loads(either.path.read_text()))
-    assert list(template.breaks(TEMPLATES[either.settings.name], today)) == []
+    assert list(template.breaks(recorded(release, "templates.json")[either.settings.name], today)) == []
 
 
 @pytest.mark.parametrize(
