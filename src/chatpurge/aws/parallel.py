@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from chatpurge.aws.clients import error_code
@@ -16,12 +17,22 @@ def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def _start(pool: ThreadPoolExecutor, call: Callable[[T], R], item: T) -> Future[R]:
+    """The thread gets the caller's context, which holds the invocation's deadline."""
+    return pool.submit(copy_context().run, call, item)
+
+
 def each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
     items = list(items)
     if threads == 1 or len(items) <= 1:
         return [call(item) for item in items]
     with ThreadPoolExecutor(min(threads, len(items))) as pool:
-        return list(pool.map(call, items))
+        started = [_start(pool, call, item) for item in items]
+        try:
+            return [one.result() for one in started]
+        finally:
+            # After a failure, the calls that have not begun are dropped.
+            pool.shutdown(cancel_futures=True)
 
 
 def try_each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R | Exception]:
@@ -46,7 +57,7 @@ def overlapping(call: Callable[[T], R], items: Iterable[T], at_once: int) -> Ite
     running: set[Future[R]] = set()
     with ThreadPoolExecutor(at_once) as pool:
         for item in items:
-            running.add(pool.submit(call, item))
+            running.add(_start(pool, call, item))
             if len(running) == at_once:
                 ended, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (one.result() for one in ended)
