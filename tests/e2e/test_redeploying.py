@@ -53,7 +53,7 @@ def test_a_setting_is_changed_on_purpose_or_not_at_all(deployed):
     # `local up` has a default of its own for `grace_seconds`, which must not count as naming it.
     with pytest.raises(LocalError) as refusal:
         deployed.stack.up({"cooldown_seconds": SETTINGS["cooldown_seconds"], "kms_key_arn": SECOND})
-    assert f"may be encrypted with {FIRST}" in str(refusal.value)
+    assert str(refusal.value).startswith(f"Stored files may be encrypted with {FIRST}")
     assert (
         "leaves out retention_choices, default_retention_days, grace_seconds, log_days, connections.old, so"
         in str(refusal.value)

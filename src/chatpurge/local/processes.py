@@ -65,14 +65,14 @@ class ProcessGroup:
         """Waits, and returns what the command printed."""
         if self.process.wait() != 0:
             raise self.failure()
-        return self._printed()
+        return self.printed()
 
     def failure(self) -> LocalError:
         return LocalError(
-            "\n".join([f"{self._label} failed:", *self._printed().splitlines()[-_LINES_SHOWN:]])
+            "\n".join([f"{self._label} failed:", *self.printed().splitlines()[-_LINES_SHOWN:]])
         )
 
-    def _printed(self) -> str:
+    def printed(self) -> str:
         self._output.seek(0)
         return self._output.read().decode(errors="replace")
 

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,9 @@ from chatpurge.settings import UNNAMED_CONTEXT, Settings
 Progress = Callable[[str], None]
 
 QUICK_SETTINGS = {"cooldown_seconds": 5, "second_pass_seconds": 10, "grace_seconds": 10}
+
+# The CDK CLI's line with the reason why the check of the settings stopped a deploy.
+_REFUSAL = re.compile(r"_FAILED .*\| Custom::KeyCheck .*\(KeyCheck\) (.+)")
 
 
 def _silent(step: str) -> None:
@@ -133,7 +137,9 @@ class LocalStack:
         fresh = directory / "outputs.new.json"
         options = ("--app", "cdk.out", "--require-approval", "never", "--method", "direct")
         with self.cdk("deploy", *options, "--outputs-file", str(fresh)) as deploy:
-            deploy.finish()
+            if deploy.process.wait() != 0:
+                refusal = _REFUSAL.search(deploy.printed())
+                raise LocalError(refusal[1].strip()) if refusal else deploy.failure()
         fresh.replace(self._outputs)
 
     def cdk(self, verb: str, *arguments: str) -> ProcessGroup:
