@@ -31,6 +31,7 @@ def test_the_most_sources_connections_and_keys_fit(tmp_path):
         f"app{n}": source | {"table": f"{LONG}{n}", "bucket": f"{LONG.lower()}{n}", "kms_key_arn": key(n)}
         for n in range(8)
     }
+    sources["app0"] |= {"mode": "observe", "bucket": sources["app1"]["bucket"]}
     search = {"provider": "opensearch", "account": "acme", "chat_field": "chat", "index": "messages"}
     connections = {
         f"search{n}": search | {"base_url": f"https://vpc-chat-search-{n}-abc123.eu-west-1.es.amazonaws.com"}
@@ -44,6 +45,10 @@ def test_the_most_sources_connections_and_keys_fit(tmp_path):
             assert size(policy["PolicyDocument"]) <= limit, id
             if not id.startswith(("FunctionsCheckKeys", "SchedulerRole")):
                 assert "KeyCheck" in template.resources[id].get("DependsOn", ()), id
+    # The eraser reads an observed source only because it has a bucket in common with an enforced one.
+    assert template.actions("erase", sources["app0"]["table"]) == {
+        f"dynamodb:{name}" for name in ("BatchGetItem", "Query", "Scan")
+    }
     exports = [one for one in template.statements() if one.startswith("export")]
     outputs = json.loads(template.path.read_text())["Outputs"]
     assert len(exports) > 1

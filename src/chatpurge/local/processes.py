@@ -68,9 +68,7 @@ class ProcessGroup:
         return self.printed()
 
     def failure(self) -> LocalError:
-        return LocalError(
-            "\n".join([f"{self._label} failed:", *self.printed().splitlines()[-_LINES_SHOWN:]])
-        )
+        return LocalError("\n".join([f"{self._label} failed:", *self.printed().splitlines()[-_LINES_SHOWN:]]))
 
     def printed(self) -> str:
         self._output.seek(0)
