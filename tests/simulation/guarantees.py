@@ -4,6 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from chatpurge import Conflict, Gone
+from tests.simulation.leftovers import check_listed, leftovers, names_store
 from tests.simulation.product import clock
 from tests.simulation.receipt_cache import ReceiptCache
 from tests.simulation.receipts import ConfirmedReceipts
@@ -37,7 +38,7 @@ class Guarantees:
         self._receipt = ReceiptCache(world, harness.product).receipt
         self.world, self.model, self.counts = world, harness.model, harness.counts
         self.receipts = ConfirmedReceipts(self._receipt, harness.counts, harness.rng)
-        self._rng, self._last_seen = harness.rng, {}
+        self._rng, self._last_seen, self._ttl = harness.rng, {}, harness.ttl
         # The state of each purge record, by account and then by kind and id.
         self._states = defaultdict(dict)
         self.cooldown = world.config.cooldown_seconds * clock.SECOND
@@ -49,18 +50,33 @@ class Guarantees:
     # At the instant of a write
 
     def check_destruction(self, thing, piece, holds):
+        self.check_not_held(thing, piece, holds)
+        self.check_due(thing, piece)
+
+    def check_due(self, thing, piece):
         require(thing.may_go_from is not None, f"nothing else: {piece} of the living {thing} was destroyed")
         reader = thing.owner if thing.kind == "copy" else thing
         since = max(thing.may_go_from, reader.last_read_at or 0)
         require(
             clock.now() >= since + self.cooldown, f"nothing early: {piece} of {thing} went in its cooldown"
         )
+
+    def check_not_held(self, thing, piece, holds):
         in_folder = thing.kind != "chat" and thing.owner is not None and thing.owner.kind == "folder"
         # Once a file's row is gone, nothing says from whom an upload that lands late came.
         if not (in_folder and thing.kind == "file" and not thing.is_stored and piece not in thing.own_rows):
             require(not self.model.is_held(thing, holds), f"holds win: {piece} of {thing} was destroyed")
         if in_folder and thing.doomed_at is None:
             require(not self.model.is_held(thing.owner, holds), f"holds win: {thing.owner} lost {piece}")
+
+    def check_told_if_too_late(self, piece, holds):
+        """A batch that was running when these holds were placed may finish, but their answers must say so."""
+        for hold in (one for one in holds if one.id in self.model.too_late):
+            if covered := list(filter(hold.covers, self.model.owners[piece])):
+                purges = [one for thing in covered for one in thing.and_owners()]
+                is_named = any(one.id in self.model.too_late[hold.id] for one in purges)
+                require(is_named, f"holds win: {piece} of {covered} went, and {hold} was not told")
+                self.counts["losses that a hold was told of"] += 1
 
     def check_pointer_went_last(self, thing):
         left = [one for one in left_of([thing], late=False, copies=False) if one[1] not in thing.own_rows]
@@ -78,6 +94,17 @@ class Guarantees:
             left = left_of(things, late=final, copies=final)
             require(not left, f"false receipt: {things} was marked {row['state']} with {left} left")
 
+    def check_lapse(self, row):
+        """TTL has deleted a purge record. Returns whether its subject has no other."""
+        kept_until = row.get("confirmed_at", clock.now()) + self.world.config.receipt_days * clock.DAY
+        is_over = row["state"] == "confirmed" and kept_until < clock.now() + clock.SECOND
+        require(is_over, f"a receipt shrank: {row['pk']} {row['sk']} lapsed early, while {row['state']}")
+        states = self._states[row["account"]]
+        del states[row["kind"], row["id"], row.get("variant")]
+        is_last = all(key[:2] != (row["kind"], row["id"]) for key in states)
+        self.receipts.note_lapse(row, is_last)
+        return is_last
+
     # After a step
 
     def check_all(self):
@@ -85,6 +112,7 @@ class Guarantees:
         self.check_changes()
 
     def check_changes(self):
+        self._ttl.delete_what_is_due()
         self.model.expire(clock.now())
         self._check_stores()
         readable = [thing for thing in self.model.things if thing.handle is not None]
@@ -165,10 +193,20 @@ class Guarantees:
         name = f"{receipt['kind']} {receipt['id']}"
         # A late write to such a source is for the chat's own purge to erase, and this receipt must say so.
         for thing, piece in [one for one in left if one[0].place in unreached and _is_late_in_app(*one)]:
-            is_named = any(one["holder"] == f"Source {thing.place}" for one in receipt["remaining_copies"])
+            is_named = names_store(receipt, thing.place)
             require(is_named, f"false receipt: {name} leaves out the source that has {piece} of {thing}")
             left.remove((thing, piece))
         require(not left, f"false receipt: {name} is {receipt['state']} with {left} left")
+
+    def _check_leftovers(self, subject, things, **purge):
+        left = leftovers(self.model, things, **purge)
+        # A deploy or TTL can change a receipt too.
+        facts = (self.world.pipeline, clock.now() // clock.DAY, *self._states[subject[0]].items())
+        if left and self._has_changed(("leftovers", subject, *things), left, *facts):
+            receipt = self._receipt(*subject)
+            if receipt is not None and receipt["state"] == "confirmed":
+                check_listed(receipt, left)
+                self.counts.update(f"left and listed: {piece[0]}" for _, piece in left)
 
     def _may_be_false(self, account, name, things, own=None):
         """Where nothing is left no receipt can be false, nor can one become so while nothing changes."""
@@ -182,18 +220,34 @@ class Guarantees:
         for thing in self.model.of_kind("chat", "file", "folder"):
             if self._may_be_false(thing.account, thing, [thing], (thing.kind, thing.id)):
                 self._check_receipt(self._receipt(thing.account, thing.kind, thing.id), [thing])
+        for thing in (one for one in self.model.of_kind("chat", "twin", "folder") if one.recorded):
+            subject = (thing.account, "folder" if thing.kind == "folder" else "chat", thing.id)
+            if thing.kind == "twin" and self._may_be_false(thing.account, thing, [thing], subject[1:]):
+                self._check_receipt(self._receipt(*subject), [thing])
+            self._check_leftovers(subject, [thing], began=thing.recorded_at)
         for account, tenant in self.model.tenants.items():
             closed = [thing for thing in (*tenant.past, tenant.present) if thing.hidden][-1:]
             if tenant.grace_ends_at is None and self._may_be_false(account, account, closed):
                 self._check_receipt(
                     self._receipt(account, "account", None), closed, unreached=closed[0].unreached
                 )
+            for last in closed if tenant.grace_ends_at is None else ():
+                purge = {"began": last.doomed_at, "passed_by": last.passed_by}
+                self._check_leftovers((account, "account", None), [last], **purge)
         chats = [chat for chat in self.model.of_kind("chat") if chat.user and not chat.place]
         for account, user in sorted({(chat.account, chat.user) for chat in chats}):
             theirs = [chat for chat in chats if (chat.account, chat.user) == (account, user)]
             if self._may_be_false(account, ("user", user), theirs):
                 self._check_receipt(self._receipt(account, "user", user), theirs)
+            self._check_leftovers(
+                (account, "user", user), [chat for chat in theirs if chat.recorded], began=clock.now()
+            )
         for request in self.model.requests:
+            own = [
+                t for t in request.covers if request.by_id or not t.recorded or (t.kind, t.id) in request.hid
+            ]
+            purge = {"began": request.at, "passed_by": request.passed_by}
+            self._check_leftovers((request.account, "request", request.id), own, **purge)
             if self._may_be_false(request.account, request.id, request.covers):
                 receipt = self._receipt(request.account, "request", request.id)
                 # What had lost its row to another purge when the request looked is that purge's to finish.
@@ -210,14 +264,21 @@ class Guarantees:
         require(not left_of(owed), f"nothing left: {left_of(owed)} stayed")
         for key, row in self.world.rows("ledger").items():
             require(row.get("state", "confirmed") == "confirmed", f"it always finishes: {key} is {row}")
-        asked = [(t.account, "chat", t.id) for t in owed if t.kind == "chat" and (t.recorded or not t.place)]
+        chats = [t for t in owed if t.kind == "chat" and not t.has_lapsed and (t.recorded or not t.place)]
+        asked = [(chat.account, "chat", chat.id) for chat in chats]
         asked += [(request.account, "request", request.id) for request in self.model.requests]
         for subject in asked:
             receipt = self._receipt(*subject)
             is_final = receipt and receipt["state"] == "confirmed"
             require(is_final, f"it always finishes: {subject} has {receipt}")
         for copy in self.model.of_kind("copy"):
-            if copy.pieces and self.model.is_waived(copy) and copy.chat and copy.chat.recorded:
+            if (
+                copy.pieces
+                and self.model.is_waived(copy)
+                and copy.chat
+                and copy.chat.recorded
+                and not copy.outlived_at
+            ):
                 listed = self._receipt(copy.account, "chat", copy.chat.id)["copies"]
                 admitted = any(one["waived_by_ticket"] for one in listed if one["connection"] == copy.place)
                 require(admitted, f"false receipt: that of {copy.chat} leaves out the waived {copy}")

@@ -18,6 +18,8 @@ from tests.simulation.guarantees import SECRET, Guarantees
 from tests.simulation.memory_aws import Change
 from tests.simulation.model import Model, Thing
 from tests.simulation.product import DUE_INDEX, FAILURES, Attempt, Product, ServerError, clock
+from tests.simulation.sharing import Sharing
+from tests.simulation.time_to_live import TimeToLive
 from tests.simulation.violation import Violation, require
 from tests.world import Crash
 
@@ -70,9 +72,11 @@ class Harness:
         self._calls = []
         self._faults = []
         self._lag_ends_at = 0
+        self.ttl = TimeToLive(world, self.rng, self._lapsed)
         world.intercept, world.observe = self._intercept, self.observe
         self.product = Product(world, self.service(delete_copy=self._delete_copy).delete_copy)
         self.guarantees = Guarantees(self)
+        self.sharing = Sharing(self)
 
     def service(self, **operations):
         """A client of something outside, whose calls faults can strike."""
@@ -152,6 +156,7 @@ class Harness:
             self.world.dynamodb.catch_up()
         if not self._calls:
             return send(params)
+        self.ttl.delete_what_is_due()
         call = self._calls[-1]
         if call.crashed:
             # A dead process runs no `finally` block.
@@ -213,8 +218,11 @@ class Harness:
     def _observe(self, changes):
         call = self._calls[-1] if self._calls else Call()
         self.model.expire(clock.now())
+        for change in changes:
+            self.ttl.note(change)
         if any(map(call.commits, changes)):
             self._happen(call, changes)
+        self.sharing.observe(call, changes)
         for feature in self.features:
             changes = feature.observe(call, changes)
         content = [change for change in changes if change.store not in ("ledger", "audit")]
@@ -244,22 +252,43 @@ class Harness:
             thing.content = [change.after] if change.store == "files" else []
 
     def own(self, thing, piece, *, late=False):
-        thing.pieces[piece], self.model.owners[piece] = late, thing
+        if piece not in thing.pieces:
+            self.model.owners.setdefault(piece, []).append(thing)
+        thing.pieces[piece] = late
 
     def disown(self, piece):
-        del self.model.owners.pop(piece).pieces[piece]
+        for thing in self.model.owners.pop(piece):
+            del thing.pieces[piece]
+
+    def pass_on(self, thing, piece):
+        """From now on only its other owners have a say in it."""
+        self.model.owners[piece].remove(thing)
+        del thing.pieces[piece]
+        thing.passed_on.add(piece)
 
     def _destroyed(self, call, pieces):
-        owners = [self.model.owners[piece] for piece in pieces]
-        for thing, piece in zip(owners, pieces, strict=True):
-            self.guarantees.check_destruction(thing, piece, call.holds & self.model.holds)
+        owned = [(thing, piece) for piece in pieces for thing in self.model.owners[piece]]
+        # A hold is checked first and on every owner, whichever of them the purge was about.
+        for thing, piece in owned:
+            self.guarantees.check_not_held(thing, piece, call.holds & self.model.holds)
+        for thing, piece in owned:
+            self.guarantees.check_due(thing, piece)
         for piece in pieces:
+            self.guarantees.check_told_if_too_late(piece, self.model.holds - call.holds)
             self.disown(piece)
             self.moved_at = clock.now()
             self.counts[f"destroyed: {piece[0]}"] += 1
-        for thing, piece in zip(owners, pieces, strict=True):
+        for thing, piece in owned:
             if piece in thing.own_rows:
                 self.guarantees.check_pointer_went_last(thing)
+
+    def _lapsed(self, table, row):
+        is_record = table == "ledger" and "state" in row
+        self.counts[f"lapsed: {row['kind'] if is_record else table}"] += 1
+        if is_record and self.guarantees.check_lapse(row):
+            self.model.lapse(row["account"], row["kind"], row["id"])
+        for feature in self.features if is_record else ():
+            feature.record_lapsed(row)
 
     def _recorded(self, call, before, row):
         if "closed_at" in row and "closed_at" not in before:
@@ -268,6 +297,9 @@ class Harness:
             require(due_at is not None and due_at <= clock.now(), f"{tenant.present} was closed unasked")
             self.model.close(row["account"], due_at)
         if "state" not in row:
+            return
+        if before and {**row, "expires_at": None} == {**before, "expires_at": None}:
+            # Changing how long a record is kept makes no new claim.
             return
         if row["state"] != before.get("state"):
             self.moved_at = clock.now()

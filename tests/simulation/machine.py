@@ -26,14 +26,18 @@ from tests.simulation.steps.operators import Operators
 from tests.simulation.steps.pipeline import Pipeline
 from tests.simulation.steps.repair import Repair
 from tests.simulation.steps.reports import Reports
+from tests.simulation.steps.restored_messages import RestoredMessages
 from tests.simulation.steps.revisions import Revisions
 from tests.simulation.steps.settings import Settings
+from tests.simulation.steps.shared_copies import SharedCopies
+from tests.simulation.steps.shared_rows import SharedRows
 from tests.simulation.steps.state import KeyedState
 from tests.simulation.steps.store import Store
 from tests.simulation.steps.user_data import UserData
 from tests.simulation.steps.vectors import Vectors
 from tests.simulation.steps.waivers import Waivers
 from tests.simulation.steps.workflow import Workflow
+from tests.simulation.steps.years import Years
 from tests.simulation.violation import Violation, require
 
 STEPS = 70
@@ -41,6 +45,7 @@ STEPS = 70
 FEATURES = {
     Store: 1,
     Revisions: 0.7,
+    RestoredMessages: 0.4,
     KeyedState: 0.5,
     Operators: 1,
     Pipeline: 1,
@@ -48,12 +53,14 @@ FEATURES = {
     Reports: 1,
     AttachedApp: 0.5,
     AttachedBucket: 0.5,
+    SharedRows: 0.6,
     Functions: 0.4,
     UserData: 0.4,
     Vectors: 0.4,
     MemorySessions: 0.3,
     ModelCalls: 0.4,
     Waivers: 0.5,
+    SharedCopies: 0.5,
     Repair: 0.4,
     Evidence: 0.5,
     Discovery: 0.5,
@@ -61,6 +68,7 @@ FEATURES = {
     AssumedModels: 0.4,
     Settings: 0.5,
     LargeAccounts: 0.5,
+    Years: 0.3,
 }
 # Only the eraser makes the calls that these strike, and few of them, so they strike the first.
 _RARE = ("key_refused", "provider_down")
@@ -77,6 +85,7 @@ class Machine:
         self.sim, self.rng = simulation, simulation.rng
         # These two are the same source, with a table and without.
         features = [kind for kind in features if kind is not AttachedBucket or AttachedApp not in features]
+        features = [kind for kind in features if kind.NEEDS in (None, *features)]
         self.features = {kind: kind(simulation) for kind in features}
         self.moves = {
             name: getattr(feature, name)
@@ -176,6 +185,7 @@ def run_world(seed):
     with MemoryWorld(seed, overdue_seconds=900) as world:
         sim = Simulation(world, seed)
         world.dynamodb.page_size = world.s3.page_size = sim.rng.choice([1000, 2, 3])
+        sim.ttl.most_days_late = sim.rng.choice([0, 5])
         machine = Machine(sim, [kind for kind, share in FEATURES.items() if sim.rng.random() < share])
         # Thousands of warnings that a purge will be tried again would bury a failure.
         logging.disable(logging.ERROR)
@@ -203,6 +213,7 @@ def gaps(counts):
         *(f"fault: {kind}" for kind in (*CALL_FAULTS, "stalled")),
         *(name for kind, share in FEATURES.items() if share for name in kind.EXPECTED),
         *("receipts checked", "confirmed receipts read again", "overdue checked"),
+        *("lapsed: audit", "lapsed: ledger", "left and listed: provider", "left and listed: function"),
     ]
     missing = [name for name in expected if not counts[name]]
     starved = counts["confirmed among faults"] < total(counts, "confirmed") / 4

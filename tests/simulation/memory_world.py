@@ -39,6 +39,8 @@ class MemoryProvider:
     def delete_copy(self, remote_id):
         if remote_id not in self.copies:
             return Attempt("not_found")
+        if remote_id.startswith("batch"):
+            return Attempt("undeletable")
         self.copies.remove(remote_id)
         self.changes.append(Change("provider", (CONNECTION, remote_id), remote_id, None))
         return Attempt("deleted")
@@ -106,7 +108,7 @@ class MemoryWorld(World):
             # Batches here are too small to share a listing by themselves.
             enter(mock.patch("chatpurge.sources.builtin.erasing._WORTH_SHARING", 1))
         ids = random.Random(self._seed)
-        enter(mock.patch("uuid.uuid4", lambda: uuid.UUID(int=ids.getrandbits(128))))
+        enter(mock.patch.multiple(uuid, uuid4=lambda: uuid.UUID(int=ids.getrandbits(128))))
         self._exits.callback(random.setstate, random.getstate())
         random.seed(self._seed)
 

@@ -11,6 +11,8 @@ from tests.simulation.product import clock
 DAY = 86_400_000
 # For this long after a change, the former period may still expire chats.
 MARGIN = 60_000
+# A twin is a chat of an attached app whose id another user's chat has too.
+CHATS = ("chat", "twin")
 
 
 class Hold(NamedTuple):
@@ -54,6 +56,17 @@ class Thing:
     entered_at: int = field(default_factory=clock.now)
     # It has a purge record of its own.
     recorded: bool = False
+    recorded_at: int | None = None
+    # TTL has deleted that record.
+    has_lapsed: bool = False
+    # When TTL deleted the record of the purge that had left it behind.
+    outlived_at: int | None = None
+    # What a provider calls this sort of copy.
+    copy_kind: str = "response"
+    # A provider copy that other owners may track too, each with a thing of its own for the one piece.
+    is_shared: bool = False
+    # The pieces that it has left to their other owners.
+    passed_on: set = field(default_factory=set)
     # An attached chat whose user and date the product has noted, and so still knows once the app deletes it.
     noted: bool = False
     # A copy that nobody need delete: it was waived, or its connection was gone when its purge began.
@@ -62,6 +75,8 @@ class Thing:
     untold: frozenset = frozenset()
     # Of an account: the sources and connections that were out of reach when it was closed.
     unreached: frozenset = frozenset()
+    # Of an account: its chats in those sources.
+    passed_by: list["Thing"] = field(default_factory=list)
     # Pieces that came back, and that no check has looked for yet.
     unseen: set = field(default_factory=set)
     # Its rows, objects and provider copies, each with whether it came too late for the first pass.
@@ -111,7 +126,7 @@ class Thing:
 
     @property
     def expires(self):
-        return self.kind == "chat" or (self.kind == "copy" and self.owner.kind == "account")
+        return self.kind in CHATS or (self.kind == "copy" and self.owner.kind == "account")
 
 
 @dataclass
@@ -142,6 +157,8 @@ class Request:
     by_id: bool = False
     # The sources and connections that were out of reach when it began.
     unreached: frozenset = frozenset()
+    # The chats that it selects in those sources.
+    passed_by: list[Thing] = field(default_factory=list)
 
     def left_to_it(self):
         """What has no purge of its own, so that the request cannot leave it to one."""
@@ -157,11 +174,17 @@ class Model:
     def __init__(self):
         self.tenants = {}
         self.things = []
+        # The things that own each piece. Most pieces have one.
         self.owners = {}
         self.holds = set()
+        # By the id of a hold, the ids of the subjects that its answer said it might be too late for.
+        self.too_late = {}
         self.requests = []
+        self.lapsed_requests = []
         # Connections that were removed, and sources that were removed or are only observed.
         self.out_of_reach = set()
+        # Stores that the app writes to, and that no deploy has named yet, each with its future settings.
+        self.never_connected = {}
         # An account, a connection, and the id of a copy or of what a function was to erase.
         self.waived = set()
         # The names of the `lambda` connections.
@@ -178,7 +201,7 @@ class Model:
 
     def add(self, thing):
         self.things.append(thing)
-        if thing.kind == "chat":
+        if thing.kind in CHATS:
             thing.chat = thing
         if thing.owner is not None:
             thing.owner.members.append(thing)
@@ -196,17 +219,41 @@ class Model:
         return thing
 
     def is_waived(self, copy):
-        return any((copy.account, copy.place, one.id) in self.waived for one in (copy, copy.owner))
+        named = (copy.owner,) if copy.is_shared else (copy, copy.owner)
+        return any((copy.account, copy.place, one.id) in self.waived for one in named)
 
     def is_passed_by(self, thing):
         """A purge that begins now does not owe it. One that has begun already still does."""
-        return thing.kind == "chat" and thing.place in self.out_of_reach and not thing.recorded
+        return thing.kind in CHATS and thing.place in self.out_of_reach and not thing.recorded
 
     def record(self, thing):
         """Its own purge begins. That tells only the functions that are connected now."""
         thing.recorded, thing.untold = True, frozenset(self.out_of_reach & self.functions)
+        thing.recorded_at, thing.has_lapsed = clock.now(), False
         for member in thing.members:
             member.excused |= member.place in thing.untold
+
+    def lapse(self, account, kind, own_id):
+        """TTL has deleted the last record of this subject."""
+        requests = [one for one in self.requests if (one.account, one.id) == (account, own_id)]
+        for request in requests if kind == "request" else ():
+            self.requests.remove(request)
+            self.lapsed_requests.append(request)
+        for thing in self.of_kind(*(CHATS if kind == "chat" else [kind])):
+            if (thing.account, thing.id) == (account, own_id) and thing.recorded:
+                thing.recorded, thing.noted, thing.has_lapsed = False, False, True
+                for member in thing.and_members():
+                    member.outlived_at = member.outlived_at or clock.now()
+
+    def may_be_used_again(self, thing):
+        """Its id. A folder's file that came from a chat would pass for the new chat's."""
+        has_files = any(file.chat is thing and file.pieces for file in self.of_kind("file"))
+        return thing.has_lapsed and not thing.place and not has_files
+
+    def replace(self, old):
+        """A new thing has its id. What it left behind stays in its owner, whose receipt may list that."""
+        gone = old.and_members()
+        self.things = [thing for thing in self.things if thing not in gone]
 
     def close(self, account, at):
         tenant = self.tenants[account]
@@ -214,6 +261,7 @@ class Model:
         apart = Thing("account", account, account, None, at, doomed_at=at)
         for chat in list(filter(self.is_passed_by, tenant.present.members)):
             tenant.present.members.remove(chat)
+            tenant.present.passed_by.append(chat)
             chat.owner = apart
         tenant.present.hide(at)
         tenant.present.unreached = frozenset(self.out_of_reach)
@@ -252,7 +300,8 @@ class Model:
         # A folder's request reaches a chat's exports only through the chat, which may be gone by then.
         chats_of_folders = {chat for thing in covers if thing.kind == "folder" for chat in thing.members}
         covers = [t for t in covers if t.kind != "file" or t.chat not in chats_of_folders]
-        covers = [thing for thing in covers if not self.is_passed_by(thing)]
+        request.passed_by = list(filter(self.is_passed_by, covers))
+        covers = [thing for thing in covers if thing not in request.passed_by]
         for thing in covers:
             thing.owed = True
         request.covers, request.unreached = covers, frozenset(self.out_of_reach)

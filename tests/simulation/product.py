@@ -7,7 +7,7 @@ import json
 from functools import partial
 from types import SimpleNamespace
 from unittest import mock
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 from botocore.exceptions import ClientError
 
@@ -24,7 +24,7 @@ from chatpurge.ledger import coverage, history
 from chatpurge.model import Hold, PurgeRecord
 from chatpurge.pipeline.context import Pipeline
 from chatpurge.pipeline.erasing import batch, lanes
-from chatpurge.pipeline.repair import scheduled_check
+from chatpurge.pipeline.repair import late_uploads, scheduled_check
 from chatpurge.pipeline.triggers import inbound_events, sweep
 from chatpurge.settings import Settings
 from chatpurge.sources.builtin import expiry, search, user_indexes
@@ -95,7 +95,13 @@ class Product:
 
     @staticmethod
     def is_owner(thing, path):
-        return keys.path_ids(path).get(thing.kind) == thing.id
+        ids = keys.path_ids(path)
+        return ids.get(thing.kind) == thing.id and (thing.kind == "chat" or "chat" not in ids)
+
+    @staticmethod
+    def is_listing_of(chat, subject):
+        named = (subject["account"], subject["id"], subject.get("user"))
+        return named == (chat.account, chat.id, keys.user_digest(chat.account, chat.user))
 
     # Operators
 
@@ -160,6 +166,12 @@ class Product:
 
     def receive(self, event, at):
         inbound_events.receive(self._world.pipeline, json.dumps(event), at)
+
+    def notice_upload(self, object_key):
+        """Whether the queue may drop S3's event."""
+        event = {"s3": {"bucket": {"name": "files"}, "object": {"key": quote_plus(object_key)}}}
+        batch = {"Records": [{"messageId": "1", "body": json.dumps({"Records": [event]})}]}
+        return not late_uploads.receive_batch(self._world.stores, batch)["batchItemFailures"]
 
     def sweep(self, seconds):
         pipeline = self._world.pipeline

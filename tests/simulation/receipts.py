@@ -2,10 +2,13 @@
 
 from datetime import datetime
 
+from tests.simulation.leftovers import store_of_line
+from tests.simulation.product import clock
 from tests.simulation.violation import require
 
 # Reading every receipt after every step would be most of a run's time.
 _SAMPLED = 1
+_RECEIPT_DAYS = 400
 
 
 class ConfirmedReceipts:
@@ -21,6 +24,15 @@ class ConfirmedReceipts:
             row["state"] == "confirmed" or subject in self._said
         ):
             self._to_read[subject] = True
+
+    def note_lapse(self, row, is_last):
+        """A receipt is kept until every date that it names has passed."""
+        subject = (row["account"], row["kind"], row["id"])
+        said, _ = self._said.pop(subject, None), self._to_read.pop(subject, None)
+        now = clock.to_datetime(clock.now()).isoformat()
+        for one in said["remaining_copies"] if said and is_last else ():
+            has_passed = one["lapses_at"] is None or _is_as_late(now, one["lapses_at"])
+            require(has_passed, f"a receipt shrank: that of {subject} lapsed before {one}")
 
     def read_all_again(self):
         self._to_read |= dict.fromkeys(self._said, True)
@@ -41,15 +53,29 @@ class ConfirmedReceipts:
 
 
 def _losses(then, now):
-    for said in then["remaining_copies"]:
+    # A store that is asked after all loses its line. `leftovers` requires it while the store has anything.
+    for said in (line for line in then["remaining_copies"] if store_of_line(line) is None):
         same = [one for one in now["remaining_copies"] if _name(one) == _name(said)]
         if not any(_is_as_late(one["lapses_at"], said["lapses_at"]) for one in same):
             yield *_name(said), said["lapses_at"], "now", [one["lapses_at"] for one in same]
     # With nothing remaining there is no last date either, and that is not the latest of all.
-    if then["remaining_copies"] and not _is_as_late(now["last_copy_lapses_at"], then["last_copy_lapses_at"]):
+    has_end = then["last_copy_lapses_at"] or not _has_unerased_store(then)
+    is_as_late = _is_as_late(now["last_copy_lapses_at"], then["last_copy_lapses_at"])
+    if then["remaining_copies"] and has_end and not is_as_late:
         yield "the last date", then["last_copy_lapses_at"], "now", now["last_copy_lapses_at"]
-    if now["copies_complete"]:
+    # These two can outlive their members' records. After `receipt_days`, their lines speak for the copies.
+    if now["copies_complete"] and not (now["kind"] in ("account", "request") and _is_over_a_year_old(then)):
         yield from sorted(_copies(then) - _copies(now))
+
+
+def _has_unerased_store(receipt):
+    is_unasked = any(one["answer"] in ("not_asked", "unproven") for one in receipt.get("stores", ()))
+    return is_unasked or any(map(store_of_line, receipt["remaining_copies"]))
+
+
+def _is_over_a_year_old(receipt):
+    long_ago = clock.to_datetime(clock.now() - _RECEIPT_DAYS * clock.DAY)
+    return any(datetime.fromisoformat(one["tracked_at"]) <= long_ago for one in receipt["copies"])
 
 
 def _name(remaining):

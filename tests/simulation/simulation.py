@@ -7,7 +7,7 @@ from chatpurge import Conflict, Gone, InvalidInput
 from tests.simulation.guarantees import SECRET
 from tests.simulation.harness import Call, Harness, piece_of
 from tests.simulation.memory_world import CONNECTION
-from tests.simulation.model import Hold, Request, Thing
+from tests.simulation.model import CHATS, Hold, Request, Thing
 from tests.simulation.product import SPILL_BYTES, clock
 from tests.simulation.violation import require
 
@@ -55,8 +55,10 @@ class Simulation(Harness):
             rows = list(filter(_is_new_row, changes))
             require(rows, "nothing lost: a call returned and created nothing")
             thing = describe(rows[0].after["id"], call.started)
-            taken = [(other.account, other.kind, other.id) for other in self.model.things]
-            require((thing.account, thing.kind, thing.id) not in taken, f"gone for good: {thing} is back")
+            for other in self.model.of_kind(thing.kind):
+                if (other.account, other.id) == (thing.account, thing.id):
+                    require(other.has_lapsed, f"gone for good: {thing} is back")
+                    self.model.replace(other)
             closed = [one for one in thing.owner.and_owners() if one.kind != "chat" and one.hidden]
             require(not closed, f"nothing comes back: {thing} was created in {closed}")
             thing.own_rows = frozenset(map(piece_of, rows))
@@ -152,12 +154,18 @@ class Simulation(Harness):
             self.attempt(lambda: self.world.send(getattr(self.world.s3, operation), params), Call(thing))
 
     def delete(self, thing):
+        if thing.has_lapsed:
+            return None
         call = Call(commits=_ledger_row(account=thing.account, kind=thing.kind, id=thing.id, state="hidden"))
         call.effect = lambda _: thing.hide(call.started)
         return self.attempt(lambda: thing.handle.delete("someone"), call)
 
-    def track(self, owner, remote_id=None):
-        if CONNECTION in self.model.out_of_reach:
+    def start_batch(self, owner):
+        """No provider deletes a batch, so it stays for good, and each receipt that covers it must say so."""
+        return self.track(owner, f"batch_{next(self._numbers)}", "batch")
+
+    def track(self, owner, remote_id=None, kind="response"):
+        if CONNECTION in self.model.out_of_reach or owner.has_lapsed:
             return None
         remote_id = remote_id or f"resp_{next(self._numbers)}"
         call, was_closed = Call(commits=_ledger_row(remote_id=remote_id)), self.present(owner.account).hidden
@@ -171,6 +179,8 @@ class Simulation(Harness):
             )
             self.own(self.model.add(copy), ("provider", remote_id))
             self.world.provider.copies.add(remote_id)
+            copy.copy_kind = kind
+            copy.excused |= kind == "batch"
             self.counts["late copies"] += self.guarantees.is_late(copy)
             if was_closed and owner.kind == "account":
                 copy.doom(call.started)
@@ -178,7 +188,7 @@ class Simulation(Harness):
         call.effect = tracked
         named = {} if owner.kind == "account" else {f"{owner.kind}_id": owner.id}
         handle = self.world.account(owner.account)
-        named |= {"connection": CONNECTION, "remote_id": remote_id, "model": "gpt-5"}
+        named |= {"connection": CONNECTION, "kind": kind, "remote_id": remote_id, "model": "gpt-5"}
         return self.attempt(lambda: handle.track(**named), call)
 
     def set_period(self, account, days):
@@ -194,7 +204,16 @@ class Simulation(Harness):
         return self.attempt(lambda: self.product.api(method, path, **arguments), call, refusals=refusals)
 
     def purge(
-        self, account, *, things=(), user=None, before=None, with_files=False, seconds=60, request_id=None
+        self,
+        account,
+        *,
+        things=(),
+        user=None,
+        before=None,
+        with_files=False,
+        seconds=60,
+        request_id=None,
+        refusals=(),
     ):
         """`things` are some chats, or one file, or one folder."""
         request_id = request_id or f"req-{next(self._numbers)}"
@@ -213,6 +232,7 @@ class Simulation(Harness):
             # Without a date, the request's own time is some instant of the call.
             possibly=lambda: _selector(things, user, before or clock.now() + 1, with_files),
             by_id=bool(things),
+            refusals=refusals,
         )
         if request and call.returned and call.result["all_hidden"]:
             for thing in request.covers:
@@ -221,7 +241,7 @@ class Simulation(Harness):
                     thing.hide(call.started)
         return call
 
-    def _request(self, work, account, selects, *, possibly=None, by_id=False):
+    def _request(self, work, account, selects, *, possibly=None, by_id=False, refusals=()):
         call, made = Call(commits=_ledger_row(account=account, kind="request", state="hidden")), []
 
         def recorded(changes):
@@ -237,7 +257,7 @@ class Simulation(Harness):
                     made.append(self.model.submit(request, selects))
 
         call.effect = recorded
-        self.attempt(work, call)
+        self.attempt(work, call, refusals=refusals)
         return call, made[0] if made else None
 
     def _event(self, name, at, **detail):
@@ -293,6 +313,9 @@ class Simulation(Harness):
             Hold(next(filter(call.commits, changes)).after["id"], account, chat_id, user)
         )
         self.operate("POST", "holds", account, call, chat_id=chat_id, user_id=user)
+        if call.returned and (too_late := call.result.get("too_late")) and too_late["complete"]:
+            named = {account if one["kind"] == "account" else one["id"] for one in too_late["subjects"]}
+            self.model.too_late[call.result["id"]] = named
 
     def pause(self):
         call = Call(commits=_ledger_row(sk="PAUSE"))
@@ -318,6 +341,15 @@ class Simulation(Harness):
 
     def sweep(self, seconds=60):
         return self.attempt(lambda: self.product.sweep(seconds))
+
+    def check_on_schedule(self):
+        """A whole round of the scheduled check, which is daily here. A slice that fails is run again."""
+        for days in (0, 1):
+            # The first slice may only finish a round that has read past what is to be found.
+            self.world.advance(days=days)
+            if self.attempt(lambda: self.product.check_a_slice(60)).disturbed:
+                with self.injecting():
+                    self.attempt(lambda: self.product.check_a_slice(60))
 
     def _queued(self):
         """The test's own look at the ledger, which spares it polling lanes that have no work."""
@@ -385,7 +417,7 @@ def _selector(things, user, before, with_files):
         return chat in things if things else user in (None, chat.user) and chat.created_at < before
 
     def selects(thing):
-        if thing in things or (thing.kind == "chat" and selects_chat(thing)):
+        if thing in things or (thing.kind in CHATS and selects_chat(thing)):
             return True
         if not (with_files and thing.kind == "file" and thing.owner.kind == "folder"):
             return False

@@ -35,7 +35,8 @@ def _report(counts, seconds):
     for name, number in sorted(counts.items()):
         print(f"{number:>9,}  {name}")
     print(
-        f"\n{machine.total(counts, 'fault'):,} faults in {counts['steps']:,} steps of {counts['worlds']:,} worlds; "
+        f"\n{machine.total(counts, 'fault'):,} faults in {counts['steps']:,} steps "
+        f"of {counts['worlds']:,} worlds; "
         f"{machine.total(counts, 'confirmed'):,} purges confirmed; {seconds:.0f} s"
     )
 

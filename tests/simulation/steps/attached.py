@@ -1,10 +1,11 @@
 """An existing app with a table and a bucket of its own. It asks nobody before it writes or deletes."""
 
+import json
 from itertools import count
 
 from tests.simulation.guarantees import SECRET, left_of
 from tests.simulation.harness import piece_of
-from tests.simulation.model import Thing
+from tests.simulation.model import CHATS, Thing
 from tests.simulation.product import HIDDEN, clock
 from tests.simulation.steps.feature import ACCOUNTS, USERS, Feature, step
 from tests.simulation.violation import require
@@ -30,20 +31,17 @@ _ACCOUNTS_IN_ROWS = {
         "expiry_index": {"name": "by-age", "partition": "type", "values": ["chat"]},
     }
 }
+_USER_IN_ROWS = {
+    "account": ACCOUNT,
+    "mapping": _MAPPING
+    | {
+        "chat": _MAPPING["chat"] | {"match": {"pk": "root#{chat}", "sk": "root"}, "values": {"user": "owner"}}
+    },
+}
 
 
 def _key_schema(partition, sort):
     return [{"AttributeName": partition, "KeyType": "HASH"}, {"AttributeName": sort, "KeyType": "RANGE"}]
-
-
-def _root(chat):
-    return TABLE, (f"user#{chat.user}", f"chat#{chat.id}")
-
-
-def _is_part_of(chat, change):
-    """Of the rows that hiding writes, one lists the chat and the others hold its root."""
-    listing, text = change.after.get("subject", ""), change.after.get("text", "")
-    return f'"id":"{chat.id}"' in listing or f'"chat#{chat.id}"' in text
 
 
 class AttachedApp(Feature):
@@ -73,7 +71,15 @@ class AttachedApp(Feature):
             AttributeDefinitions=[{"AttributeName": n, "AttributeType": t} for n, t in types.items()],
             GlobalSecondaryIndexes=[{"IndexName": "by-age", **by_age}],
         )
-        return {"table": TABLE} | self.rng.choice([_ONE_ACCOUNT, _ACCOUNTS_IN_ROWS])
+        settings = self.rng.choice([_ONE_ACCOUNT, _ACCOUNTS_IN_ROWS, _USER_IN_ROWS])
+        self.has_user_in_key = settings is not _USER_IN_ROWS
+        return {"table": TABLE} | settings
+
+    def root(self, chat):
+        key = (
+            (f"user#{chat.user}", f"chat#{chat.id}") if self.has_user_in_key else (f"root#{chat.id}", "root")
+        )
+        return TABLE, key
 
     def stored(self):
         rows = {(TABLE, key) for key in self.world.dynamodb.tables[TABLE]}
@@ -85,7 +91,7 @@ class AttachedApp(Feature):
             return []
         noted = [tuple(one.after.get("key", ())) for one in changes if one.store == "ledger" and one.after]
         for chat in self._chats:
-            chat.noted |= _root(chat)[1] in noted
+            chat.noted |= self.root(chat)[1] in noted
         theirs = [change for change in changes if change.store in (TABLE, BUCKET)]
         if theirs:
             require(SOURCE not in self.model.out_of_reach, f"nothing else: {theirs} while not enforced")
@@ -96,20 +102,28 @@ class AttachedApp(Feature):
         if not moved:
             return changes
         # Hiding moves the root row into the product's own table. One transaction may hide several chats.
-        for root in map(piece_of, theirs):
-            chat = self.model.owners[root]
-            self._hidden(chat, [piece_of(one) for one in moved if _is_part_of(chat, one)])
+        # Of the rows that it writes, one lists the chat and the others hold its root.
+        removed = set(map(piece_of, theirs))
+        for subject in (json.loads(one.after["subject"]) for one in moved if "subject" in one.after):
+            *_, chat = (one for one in self.model.of_kind(*CHATS) if self.product.is_listing_of(one, subject))
+            self._hidden(chat, [piece_of(one) for one in moved if subject["variant"] in "".join(one.key)])
+            # The app may have deleted the root since the product read it.
+            if self.root(chat) in removed:
+                removed.remove(self.root(chat))
+                self.sim.disown(self.root(chat))
+        require(not removed, f"nothing else: {removed} went, and no hidden row has it")
         return [change for change in changes if change not in (*theirs, *moved)]
 
     def _hidden(self, chat, moved):
-        root = _root(chat)
+        root = self.root(chat)
         require(chat.may_go_from is not None, f"nothing lost: the living {chat} was hidden")
-        self.sim.disown(root)
-        if root in chat.own_rows:
+        if root in chat.own_rows and root in chat.pieces:
             chat.last_read_at = self.sim.sent_at
         for piece in moved:
             self.sim.own(chat, piece)
         chat.own_rows = (chat.own_rows - {root}) | set(moved)
+        if chat.kind == "twin":
+            self.model.record(chat)
         chat.hide(clock.now())
 
     def finish(self):
@@ -133,19 +147,19 @@ class AttachedApp(Feature):
         item = {"pk": {"S": key[0]}, "sk": {"S": key[1]}, "text": {"S": f"{SECRET}-{next(self._numbers)}"}}
         self._send(chat, self.world.dynamodb.put_item, TableName=TABLE, Item=item | more)
 
-    def _put_root(self, chat):
+    def put_root(self, chat):
         fields = {"created": {"N": str(chat.created_at)}, "type": {"S": "chat"}, "tenant": {"S": ACCOUNT}}
-        self._put(chat, _root(chat)[1], **fields)
+        self._put(chat, self.root(chat)[1], owner={"S": chat.user}, **fields)
 
-    def _put_message(self, chat):
+    def put_message(self, chat):
         self._put(chat, (f"chat#{chat.id}", f"{next(self._numbers):04d}"))
 
-    def _put_object(self, chat):
+    def put_object(self, chat):
         key = f"chats/{chat.id}/{SECRET}-{self.rng.randrange(2)}"
         self._send(chat, self.world.s3.put_object, Bucket=BUCKET, Key=key, Body=b"data")
 
     def _listed(self):
-        return [chat for chat in self._chats if _root(chat) in chat.pieces]
+        return [chat for chat in self._chats if self.root(chat) in chat.pieces]
 
     @step(7)
     def app_creates(self):
@@ -158,10 +172,10 @@ class AttachedApp(Feature):
         self._begin(chat)
 
     def _begin(self, chat):
-        chat.own_rows = frozenset([_root(chat)])
+        chat.own_rows = frozenset([self.root(chat)])
         self._chats.append(self.model.add(chat))
         with self.sim.injecting():
-            for write in [self._put_root, self._put_message, self._put_object, self.sim.track][
+            for write in [self.put_root, self.put_message, self.put_object, self.sim.track][
                 : self.rng.randint(2, 4)
             ]:
                 write(chat)
@@ -174,7 +188,7 @@ class AttachedApp(Feature):
         unhidden = [chat for chat in self._listed() if chat.last_read_at is None]
         if hidden or unhidden:
             chat = self.rng.choice(hidden or unhidden)
-            self.rng.choice([self._put_root, self._put_message, self._put_object])(chat)
+            self.rng.choice([self.put_root, self.put_message, self.put_object])(chat)
             self.counts["late writes by the app"] += bool(hidden)
 
     @step(3)

@@ -69,7 +69,7 @@ class AttachedBucket(AttachedApp):
         with self.sim.injecting():
             self._write(chat, f"{_prefix(chat)}session.json", at=chat.created_at)
             [self._first_objects[chat]] = chat.own_rows = frozenset(chat.pieces)
-            for write in [self._put_message, self._put_object, self.sim.track][: self.rng.randint(1, 3)]:
+            for write in [self.put_message, self.put_object, self.sim.track][: self.rng.randint(1, 3)]:
                 write(chat)
 
     def _write(self, chat, key, at=None):
@@ -79,13 +79,13 @@ class AttachedBucket(AttachedApp):
 
         self._send(chat, put, Bucket=BUCKET, Key=key, Body=b"data")
 
-    def _put_root(self, chat):
+    def put_root(self, chat):
         self._write(chat, f"{_prefix(chat)}session.json")
 
-    def _put_message(self, chat):
+    def put_message(self, chat):
         self._write(chat, f"{_prefix(chat)}agents/agent_a/{SECRET}-{next(self._numbers)}")
 
-    def _put_object(self, chat):
+    def put_object(self, chat):
         self._write(chat, f"{ACCOUNT}/{chat.user}/context/{chat.id}/scopes/agent/{SECRET}")
 
     def _listed(self):

@@ -73,12 +73,18 @@ class Discovery(Feature):
             differing = {name for name in before | after if before.get(name) != after.get(name)}
             if differing != {"expires_at"} or "confirmed_at" not in before:
                 return False
-            require(after["expires_at"] > before["expires_at"], f"the life of {change.key} was shortened")
+            # A request that waits keeps its members for ever, and gives them an end again when it is over.
+            was_pinned = before["expires_at"] * clock.SECOND > clock.now() + 50 * 365 * clock.DAY
+            is_longer = after["expires_at"] > before["expires_at"]
+            require(is_longer or was_pinned, f"the life of {change.key} was shortened")
             return True
 
         others = [change for change in changes if not only_prolongs(change)]
         self.counts["receipts prolonged"] += len(changes) - len(others)
         return others
+
+    def run_schedules(self):
+        self.sim.attempt(self.world.look)
 
     def finish(self):
         self.look()

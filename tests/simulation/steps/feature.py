@@ -39,6 +39,8 @@ def step(weight, *, meanwhile=None, lasts=SECONDS, stalls=None, pipeline=False):
 class Feature:
     # What a run must have counted, or it was too thin to say anything of this feature.
     EXPECTED = ()
+    # Another feature that a world must have, to have this one.
+    NEEDS = None
 
     def __init__(self, simulation):
         self.sim, self.rng, self.model = simulation, simulation.rng, simulation.model
@@ -59,6 +61,12 @@ class Feature:
     def forget(self, piece):
         """The app deletes a chat by itself. Remove this piece of it, if the app keeps it in these stores."""
 
+    def record_lapsed(self, row):
+        """TTL has deleted this purge record."""
+
+    def run_schedules(self):
+        """What the deployment does by itself beside sweeping and erasing, while months pass."""
+
     @property
     def is_broken(self):
         """Whether something lasting may keep purges from finishing."""
@@ -75,9 +83,8 @@ class Feature:
 
     def pick(self, *kinds, account=None):
         """Mostly something alive in the built-in store, and sometimes a handle that has gone stale."""
-        return self.mostly_living(
-            [t for t in self.model.of_kind(*kinds) if t.handle and account in (None, t.account)]
-        )
+        known = [t for t in self.model.of_kind(*kinds) if t.handle and account in (None, t.account)]
+        return self.mostly_living([thing for thing in known if not thing.has_lapsed] or known)
 
     def mostly_living(self, known):
         living = [thing for thing in known if not thing.is_gone]

@@ -1,4 +1,7 @@
-"""`lambda` connections: the app's own stores of embeddings, behind functions that are slow or fail."""
+"""`lambda` connections: the app's own stores of embeddings, behind functions that are slow or fail.
+
+In some worlds one function looks in the wrong place until it is fixed, or only a later deploy connects it.
+"""
 
 import json
 from io import BytesIO
@@ -10,6 +13,7 @@ from tests.simulation.harness import Change
 from tests.simulation.model import Thing
 from tests.simulation.product import clock
 from tests.simulation.steps.feature import Feature, step
+from tests.simulation.violation import require
 
 # A function is promised ten seconds.
 _LATENCIES = (0.05, 0.05, 0.5, 2, 4, 9)
@@ -17,7 +21,13 @@ _TROUBLES = ("error", "timeout", "pending", "nonsense")
 
 
 class Functions(Feature):
-    EXPECTED = ("destroyed: function", "late embeddings", "functions that failed")
+    EXPECTED = (
+        "destroyed: function",
+        "late embeddings",
+        "functions that failed",
+        "looks in the wrong place",
+        "purged again",
+    )
 
     def start(self):
         names = [f"store{number}" for number in range(self.rng.choice([1, 2, 3, 3]))]
@@ -28,6 +38,12 @@ class Functions(Feature):
         self._numbers = count()
         self.product.clients["lambda"] = self.sim.service(invoke=self._invoke)
         connections = {name: {"provider": "lambda", "function": name} for name in names}
+        self._misconfigured = {names[0]} if self.rng.random() < 0.3 else set()
+        # The copies whose chats were purged again, once their store could erase them.
+        self._asked_again = []
+        if self.rng.random() < 0.3:
+            self.model.never_connected[names[-1]] = connections.pop(names[-1])
+            self.model.out_of_reach.add(names[-1])
         self.product.deploy(connections=self.product.settings["connections"] | connections)
         for _ in range(4):
             self.embed()
@@ -48,12 +64,25 @@ class Functions(Feature):
         return {"Payload": BytesIO(json.dumps(answer).encode()), "FunctionError": trouble == "error"}
 
     def _erase(self, name, event):
-        """As the manual's example does, it erases only what the purge of a chat names."""
-        named = (name, event["account_id"], event["id"]) if event["kind"] == "chat" else None
-        found = sorted(entry for entry in self._entries if entry[:3] == named)
+        """It erases what the purge of a chat names. An offboarding takes what earlier purges had to leave."""
+        copies = {
+            entry: self._copy(entry) for entry in self._entries if entry[:2] == (name, event["account_id"])
+        }
+        if event["kind"] == "account":
+            found = sorted(entry for entry, copy in copies.items() if copy.excused)
+        else:
+            found = sorted(entry for entry in copies if ("chat", entry[2]) == (event["kind"], event["id"]))
+        if name in self._misconfigured:
+            self.counts["looks in the wrong place"] += len(found)
+            for entry in found:
+                copies[entry].excused = True
+            return []
         self._entries.difference_update(found)
         self.sim.observe([Change("function", entry, True, None) for entry in found])
         return found
+
+    def _copy(self, entry):
+        return self.model.owners["function", entry][0]
 
     def forget(self, piece):
         if piece[0] == "function":
@@ -66,7 +95,8 @@ class Functions(Feature):
         began = clock.now() - self.world.config.upload_seconds * clock.SECOND
         chats = [chat for chat in self.model.of_kind("chat") if chat.is_stored or chat.recorded]
         chats = [chat for chat in chats if (chat.may_go_from or clock.now()) > began]
-        names = [name for name in self._latency if name not in self.model.out_of_reach]
+        removed = self.model.out_of_reach - self.model.never_connected.keys()
+        names = [name for name in self._latency if name not in removed]
         if not (chats and names):
             return
         chat = self.rng.choice([chat for chat in chats if chat.is_gone] or chats)
@@ -84,6 +114,34 @@ class Functions(Feature):
             del self._trouble[self.rng.choice(list(self._trouble))]
         else:
             self._trouble[self.rng.choice(list(self._latency))] = self.rng.choice(_TROUBLES)
+
+    @step(3, meanwhile=0, pipeline=True)
+    def fix_function_after_a_purge(self):
+        for entry in [one for one in sorted(self._entries) if one[0] in self._misconfigured][:1]:
+            chat = self._copy(entry).chat
+            self.sim.purge(chat.account, things=[chat])
+            self.sim.run_for(4300)
+            self._misconfigured.clear()
+            self.purge_again()
+
+    @step(3, meanwhile=0)
+    def purge_again(self):
+        """A store that was missing or misconfigured at the first purge has to erase the chat now."""
+        unable = self.model.out_of_reach | self._misconfigured
+        left = [self._copy(entry) for entry in sorted(self._entries) if entry[0] not in unable]
+        left = [copy for copy in left if copy.excused and copy.chat.recorded and not copy.outlived_at]
+        if left := [
+            copy for copy in left if not self.model.is_passed_by(copy.chat) and not copy.chat.excused
+        ]:
+            copy = self.rng.choice(left)
+            with self.sim.injecting():
+                self.sim.purge(copy.account, things=[copy.chat])
+            self._asked_again.append(copy)
+            self.counts["purged again"] += 1
+
+    def check_drained(self, owed):
+        left = [copy for copy in self._asked_again if copy.pieces and not self.model.is_waived(copy)]
+        require(not left, f"nothing left: {left} stayed, though their chats were purged again")
 
     @property
     def is_broken(self):

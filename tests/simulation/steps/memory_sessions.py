@@ -42,7 +42,10 @@ class MemorySessions(Feature):
 
     def _list_actors(self, nextToken="", **_):
         first, *others = sorted({actor for actor, _, _ in self._events if actor > nextToken}) or [None]
-        return {"actorSummaries": [{"actorId": first}] if first else [], "nextToken": others and first}
+        return {
+            "actorSummaries": [{"actorId": first}] if first else [],
+            "nextToken": first if others else None,
+        }
 
     def _list_sessions(self, actorId, **_):
         sessions = sorted({session for actor, session, _ in self._events if actor == actorId})

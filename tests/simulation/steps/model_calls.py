@@ -16,6 +16,7 @@ from tests.simulation.guarantees import SECRET
 from tests.simulation.harness import Call
 from tests.simulation.memory_world import CONNECTION
 from tests.simulation.model import Thing
+from tests.simulation.sharing import writes_pointer
 from tests.simulation.steps.feature import Feature, step
 from tests.simulation.violation import require
 
@@ -67,7 +68,7 @@ class ModelCalls(Feature):
             self.start_background_response()
 
     def _call(self, chat, client, connection, send, *, leaves=None, call=None):
-        if connection in self.model.out_of_reach:
+        if connection in self.model.out_of_reach or chat.has_lapsed:
             return
         # A handle that the app opens now, since an older one may not know the connection.
         handle = copy.copy(chat.handle)
@@ -84,31 +85,23 @@ class ModelCalls(Feature):
 
         def stored(_):
             thing = Thing("copy", chat.account, remote_id, chat, call.started, chat.user, chat, CONNECTION)
+            thing.copy_kind = kind
             self.sim.own(self.model.add(thing), ("provider", remote_id))
             self.world.provider.copies.add(remote_id)
             self._made[kind].append(thing)
 
-        call = Call(commits=lambda change: _names(change, remote_id), effect=stored)
+        call = Call(commits=lambda change: writes_pointer(change, remote_id), effect=stored)
         return call
 
-    def _use(self, kind, send, generates=None):
-        """The copy's own chat or another of the account uses it. Only its own may claim anything."""
-        if not self._made[kind]:
-            return
+    def _pick_use(self, kind):
+        """A copy, and the chat that uses it: its own, or another of the account."""
         used = self.rng.choice(self._made[kind])
         chat = self.rng.choice([used.owner, self.pick("chat", account=used.account)])
-        is_own = chat is used.owner
-        self.counts["own copies used" if is_own else "others' copies used"] += 1
-        call = self._storing(chat, "file", generates) if generates and is_own else Call()
-        if not is_own:
-            call.commits = lambda change: (
-                _names(change, generates or used.id) and (self.product.is_owner(chat, change.after["path"]))
-            )
-            call.effect = lambda changes: require(not changes, f"nothing else: {chat} claimed of {used}")
-        leaves = None if is_own else _UNKNOWN
-        self._call(
-            chat, _openai(), CONNECTION, lambda client: send(client, used.id), leaves=leaves, call=call
-        )
+        self.counts["own copies used" if chat is used.owner else "others' copies used"] += 1
+        return used, chat
+
+    def _points_from(self, chat, remote_id):
+        return lambda one: writes_pointer(one, remote_id) and self.product.is_owner(chat, one.after["path"])
 
     @step(3)
     def converse(self):
@@ -135,17 +128,41 @@ class ModelCalls(Feature):
     def start_background_response(self):
         self._create("response", "responses", model="gpt-5", input=SECRET, background=True)
 
-    @step(2)
+    # No claim can stop a delete that is already on its way.
+    @step(2, meanwhile=0)
     def add_to_conversation(self):
+        """The chat's content is in it then, so the chat becomes one of its owners, or its receipt says so."""
+        if not self._made["conversation"]:
+            return
+        used, chat = self._pick_use("conversation")
+
+        def added(changes):
+            if not changes and chat is not used.owner:
+                self._must[chat].add(_UNKNOWN)
+            elif changes and used.id in self.world.provider.copies:
+                self.sim.sharing.add_owner(chat, "conversation", used.id, call.started)
+
+        call = Call(commits=self._points_from(chat, used.id), effect=added)
+        for one in (chat, used.owner) if chat is not used.owner else ():
+            self._may[one].add(_UNKNOWN)
         asked = {"items": [{"role": "user", "content": SECRET}], **_answering(data=[])}
-        self._use("conversation", lambda client, used: client.conversations.items.create(used, **asked))
+        send = lambda client: client.conversations.items.create(used.id, **asked)  # noqa: E731
+        self._call(chat, _openai(), CONNECTION, send, call=call)
 
     @step(2)
     def fetch_background_response(self):
-        file = f"file_made{next(self._numbers)}"
+        """Only the response's own chat may claim the file that it has made."""
+        if not self._made["response"]:
+            return
+        (used, chat), file = self._pick_use("response"), f"file_made{next(self._numbers)}"
         output = [{"type": "message", "content": [{"annotations": [{"type": "file_path", "file_id": file}]}]}]
         answer = _answering(background=True, model="gpt-5", output=output)
-        self._use("response", lambda client, used: client.responses.retrieve(used, **answer), file)
+        call, leaves = self._storing(chat, "file", file), None
+        if chat is not used.owner:
+            call, leaves = Call(commits=self._points_from(chat, file)), _UNKNOWN
+            call.effect = lambda changes: require(not changes, f"nothing else: {chat} claimed of {used}")
+        send = lambda client: client.responses.retrieve(used.id, **answer)  # noqa: E731
+        self._call(chat, _openai(), CONNECTION, send, leaves=leaves, call=call)
 
     def check_drained(self, owed):
         for chat, may in self._may.items():
@@ -162,8 +179,3 @@ class ModelCalls(Feature):
             require(said <= may, f"false receipt: that of {chat} has another's {said - may}")
             self.counts["places on receipts"] += len(said - {_UNKNOWN})
             self.counts["unknown copies on receipts"] += _UNKNOWN in said
-
-
-def _names(change, remote_id):
-    row = (change.store == "ledger" and change.after) or {}
-    return row.get("remote_id") == remote_id and row["outcome"] == "pending"

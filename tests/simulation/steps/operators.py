@@ -57,6 +57,13 @@ class Operators(Feature):
             weights = [4, 2, 1, 1] if tenant.grace_ends_at is None else [1, 1, 5, 1]
         self.rng.choices(moves, weights)[0](account)
 
+    @step(3, meanwhile=0, pipeline=True)
+    def reopen_once_erased(self):
+        """An account can be reopened only after its offboarding is over, which chance seldom waits for."""
+        for account in [name for name, tenant in self.model.tenants.items() if tenant.present.hidden][:1]:
+            self.sim.run_for(2 * 4300)
+            self.sim.reopen(account)
+
     @step(1)
     def retry(self):
         self.sim.retry()

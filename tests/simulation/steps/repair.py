@@ -1,14 +1,16 @@
-"""Data that comes back behind the product's back, and `check --repair`.
+"""Data that comes back behind the product's back, and what finds it.
 
-No receipt can know of it until a check has run, so it counts against receipts only from then on.
+No receipt can know of it until S3's event has arrived or a check has run, so it counts against receipts only
+from then on.
 """
 
 from tests.simulation.harness import Call
 from tests.simulation.steps.feature import Feature, step
+from tests.simulation.violation import require
 
 
 class Repair(Feature):
-    EXPECTED = ("restored rows", "transfers that outlasted a purge", "repairs")
+    EXPECTED = ("restored rows", "transfers that outlasted a purge", "repairs", "late uploads noticed")
 
     def start(self):
         self._backup = {}
@@ -24,7 +26,7 @@ class Repair(Feature):
 
     @step(3, meanwhile=0, pipeline=True)
     def restore_and_repair(self):
-        erased = [chat for chat in self._backup if not chat.is_stored]
+        erased = [chat for chat in self._backup if not (chat.is_stored or chat.has_lapsed)]
         if not erased:
             return
         chat = self.rng.choice(erased)
@@ -42,13 +44,31 @@ class Repair(Feature):
         self.world.send(self.world.dynamodb.put_item, {"TableName": "chats", "Item": item})
 
     @step(2, meanwhile=0, pipeline=True)
-    def outlast_and_repair(self):
+    def outlast_a_purge(self):
+        """Mostly nobody runs a check, and S3's event alone has to bring the object to light."""
         grants = [grant for grant in self.sim.grants if grant[0].is_gone and not grant[0].is_stored]
-        if grants:
-            grant = self.rng.choice(grants)
-            self._unseen(grant[0], lambda: self.sim.use_grant(grant))
-            self.counts["transfers that outlasted a purge"] += 1
-            self._repair(grant[0])
+        if not (grants := [grant for grant in grants if not grant[0].has_lapsed]):
+            return
+        thing, key, _ = grant = self.rng.choice(grants)
+        self._unseen(thing, lambda: self.sim.use_grant(grant))
+        self.counts["transfers that outlasted a purge"] += 1
+        if self.rng.random() < 0.3:
+            self._repair(thing)
+            return
+        if not self._deliver(key):
+            with self.sim.injecting():
+                require(self._deliver(key), f"it always finishes: an event about {thing} is refused")
+        thing.unseen -= {piece for piece in thing.unseen if piece[0] == "files" and piece[1][0] == key}
+        self.counts["late uploads noticed"] += 1
+
+    @step(1)
+    def deliver_any_event(self):
+        """Events come late and twice, and most are about objects that are where they should be."""
+        if self.sim.grants:
+            self._deliver(self.rng.choice(self.sim.grants)[1])
+
+    def _deliver(self, key):
+        return self.sim.attempt(lambda: self.product.notice_upload(key)).result
 
     def _unseen(self, thing, write):
         known = set(thing.pieces)
@@ -58,8 +78,10 @@ class Repair(Feature):
         thing.pieces |= dict.fromkeys(thing.unseen & thing.pieces.keys(), True)
 
     def _repair(self, thing):
-        """An operator whose check was disturbed runs it again."""
-        if self.check().disturbed:
+        """Mostly the schedule does it. An operator whose own check was disturbed runs it again."""
+        if self.rng.random() < 0.6:
+            self.sim.check_on_schedule()
+        elif self.check().disturbed:
             with self.sim.injecting():
                 self.check()
         # The check leaves it to an owner's open purge, which may take its time.
@@ -67,7 +89,7 @@ class Repair(Feature):
             thing.unseen.clear()
 
     def finish(self):
-        self.check()
+        self.sim.check_on_schedule()
         for thing in self.model.things:
             thing.unseen.clear()
 

@@ -43,12 +43,15 @@ class Revisions(Feature):
         if way == "edit":
             self.edit(chat, ids[first], self.sim._text() + "." * SPILL_BYTES * (self.rng.random() < 0.3))
         elif way == "delete":
-            self._attempt(chat, lambda: chat.handle.delete_message(ids[first]), [ids[first]])
+            self.delete(chat, ids[first])
         else:
             self.truncate(chat, ids[first], ids[:first])
 
     def edit(self, chat, message_id, text):
         return self._attempt(chat, lambda: chat.handle.edit_message(message_id, text), [message_id], text)
+
+    def delete(self, chat, message_id):
+        return self._attempt(chat, lambda: chat.handle.delete_message(message_id), [message_id])
 
     def truncate(self, chat, message_id, earlier):
         return self._attempt(chat, lambda: chat.handle.truncate(message_id), _AllBut(earlier))
@@ -116,8 +119,10 @@ class Revisions(Feature):
             pieces = [one for one in chat.pieces if one[0] == "files" and change.before["nonce"] in one[1][0]]
             old = self.world.s3.entries[pieces[0][1]].decode()
             self._move(pieces, revision)
-        at = chat.content.index(old.strip('"'))
-        chat.content[at : at + 1] = [] if text is None else [text]
+        # A message that a restore put back is no part of what readers get.
+        if self.model.owners[piece_of(change)] == [chat]:
+            at = chat.content.index(old.strip('"'))
+            chat.content[at : at + 1] = [] if text is None else [text]
         if text is None:
             self.sim.disown(piece_of(change))
             self.sim.own(revision, piece_of(change))

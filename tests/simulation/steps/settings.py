@@ -1,5 +1,6 @@
 """Deploys that change the settings under purges that are open or finished."""
 
+from tests.simulation.model import CHATS
 from tests.simulation.steps.feature import PERIODS, Feature, step
 from tests.simulation.violation import require
 
@@ -17,20 +18,26 @@ class Settings(Feature):
 
     EXPECTED = (
         *(f"changed: {name}" for name in ("sources", "connections", "backup_days", "catalogue")),
-        *("changed: retention_choices", "purges let off a source"),
+        *("changed: retention_choices", "purges let off a source", "stores added later"),
     )
 
     def start(self):
         self._first = {"sources": {}, "retention_choices": PERIODS} | self.product.settings
+        self._first["connections"] = self._first["connections"] | self.model.never_connected
 
     def _deploy(self, **changes):
         with self.sim.injecting():
+            # The dispatcher runs each minute, so it has recorded the settings that this deploy replaces.
+            self.world.pipeline.terms.refresh()
             self.product.deploy(**changes)
         self.counts.update(f"changed: {name}" for name in changes)
         now = self._first | self.product.settings
         enforced = {name for name, source in now["sources"].items() if source["mode"] == "enforce"}
         known = {*self._first["sources"], *self._first["connections"]}
         self.model.out_of_reach = known - enforced - set(now["connections"])
+        for name in self.model.never_connected.keys() & now["connections"].keys():
+            del self.model.never_connected[name]
+            self.counts["stores added later"] += 1
         self.sim.guarantees.receipts.read_all_again()
 
     @step(3, meanwhile=0)
@@ -71,7 +78,7 @@ class Settings(Feature):
 
     def _excuse(self, account, source):
         """What the app keeps need no longer go. What a purge had not reached, it will now never find."""
-        for chat in self.model.of_kind("chat"):
+        for chat in self.model.of_kind(*CHATS):
             if (chat.account, chat.place) == (account, source) and chat.may_go_from is not None:
                 for thing in [chat] if chat.recorded else chat.and_members():
                     thing.excused = True

@@ -61,7 +61,7 @@ class KeyedState(Feature):
 
     @step(3)
     def delete_state(self):
-        chat = self.mostly_living(list(self._states)) or self.pick("chat")
+        chat = self.mostly_living([chat for chat in self._states if not chat.has_lapsed]) or self.pick("chat")
         state = self._state(chat)
 
         def work():
@@ -93,7 +93,7 @@ class KeyedState(Feature):
             self.counts["states read"] += 1
 
     def finish(self):
-        for chat in self._states:
+        for chat in (one for one in self._states if not one.has_lapsed):
             self._check(chat)
 
     def _versions(self, chat, row):

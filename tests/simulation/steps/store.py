@@ -1,5 +1,6 @@
 """The chat app, on the built-in store."""
 
+from tests.simulation.model import Thing
 from tests.simulation.product import clock
 from tests.simulation.steps.feature import ACCOUNTS, MINUTES, PERIODS, SECONDS, USERS, Feature, step
 
@@ -18,6 +19,31 @@ class Store(Feature):
         for move in 2 * [self.create_folder] + 4 * [self.create_chat] + 2 * writes:
             move()
 
+    def observe(self, call, changes):
+        for change in changes:
+            row = change.after if change.store == "ledger" and change.before is None else {}
+            if call.writer is None and row.get("kind") == "revision" and "state" in row:
+                self._give_up_failed_write(row)
+        return changes
+
+    def _give_up_failed_write(self, record):
+        """The scheduled check makes a revision of a large value's object whose row was never written."""
+        table = self.world.dynamodb.tables["chats"]
+        for chat in self.model.of_kind("chat"):
+            if (chat.account, chat.id) != (record["account"], record["chat_id"]):
+                continue
+            named = {table[key].row.get("nonce") for store, key in chat.pieces if store == "chats"}
+            for piece in [one for one in chat.pieces if one[0] == "files"]:
+                nonce = piece[1][0].rpartition("/")[2]
+                if nonce not in named and record["id"].endswith(nonce[:16]):
+                    failed = Thing(
+                        "failed write", chat.account, record["id"], chat, clock.now(), chat.user, chat
+                    )
+                    self.model.add(failed).hide(clock.now() - clock.DAY)
+                    self.sim.disown(piece)
+                    self.sim.own(failed, piece)
+                    self.counts["objects of failed writes"] += 1
+
     @step(7)
     def create_chat(self):
         account = self.rng.choice(ACCOUNTS)
@@ -33,6 +59,8 @@ class Store(Feature):
     @step(1)
     def reuse_id(self):
         thing = self.rng.choice([t for t in self.model.of_kind("chat", "folder") if t.place is None])
+        if thing.has_lapsed and not self.model.may_be_used_again(thing):
+            return
         if thing.kind == "chat":
             self.sim.create_chat(thing.account, thing.id, thing.user)
         else:
@@ -80,7 +108,7 @@ class Store(Feature):
     @step(6)
     def track(self):
         owners = self.model.of_kind(self.rng.choice(["chat", "chat", "chat", "folder", "account"]))
-        self.sim.track(self.rng.choice(owners))
+        self.sim.track(self.rng.choice([one for one in owners if not one.has_lapsed] or owners))
 
     @step(7, meanwhile=14)
     def delete(self):

@@ -72,7 +72,7 @@ class Vectors(Feature):
             for key in keys
         )
         named = {"connection": _NAME, "kind": "vector", "remote_id": keys, f"{owner.kind}_id": owner.id}
-        if _NAME not in self.model.out_of_reach:
+        if _NAME not in self.model.out_of_reach and not owner.has_lapsed:
             self.sim.attempt(lambda: self.world.account(owner.account).track(**named), call)
 
     @step(4)
