@@ -7,9 +7,9 @@ try:
     from aws_cdk import App
 
     from chatpurge.cdk.context import read_context
-    from chatpurge.errors import ChatpurgeError
+    from chatpurge.core.errors import ChatpurgeError
+    from chatpurge.deployment.settings import Settings
     from chatpurge.local.environment import emulator_endpoint
-    from chatpurge.settings import Settings
     from stacks.stack import ChatpurgeStack
 except ModuleNotFoundError as error:
     sys.exit(f"Error: {error}. In a clone, run `make setup`; elsewhere, install chatpurge[deploy].")

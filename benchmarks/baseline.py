@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from boto3.dynamodb.conditions import Key
 from botocore.config import Config
 
-from chatpurge import keys
+from chatpurge.core import keys
 
 THREADS = 32
 

@@ -16,16 +16,16 @@ from unittest import mock
 from benchmarks import prices, workload
 from benchmarks.partitions import CALL_SECONDS, LIMITS, Partitions, keep_indexes
 from benchmarks.virtual_time import Timeline
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import marshal
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.config import Policy
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.config import Policy
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger.pace import Pacer
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.reporting import status
-from chatpurge.pipeline.triggers import sweep
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.triggers import sweep
 from tests.memory.values import item_bytes
 from tests.simulation.memory_world import MemoryWorld
 

@@ -11,7 +11,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph_checkpoint_aws import DynamoDBSaver
 
 from benchmarks.rig import fresh_rig
-from chatpurge import Deployment, Gone, keys
+from chatpurge import Deployment, Gone
+from chatpurge.core import keys
 from chatpurge.frameworks.langgraph import Checkpointer
 from tests import tables
 from tests.frameworks import NO_TRACING

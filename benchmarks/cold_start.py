@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
 from chatpurge.cdk import bundle
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 HANDLERS = ("expire", "dispatch", "erase", "serve", "offboard", "announce")
 _TIMER = """

@@ -12,10 +12,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import marshal
 from chatpurge.aws.stores import Stores
-from chatpurge.config import Config
+from chatpurge.core import clock, keys
+from chatpurge.core.config import Config
 from chatpurge.evidence.export import archive, writing
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.sources.builtin.rows import ChatRow, FileRow

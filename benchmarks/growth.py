@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from benchmarks.metering import Meter
 from benchmarks.rig import Call
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import clock, keys
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
 from tests.world import World
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import boto3
 
-from chatpurge import keys
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.config import Config
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.settings import Settings
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.config import Config
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
+from chatpurge.purge.erasing import lanes
 
 
 def peak_megabytes():

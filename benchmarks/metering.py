@@ -9,9 +9,9 @@ import re
 from collections import Counter, defaultdict
 from decimal import Decimal
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import unmarshal
 from chatpurge.aws.table import key_of
+from chatpurge.core import keys
 
 INDEXES = {"chats": keys.CHATS_INDEXES, "ledger": keys.LEDGER_INDEXES, "audit": ()}
 _LISTINGS = ("ListObjectVersions", "ListMultipartUploads")

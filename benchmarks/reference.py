@@ -9,14 +9,14 @@ from unittest import mock
 from benchmarks import baseline, prices, workload
 from benchmarks.metering import Meter, read_units, size, write_units
 from benchmarks.rig import BULK_LANES, due_rig, fresh_rig
-from chatpurge import keys
 from chatpurge.aws.bucket import Bucket
 from chatpurge.aws.parallel import chunks
-from chatpurge.clock import Deadline
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import coverage
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.reporting import status
-from chatpurge.pipeline.reporting.outbound_events import announce
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.monitoring.outbound_events import announce
 
 NETWORK_SECONDS = 0.020
 _STREAM_BATCH = 100

@@ -12,18 +12,18 @@ from unittest import mock
 import boto3
 
 from benchmarks import workload
-from chatpurge import clock, keys
 from chatpurge.aws.bucket import Version
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.config import Config, Policy
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.config import Config, Policy
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger.pace import Pacer
 from chatpurge.local import applied, bare_emulator
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.triggers import sweep
-from chatpurge.settings import Settings
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.triggers import sweep
 from tests import tables
 
 # The pacer runs and is counted, but this is too high to bind: the baseline has no cap either.

@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from chatpurge import clock, keys, rules
-from chatpurge.api import app
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.model import Cause, Progress, Subject, Tally
 from chatpurge.ledger import hiding, members
-from chatpurge.model import Cause, Progress, Subject, Tally
+from chatpurge.operations.api import app
 from tests.world import World
 
 

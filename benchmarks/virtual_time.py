@@ -17,7 +17,7 @@ class Timeline:
     @contextmanager
     def as_the_clock(self):
         time = SimpleNamespace(time_ns=lambda: int(self.now * 1e6) * 1000, monotonic=lambda: self.now)
-        with mock.patch("chatpurge.clock.time", time), mock.patch("time.sleep", self.sleep):
+        with mock.patch("chatpurge.core.clock.time", time), mock.patch("time.sleep", self.sleep):
             yield self
 
     def _wake_at(self, instant):

@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 import urllib3
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, marshal
 from chatpurge.aws.parallel import chunks, each
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION
 from chatpurge.ledger import accounts
-from chatpurge.model import VERSION
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, with_units
 
 ACCOUNTS = [f"account-{number}" for number in range(10)]

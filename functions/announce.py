@@ -4,7 +4,7 @@ from typing import Any
 
 from chatpurge.aws.dynamo import unmarshal
 from chatpurge.ledger import history
-from chatpurge.pipeline.reporting.outbound_events import announce
+from chatpurge.purge.monitoring.outbound_events import announce
 from functions import wiring
 
 

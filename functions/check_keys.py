@@ -8,7 +8,7 @@ import boto3
 import urllib3
 
 from chatpurge.aws.clients import Clients
-from chatpurge.deploy_check.verdict import judge
+from chatpurge.deployment.deploy_check.verdict import judge
 from functions import wiring
 
 # The whole answer may take 4 KB, and JSON can double a text.

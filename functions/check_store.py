@@ -3,8 +3,8 @@
 from typing import Any
 
 from chatpurge.aws import metrics
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.repair import scheduled_check
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.repair import scheduled_check
 from functions import wiring
 
 # Of every five minutes, which bounds what a check takes from the table.

@@ -3,8 +3,8 @@
 from typing import Any
 
 from chatpurge.aws import metrics
-from chatpurge.clock import Deadline
-from chatpurge.discovery import looking
+from chatpurge.core.clock import Deadline
+from chatpurge.retention.discovery import looking
 from functions import wiring
 
 # Leaves a page the time to finish within the timeout of 5 minutes.

@@ -3,10 +3,12 @@
 from typing import Any
 
 from chatpurge.aws import metrics
-from chatpurge.clock import Deadline
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import coverage
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.reporting import former_tables, status, store_health
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.progress import store_health
+from chatpurge.retention import former_tables
 from functions import wiring
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from chatpurge.aws import metrics
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.reporting import connection_trial
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import connection_trial
 from functions import wiring
 
 

@@ -8,9 +8,9 @@ import boto3
 from botocore.config import Config
 
 from chatpurge.aws import metrics
-from chatpurge.clock import Deadline
-from chatpurge.errors import ChatpurgeError
-from chatpurge.pipeline.triggers import sweep
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import ChatpurgeError
+from chatpurge.purge.triggers import sweep
 from functions import wiring
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from chatpurge.pipeline.repair import late_uploads
+from chatpurge.purge.repair import late_uploads
 from functions import wiring
 
 

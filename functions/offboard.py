@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from chatpurge.pipeline.triggers import inbound_events
+from chatpurge.purge.triggers import inbound_events
 from functions import wiring
 
 

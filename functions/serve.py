@@ -4,10 +4,10 @@ import json
 import os
 from typing import Any
 
-from chatpurge.api import app
-from chatpurge.errors import Conflict
+from chatpurge.core.errors import Conflict
+from chatpurge.operations.api import app
 from chatpurge.operations.call import Service
-from chatpurge.pipeline.reporting.connection_trial import Question, Trial
+from chatpurge.purge.monitoring.connection_trial import Question, Trial
 from functions import wiring
 
 

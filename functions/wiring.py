@@ -10,10 +10,10 @@ from aws_lambda_powertools import Logger
 
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.stores import Stores
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import BUNDLED_AS, Settings
 from chatpurge.ledger.pace import Pacer
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.settings import BUNDLED_AS, Settings
+from chatpurge.purge.erasing import lanes
 
 # The library's loggers are children of this one.
 logger = Logger()

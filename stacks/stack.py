@@ -4,7 +4,7 @@ from aws_cdk import CfnOutput, Stack, Tags
 from constructs import Construct
 
 from chatpurge.cdk import ChatPurge
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 
 class ChatpurgeStack(Stack):

@@ -2,8 +2,8 @@
 
 from botocore.exceptions import ClientError
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import unmarshal
+from chatpurge.core import keys
 
 
 def create_stores(session, config):

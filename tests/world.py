@@ -18,21 +18,22 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import time_machine
 from botocore.awsrequest import AWSResponse
 
-from chatpurge import Deployment, clock, keys
-from chatpurge.api import app, callers, routes
+from chatpurge import Deployment
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.stores import Stores
 from chatpurge.cli.main import main
-from chatpurge.clock import Deadline
-from chatpurge.config import Config, Policy, parameter_name
-from chatpurge.discovery import looking
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.config import Config, Policy, parameter_name
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger import lane_use, records
+from chatpurge.operations.api import app, callers, routes
 from chatpurge.operations.call import Service
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.reporting import connection_trial
-from chatpurge.pipeline.triggers import sweep
-from chatpurge.settings import Settings
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import connection_trial
+from chatpurge.purge.triggers import sweep
+from chatpurge.retention.discovery import looking
 from tests import tables
 from tests.discovery.aws_account import AwsAccount
 from tests.memory.clients import MemoryAws

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 import boto3
 
-from chatpurge import deployment
+from chatpurge.store import connecting as deployment
 from chatpurge.store import listing, scratch
 from chatpurge.store.account import Account as BlockingAccount
 from chatpurge.store.chat import Chat as BlockingChat

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from chatpurge.cli.dates import parse_moment
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chatpurge.cli.spreadsheet import read_ids
-from chatpurge.errors import InvalidInput
-from chatpurge.spreadsheets import reading
+from chatpurge.core.errors import InvalidInput
+from chatpurge.operations.spreadsheets import reading
 
 UUID = "3f2b8c1e-9a4d-4e7b-8c21-5d6f7a8b9c0d"
 

@@ -5,8 +5,8 @@ import pytest
 from openpyxl import Workbook
 
 from chatpurge.cli.spreadsheet import read_ids
-from chatpurge.errors import InvalidInput
-from chatpurge.spreadsheets import reading
+from chatpurge.core.errors import InvalidInput
+from chatpurge.operations.spreadsheets import reading
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def with_xml(path, old, new):
     ],
 )
 def test_a_range_over_the_whole_sheet_is_refused_before_its_cells_are_made(save, xml, monkeypatch):
-    monkeypatch.setattr("chatpurge.spreadsheets.workbook.load_workbook", None)
+    monkeypatch.setattr("chatpurge.operations.spreadsheets.workbook.load_workbook", None)
     with pytest.raises(InvalidInput, match="over 100,000 merged or linked cells"):
         read_ids(with_xml(save([["c1"]]), b"</sheetData>", b"</sheetData>" + xml))
 

@@ -9,10 +9,10 @@ from tests.connectors.stores import Deployed
 def deploy(make_world, monkeypatch):
     """`deploy(store, **settings)`: a world in which that store is the connection `store`."""
     # On a busy machine, real time would otherwise decide what a test sees.
-    monkeypatch.setattr("chatpurge.pipeline.erasing.asking_connectors.CONNECTION_SECONDS", 300)
-    monkeypatch.setattr("chatpurge.pipeline.reporting.connection_trial._SECONDS", 300)
-    monkeypatch.setattr("chatpurge.pipeline.reporting.connection_trial._SEARCH_SECONDS", 300)
-    monkeypatch.setattr("chatpurge.pipeline.erasing.other_owners._SEARCH_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.erasing.asking_connectors.CONNECTION_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.monitoring.connection_trial._SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.monitoring.connection_trial._SEARCH_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.erasing.other_owners._SEARCH_SECONDS", 300)
     with ExitStack() as exits:
 
         def deploy(store, beside=None, **settings):

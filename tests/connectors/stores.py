@@ -4,7 +4,7 @@ import json
 from io import BytesIO
 from itertools import count, product
 
-from chatpurge import clock
+from chatpurge.core import clock
 from tests.agentcore_mock import AgentCoreMock
 from tests.langfuse_mock import LangfuseMock
 from tests.opensearch import Gateway

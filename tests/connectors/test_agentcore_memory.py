@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from chatpurge import keys
-from chatpurge.clock import Deadline
 from chatpurge.connectors.agentcore_calls import MemoryCalls
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.protocol import Subject
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
 from tests.agentcore_mock import FACTS, SUMMARIES
 from tests.connectors.stores import DELETED, NOT_FOUND, Memory, waiting
 

@@ -15,8 +15,8 @@ from tests.mapped.test_outside_stores import deploy as connect
 def test_a_trace_stays_while_the_apps_chat_lives_or_cannot_be_seen(
     world, request, monkeypatch, mode, is_alive, outcome
 ):
-    monkeypatch.setattr("chatpurge.pipeline.erasing.asking_connectors.CONNECTION_SECONDS", 300)
-    monkeypatch.setattr("chatpurge.pipeline.erasing.other_owners._SEARCH_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.erasing.asking_connectors.CONNECTION_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.erasing.other_owners._SEARCH_SECONDS", 300)
     attached = request.getfixturevalue("genu")
     with LangfuseMock() as langfuse:
         world.admin.client("secretsmanager").create_secret(Name="langfuse-keys", SecretString=langfuse.key)

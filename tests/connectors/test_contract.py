@@ -7,7 +7,7 @@ import pytest
 
 from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.ledger import store_proofs
-from chatpurge.pipeline.reporting.connection_trial import Question
+from chatpurge.purge.monitoring.connection_trial import Question
 from functions import erase, serve, wiring
 from tests.connectors.stores import DELETED, NOT_FOUND, Function, Index, Memory, Provider, Traces, Vectors
 

@@ -4,10 +4,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from chatpurge import clock
-from chatpurge.clock import Deadline
 from chatpurge.connectors.protocol import Subject
-from chatpurge.pipeline.erasing.other_owners import OtherOwners
+from chatpurge.core import clock
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.erasing.other_owners import OtherOwners
 from tests.connectors.stores import DELETED, OUT_OF_REACH, Traces, waiting
 
 ACME = ["account:acme"]

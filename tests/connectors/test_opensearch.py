@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
 from tests.connectors.stores import DELETED, OUT_OF_REACH, Index, waiting
 from tests.provider_mock import Answer
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from chatpurge.clock import Deadline
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import OpenSearchConnection
 from chatpurge.connectors.opensearch import OpenSearch
 from chatpurge.connectors.protocol import Subject
-from chatpurge.pipeline.erasing.other_owners import OtherOwners
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.erasing.other_owners import OtherOwners
 
 REQUESTS_A_TRY = 30
 
@@ -39,7 +39,7 @@ class Cluster:
 def one_try(monkeypatch, world):
     def one_try(cluster, subjects):
         cluster.requests = 0
-        monkeypatch.setattr("chatpurge.clock.seconds_until", lambda _: REQUESTS_A_TRY - cluster.requests)
+        monkeypatch.setattr("chatpurge.core.clock.seconds_until", lambda _: REQUESTS_A_TRY - cluster.requests)
         settings = {"base_url": "http://127.0.0.1", "index": "messages", "chat_field": "chat_id"}
         index = OpenSearch(OpenSearchConnection(**settings, account="acme"), None)
         index._index._call = cluster.call

@@ -7,7 +7,7 @@ import pytest
 from chatpurge import InvalidInput
 from chatpurge.connectors.id_patterns import IdPattern
 from chatpurge.connectors.opensearch import OpenSearch
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 SEARCH = {
     "provider": "opensearch",

@@ -7,12 +7,12 @@ from datetime import timedelta
 import pytest
 from botocore.exceptions import ClientError
 
-from chatpurge.clock import Deadline
-from chatpurge.discovery import bedrock, buckets, looking, recovery_points, tables
+from chatpurge.core.clock import Deadline
 from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.ledger import findings
 from chatpurge.operations import discovering
-from chatpurge.pipeline.reporting import found_copies
+from chatpurge.retention import found_copies
+from chatpurge.retention.discovery import bedrock, buckets, looking, recovery_points, tables
 from functions import discover, wiring
 from tests.discovery.aws_account import table_arn
 from tests.discovery.kit import BEDROCK, look

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from chatpurge import keys
+from chatpurge.core import keys
+from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipt_views
 from chatpurge.ledger import members
-from chatpurge.receipt import Receipt
 from chatpurge.sources.builtin.source import OWN_BACKUPS
 from tests.discovery.aws_account import table_arn
 from tests.discovery.kit import BEDROCK, ON_DEMAND, create, days_after_erasure, erase, found, look

@@ -13,9 +13,9 @@ from botocore.exceptions import ClientError
 
 from chatpurge import NotFound
 from chatpurge.cli.client import Client
-from chatpurge.config import Config, parameter_name
+from chatpurge.core.config import Config, parameter_name
+from chatpurge.deployment.settings import Settings
 from chatpurge.local import applied, isolated
-from chatpurge.settings import Settings
 
 # A test can wait for the schedule, and has time to act inside each period on a busy machine.
 SETTINGS = {"sweep_minutes": 1, "cooldown_seconds": 10, "second_pass_seconds": 10, "grace_seconds": 20}

@@ -13,7 +13,7 @@ from pathlib import Path
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 from chatpurge.local import tools
 from tests.e2e.deployed import SETTINGS
 from tests.e2e.throwaway import HANDOVER, Throwaway

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import chatpurge
-from chatpurge.copies import OUR_BACKUPS
+from chatpurge.core.copies import OUR_BACKUPS
 from chatpurge.sources.builtin.source import OWN_BACKUPS
 from tests import opensearch
 from tests.agentcore_mock import SUMMARIES, AgentCoreMock

@@ -1,8 +1,8 @@
 """Data turns up after its purge was confirmed, and is erased although nobody runs a command."""
 
 import chatpurge
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from tests.e2e.deployed import eventually
 from tests.e2e.evidence import content, outside_the_content_stores
 from tests.e2e.planting import Sandbox, post_file

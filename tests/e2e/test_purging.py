@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 import chatpurge
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import marshal
 from chatpurge.aws.parallel import chunks
+from chatpurge.core import clock, keys
 from chatpurge.sources.builtin.rows import ChatRow
 from tests.e2e.deployed import eventually
 from tests.e2e.evidence import audit_rows, content, without

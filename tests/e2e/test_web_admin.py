@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from playwright.sync_api import expect
 
 import chatpurge
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 from chatpurge.evidence.translation import Translator
 from tests import tables
 from tests.browser import look

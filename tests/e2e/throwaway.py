@@ -11,9 +11,9 @@ import boto3
 from botocore.exceptions import ClientError
 
 from chatpurge.aws.parallel import chunks
+from chatpurge.deployment.settings import Settings
 from chatpurge.local import applied, isolated, tools
 from chatpurge.local.processes import ProcessGroup
-from chatpurge.settings import Settings
 
 # The test suite drops every AWS_* variable on start, so the copy reaches it in this one.
 HANDOVER = "CHATPURGE_THROWAWAY"

@@ -7,7 +7,7 @@ from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po
 
 import chatpurge
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 from chatpurge.evidence import pages
 from chatpurge.evidence.translation import Translator, catalogue
 

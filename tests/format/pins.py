@@ -10,17 +10,17 @@ import json
 import re
 from pathlib import Path
 
-from chatpurge import model, receipt
-from chatpurge.config import Config
-from chatpurge.copies import RemainingCopy
+from chatpurge.core import model, receipt
+from chatpurge.core.config import Config
+from chatpurge.core.copies import RemainingCopy
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.coverage import Coverage
 from chatpurge.ledger.findings import Answer, Finding, Look, Upkeep
 from chatpurge.ledger.members import Link
 from chatpurge.ledger.summaries import Summary, Totals
-from chatpurge.pipeline.repair.scheduled_check import CheckRound, Found
-from chatpurge.pipeline.reporting.outbound_events import Announcement
-from chatpurge.pipeline.triggers.sweep import Round
+from chatpurge.purge.monitoring.outbound_events import Announcement
+from chatpurge.purge.repair.scheduled_check import CheckRound, Found
+from chatpurge.purge.triggers.sweep import Round
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow
 from tests.format import attached, scenario
 

@@ -10,10 +10,10 @@ from datetime import timedelta
 from types import SimpleNamespace
 from unittest import mock
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.ledger import leases
 from chatpurge.ledger.pace import Pacer
-from chatpurge.pipeline.triggers import offboarding
+from chatpurge.purge.triggers import offboarding
 from chatpurge.store import messages
 from tests.library.kit import DENIED, announced, offboard, place_hold, release_hold
 from tests.provider_mock import ProviderMock

@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge.cursor import StageCursor
+from chatpurge.core.paging import StageCursor
+from chatpurge.deployment import context
 from chatpurge.ledger import owners
-from chatpurge.pipeline import context
 from chatpurge.sources.builtin import expiry, search
 from chatpurge.sources.mapped import app, finding, table
 

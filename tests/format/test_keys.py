@@ -5,9 +5,9 @@ import inspect
 
 import pytest
 
-from chatpurge import keys
-from chatpurge.config import parameter_name
-from chatpurge.model import Copy
+from chatpurge.core import keys
+from chatpurge.core.config import parameter_name
+from chatpurge.core.model import Copy
 
 # An account id that needs encoding, and its encoding.
 A, E = "a/b", "~YS9i"

@@ -6,7 +6,7 @@ import pytest
 from boto3.dynamodb.types import Binary
 
 from chatpurge.aws.dynamo import marshal
-from chatpurge.model import AccountPolicy
+from chatpurge.core.model import AccountPolicy
 
 ADDED = {
     "count": Decimal(7),

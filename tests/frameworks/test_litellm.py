@@ -6,7 +6,7 @@ from importlib import import_module
 import openai
 import pytest
 
-from chatpurge.providers.recording import tracked
+from chatpurge.store.model_calls.recording import tracked
 from tests.provider_mock import ProviderMock
 from tests.providers.test_recording import Owner
 

@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 import chatpurge
-from chatpurge.providers.recording import tracked
+from chatpurge.store.model_calls.recording import tracked
 from tests.provider_mock import Answer, ProviderMock
 from tests.providers.model_mock import KEYS, ModelMock
 from tests.providers.test_recording import Owner

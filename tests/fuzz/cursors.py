@@ -7,9 +7,9 @@ import base64
 from contextlib import contextmanager
 from datetime import timedelta
 
-from chatpurge import clock, keys
-from chatpurge.errors import InvalidInput
-from chatpurge.model import VERSION
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import VERSION
 from chatpurge.operations import cursors
 from tests.fuzz.inputs import Target, chosen, edited
 from tests.world import World

@@ -8,10 +8,10 @@ from datetime import date
 
 from openpyxl import Workbook
 
-from chatpurge import validate
-from chatpurge.errors import InvalidInput
-from chatpurge.spreadsheets import reading, writing
-from chatpurge.spreadsheets.misread_ids import folded
+from chatpurge.core import validate
+from chatpurge.core.errors import InvalidInput
+from chatpurge.operations.spreadsheets import reading, writing
+from chatpurge.operations.spreadsheets.misread_ids import folded
 from tests.fuzz.inputs import Target, chosen
 
 OPTIONS = (

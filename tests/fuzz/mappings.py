@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from boto3.dynamodb.types import TypeSerializer
 
-from chatpurge.errors import InvalidInput
-from chatpurge.settings import Settings
+from chatpurge.core.errors import InvalidInput
+from chatpurge.deployment.settings import Settings
 from chatpurge.sources.mapped import attachment, expressions
 from chatpurge.sources.mapped.bucket_mapping import BucketMapping
 from chatpurge.sources.mapped.chats import Chat, Recogniser, fit

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from chatpurge.cli import signatures
 from chatpurge.cli.verifying import verified
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 from chatpurge.evidence import signing
 from tests.fuzz.inputs import Target, chosen, edited
 from tests.memory.kms import SIGNING_KEY

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from tests.guarantees.ways import WAYS
 from tests.library.kit import TICK, full_chat, furnish, go_to, noting, offboard, places, without
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import keys
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.erasing.batch import erase_batch
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.erasing.batch import erase_batch
 from tests.library.kit import DENIED, record
 
 # Some start others, and `-` sorts before the slash that ends a prefix.

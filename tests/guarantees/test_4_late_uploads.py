@@ -5,10 +5,10 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from chatpurge import keys
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.repair import late_uploads, scheduled_check
-from chatpurge.pipeline.reporting import purge_progress
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.progress import purge_progress
+from chatpurge.purge.repair import late_uploads, scheduled_check
 from tests.library.kit import everything, offboard, place_hold, release_hold
 
 

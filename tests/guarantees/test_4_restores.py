@@ -2,10 +2,11 @@
 
 import pytest
 
-from chatpurge import Gone, keys
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.repair import scheduled_check
-from chatpurge.pipeline.reporting import purge_progress
+from chatpurge import Gone
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.progress import purge_progress
+from chatpurge.purge.repair import scheduled_check
 from chatpurge.store.state import State
 from tests.library.kit import furnish, place_hold, release_hold
 from tests.library.test_editing import LARGE, said, traces

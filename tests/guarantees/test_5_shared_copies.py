@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.connectors.kinds import KINDS, is_told
-from chatpurge.copies import TRACKED_PROVIDERS
+from chatpurge.core import keys
+from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.ledger import claims_backfill
 from tests.library.kit import place_hold, release_hold
 from tests.operations.sample import purge
@@ -104,7 +104,7 @@ def test_pointers_that_were_stored_without_claims_get_them_before_anything_is_de
 ):
     monkeypatch.setattr(claims_backfill, "ACCOUNTS_A_PAGE", 1)
     monkeypatch.setattr(claims_backfill, "POINTERS_A_PAGE", 1)
-    monkeypatch.setattr("chatpurge.pipeline.erasing.provider_copies._BACKFILL_SECONDS", 0)
+    monkeypatch.setattr("chatpurge.purge.erasing.provider_copies._BACKFILL_SECONDS", 0)
     world, shared, own, others = connect(), *(provider.add("file") for _ in range(3))
     first = chat_with(world, shared, "c1")
     world.account().track(connection="main", kind="file", remote_id=own, chat_id="c1")

@@ -10,13 +10,13 @@ from unittest import mock
 
 import pytest
 
-from chatpurge import clock
-from chatpurge.clock import Deadline
-from chatpurge.copies import Attempt
-from chatpurge.model import PassResult, Wait
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.repair import retrying
-from chatpurge.pipeline.reporting import status
+from chatpurge.core import clock
+from chatpurge.core.clock import Deadline
+from chatpurge.core.copies import Attempt
+from chatpurge.core.model import PassResult, Wait
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.repair import retrying
 from tests.simulation.memory_world import MemoryWorld
 
 DELETED = Attempt("deleted")

@@ -2,12 +2,12 @@ from itertools import pairwise
 
 import pytest
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import marshal
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.erasing.batch import erase_batch
-from chatpurge.pipeline.reporting import status
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.erasing.batch import erase_batch
+from chatpurge.purge.monitoring import status
 from chatpurge.sources.builtin import erasing, expiry
 from tests.guarantees.ways import naming, standing
 from tests.library.kit import DENIED, audited, everything, full_chat, noting, places, record

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from chatpurge.pipeline.erasing import lanes
+from chatpurge.purge.erasing import lanes
 from tests.guarantees.ways import standing
 from tests.library.kit import DENIED, full_chat, record
 from tests.world import Crash

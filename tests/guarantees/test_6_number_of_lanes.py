@@ -3,17 +3,18 @@
 import pytest
 from botocore.exceptions import ClientError
 
-from chatpurge import Deployment, keys
+from chatpurge import Deployment
 from chatpurge.aws.dynamo import marshal
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.errors import InvalidInput
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import InvalidInput
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger import audit, holds
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.repair import retrying
-from chatpurge.pipeline.reporting import status
-from chatpurge.settings import Settings
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.repair import retrying
 from tests.guarantees.test_6_lanes import dispatch
 from tests.library.kit import DENIED
 from tests.races.scene import SETTINGS, naming

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.ledger.pace import Pacer
 
 

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.receipt import Receipt
+from chatpurge.deployment.settings import Settings
 from chatpurge.evidence import receipt_views
-from chatpurge.receipt import Receipt
-from chatpurge.settings import Settings
 from tests.guarantees.test_7_changes_of_settings import purge, redeploy, said
 from tests.library.kit import record
 from tests.mapped import apps

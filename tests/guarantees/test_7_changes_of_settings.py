@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 
 from chatpurge.aws.stores import Stores
-from chatpurge.config import Policy
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.settings import Settings
+from chatpurge.core.config import Policy
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from tests.mapped import apps
 from tests.operations.sample import deliver, event
 

@@ -5,15 +5,15 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
-from chatpurge.copies import Attempt
+from chatpurge.core import keys
+from chatpurge.core.copies import Attempt
+from chatpurge.core.model import Selection
+from chatpurge.core.receipt import Receipt
+from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import receipt_views, receipts
-from chatpurge.model import Selection
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import asking_again
-from chatpurge.pipeline.reporting import former_tables, store_answers
-from chatpurge.receipt import Receipt
+from chatpurge.purge.listing import asking_again
+from chatpurge.retention import former_tables, store_answers
 from tests import tables
 from tests.guarantees.test_7_changes_of_settings import purge, redeploy
 from tests.mapped import apps
@@ -310,7 +310,7 @@ def test_purging_again_goes_on_where_its_time_ran_out(world, outside, way, monke
     outside.deploy(connections={"search": SEARCH}, sources={"app": app.source | {"mode": "enforce"}})
     monkeypatch.setattr("chatpurge.ledger.members.PAGE", 2)
     monkeypatch.setattr("chatpurge.operations.purging._HIDING_SECONDS", 0)
-    monkeypatch.setattr("chatpurge.pipeline.erasing.awaiting_members.TURN_SECONDS", 0)
+    monkeypatch.setattr("chatpurge.purge.erasing.awaiting_members.TURN_SECONDS", 0)
     again = purge(world, **selection[way])
     world.run_for(hours=4)
     assert (world.receipt(**again)["state"], outside.held) == ("confirmed", {("chat", "other")})

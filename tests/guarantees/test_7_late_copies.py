@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge.copies import Attempt
+from chatpurge.core.copies import Attempt
 from tests.guarantees.test_7_changes_of_settings import purge, redeploy
 from tests.mapped import apps
 

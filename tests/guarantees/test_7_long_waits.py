@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import clock, keys
+from chatpurge.core import clock, keys
 from chatpurge.ledger import members, missing_copies
-from chatpurge.pipeline.erasing import keeping_evidence
+from chatpurge.purge.erasing import keeping_evidence
 from tests.library.kit import place_hold, record, release_hold
 from tests.operations.sample import chats, purge, stored_chats
 from tests.operations.test_signatures import signed

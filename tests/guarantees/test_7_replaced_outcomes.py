@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import clock, keys
-from chatpurge.copies import Attempt
-from chatpurge.pipeline.erasing import batch
+from chatpurge.core import clock, keys
+from chatpurge.core.copies import Attempt
+from chatpurge.purge.erasing import batch
 from tests.connectors.conftest import deploy  # noqa: F401
 from tests.connectors.stores import DELETED, Function, Provider, Vectors
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import clock, keys
+from chatpurge.core import clock, keys
 from chatpurge.ledger import id_lists, members, records
-from chatpurge.pipeline.erasing import awaiting_members, keeping_evidence
+from chatpurge.purge.erasing import awaiting_members, keeping_evidence
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.guarantees.test_user_data import ANN, BOB, CONNECTIONS, Memory
 from tests.mapped import apps

@@ -8,8 +8,8 @@ from openai import OpenAI
 
 import chatpurge
 from chatpurge.ledger import accounts
-from chatpurge.pipeline.erasing import provider_copies
-from chatpurge.pipeline.reporting import status
+from chatpurge.purge.erasing import provider_copies
+from chatpurge.purge.monitoring import status
 from tests.guarantees.ways import standing
 from tests.library.kit import full_chat, offboard, place_hold, record
 from tests.provider_mock import Answer

@@ -5,13 +5,13 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import clock
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.protocol import Kept
-from chatpurge.copies import Attempt
+from chatpurge.core import clock
+from chatpurge.core.copies import Attempt
+from chatpurge.deployment.terms import TermsHistory
 from chatpurge.evidence.receipt_phrases import translated
-from chatpurge.pipeline.terms import TermsHistory
-from chatpurge.pipeline.triggers import inbound_events
+from chatpurge.purge.triggers import inbound_events
 from tests.guarantees.test_7_changes_of_settings import redeploy
 
 ANN, BOB = "ann@example.com", "bob@example.com"

@@ -6,8 +6,8 @@ from datetime import timedelta
 from types import SimpleNamespace
 from unittest import mock
 
-from chatpurge import keys
-from chatpurge.pipeline.reporting.outbound_events import announce
+from chatpurge.core import keys
+from chatpurge.purge.monitoring.outbound_events import announce
 from chatpurge.store.messages import SPILL_BYTES
 
 LARGE = "x" * SPILL_BYTES

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from chatpurge import Conflict, Gone, InvalidInput, keys
+from chatpurge import Conflict, Gone, InvalidInput
+from chatpurge.core import keys
 
 
 def ids(chats):

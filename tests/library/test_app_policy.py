@@ -4,7 +4,8 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from chatpurge import Gone, keys
+from chatpurge import Gone
+from chatpurge.core import keys
 from chatpurge.ledger import accounts
 from tests.library.kit import LARGE, furnish
 

@@ -62,6 +62,6 @@ def test_importing_the_library_makes_no_client_and_loads_no_tooling():
     loaded = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout
-    unwanted = {"aws_cdk", "typer", "rich", "jinja2", "openai", "chatpurge.cli", "chatpurge.pipeline"}
+    unwanted = {"aws_cdk", "typer", "rich", "jinja2", "openai", "chatpurge.cli", "chatpurge.purge"}
     assert "chatpurge" in loaded.split()
     assert unwanted.isdisjoint(loaded.split())

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
-from chatpurge import InvalidInput, keys
+from chatpurge import InvalidInput
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from tests.library.kit import LARGE
 
 # The last is two halves that a stream delivered apart, beside a real replacement character.

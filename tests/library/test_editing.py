@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from chatpurge import Conflict, Gone, InvalidInput, NotFound, keys
+from chatpurge import Conflict, Gone, InvalidInput, NotFound
+from chatpurge.core import keys
 from chatpurge.store.messages import SPILL_BYTES
 
 LARGE = "." * SPILL_BYTES

@@ -26,7 +26,7 @@ def world(make_world, provider):
 
 @pytest.fixture
 def client(world, provider, monkeypatch):
-    monkeypatch.setattr("chatpurge.deployment.connect", lambda name, session: world.deployment)
+    monkeypatch.setattr("chatpurge.store.connecting.connect", lambda name, session: world.deployment)
     monkeypatch.setenv("OPENAI_API_KEY", provider.key)
     monkeypatch.setenv("OPENAI_BASE_URL", provider.base_url)
     with TestClient(chat_backend.app, headers={"X-Account": "acme", "X-User": "u1"}) as started:

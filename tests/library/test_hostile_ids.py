@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from chatpurge import keys
+from chatpurge.core import keys
 from tests.library.kit import full_chat, noting, places
 
 # Pieces that mean something in a key, a path, a URL, XML or an IAM policy, and the encodings of some.

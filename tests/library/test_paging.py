@@ -2,10 +2,10 @@ from functools import partial
 
 import pytest
 
-from chatpurge import clock
 from chatpurge.aws.parallel import each
-from chatpurge.clock import Deadline
-from chatpurge.cursor import collect, page_of, pages
+from chatpurge.core import clock
+from chatpurge.core.clock import Deadline
+from chatpurge.core.paging import collect, page_of, pages
 
 read = partial(page_of, "abcde", size=2)
 

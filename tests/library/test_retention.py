@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatpurge import Conflict, Deployment, Gone, rules
+from chatpurge import Conflict, Deployment, Gone
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import DAY, SECOND
-from chatpurge.model import AccountPolicy
+from chatpurge.core import rules
+from chatpurge.core.clock import DAY, SECOND
+from chatpurge.core.model import AccountPolicy
 from tests.library.kit import TICK, audited, everything, go_to, ids, noting, places, record
 
 

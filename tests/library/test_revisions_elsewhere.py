@@ -2,9 +2,10 @@
 
 import pytest
 
-from chatpurge import Gone, keys
+from chatpurge import Gone
 from chatpurge.aws.dynamo import Dynamo, Refused
-from chatpurge.pipeline.reporting import earlier_chats
+from chatpurge.core import keys
+from chatpurge.purge.progress import earlier_chats
 from tests.library.test_editing import LARGE, said, traces
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.settings import Settings
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from tests.mapped import apps
 
 

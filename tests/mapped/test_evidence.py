@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.ledger import records
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.mapped.apps import without

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import pytest
 
-from chatpurge import clock
-from chatpurge.clock import Deadline
+from chatpurge.core import clock
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import records
-from chatpurge.pipeline.erasing.batch import erase_batch
+from chatpurge.purge.erasing.batch import erase_batch
 from tests.mapped import apps
 from tests.mapped.apps import without
 from tests.world import Crash

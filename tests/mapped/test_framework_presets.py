@@ -10,9 +10,9 @@ from typing import Annotated, TypedDict
 import pytest
 import time_machine
 
+from chatpurge.core.receipt import READABLE_UNTIL_ERASED
+from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.receipt_phrases import translated
-from chatpurge.receipt import READABLE_UNTIL_ERASED
-from chatpurge.settings import Settings
 from chatpurge.sources.mapped import prefix_table, table
 from tests.library.kit import place_hold, release_hold
 from tests.mapped import apps

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from chatpurge import clock
 from chatpurge.aws.dynamo import marshal
-from chatpurge.errors import InvalidInput
-from chatpurge.settings import Settings
+from chatpurge.core import clock
+from chatpurge.core.errors import InvalidInput
+from chatpurge.deployment.settings import Settings
 from chatpurge.sources.mapped import dates, table
 from chatpurge.sources.mapped.bucket_mapping import BucketMapping
 from chatpurge.sources.mapped.expressions import Unreadable, pick

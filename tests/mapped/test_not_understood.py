@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 
-from chatpurge import clock, keys
-from chatpurge.pipeline.erasing import batch
-from chatpurge.pipeline.triggers import inbound_events
+from chatpurge.core import clock, keys
+from chatpurge.purge.erasing import batch
+from chatpurge.purge.triggers import inbound_events
 from chatpurge.sources.mapped.attachment import Attachment
 from tests.library.kit import offboard, place_hold
 from tests.mapped.apps import without
@@ -138,7 +138,7 @@ def test_an_open_request_gives_each_id_an_outcome_and_takes_no_later_chat(world,
 def test_waiting_reads_only_the_row_and_is_overdue_however_short_the_turns(
     world, bedrock, purge, monkeypatch
 ):
-    monkeypatch.setattr("chatpurge.pipeline.erasing.awaiting_members.TURN_SECONDS", 0)
+    monkeypatch.setattr("chatpurge.purge.erasing.awaiting_members.TURN_SECONDS", 0)
     monkeypatch.setattr("chatpurge.ledger.members.PAGE", 2)
     odd_rows(bedrock)
     purge("text", "none", "zero")
@@ -288,7 +288,7 @@ def test_a_date_that_is_part_of_the_key_can_be_mended(world, genu, purge, finish
 def test_a_crash_at_any_write_after_the_mending_abandons_nothing(
     world, attach, purge, finish, monkeypatch, crash_at, after
 ):
-    monkeypatch.setattr("chatpurge.pipeline.erasing.awaiting_members.TURN_SECONDS", 0)
+    monkeypatch.setattr("chatpurge.purge.erasing.awaiting_members.TURN_SECONDS", 0)
     monkeypatch.setattr("chatpurge.ledger.members.PAGE", 1)
     app = attach(small_app(ids_in("title")), scan_segments=1)
     before = app.state()

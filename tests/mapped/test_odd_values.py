@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.sources.mapped import finding
 from tests.mapped.apps import without
 from tests.mapped.test_other_apps import add, app_of

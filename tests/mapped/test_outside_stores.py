@@ -3,8 +3,8 @@
 import pytest
 
 from chatpurge.aws.stores import Stores
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.settings import Settings
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from tests.agentcore_mock import AgentCoreMock
 from tests.guarantees.test_user_data import CONNECTIONS, DECISION, Memory
 from tests.operations.test_signatures import signed
@@ -58,7 +58,7 @@ def test_a_held_chat_keeps_its_users_data_or_if_unseen_anyones(
 def test_two_users_chats_of_one_id_each_go_from_a_store_that_files_by_user(
     world, bedrock, purge, finish, monkeypatch
 ):
-    monkeypatch.setattr("chatpurge.pipeline.erasing.asking_connectors.CONNECTION_SECONDS", 300)
+    monkeypatch.setattr("chatpurge.purge.erasing.asking_connectors.CONNECTION_SECONDS", 300)
     with AgentCoreMock() as memory:
         deploy(world, bedrock, memory.connection())
         for user in ("al", "bo"):

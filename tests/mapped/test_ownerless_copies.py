@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from chatpurge import clock, keys
-from chatpurge.clock import Deadline
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.receipts import UNSEEN_CHATS
 from chatpurge.ledger import accounts, records
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.repair import scheduled_check
-from chatpurge.settings import Settings
+from chatpurge.purge.repair import scheduled_check
 from chatpurge.sources.builtin import expiry
 from chatpurge.sources.mapped import table
 from tests.library.kit import offboard, place_hold, release_hold

@@ -2,10 +2,10 @@
 
 import pytest
 
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger import holds
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.settings import Settings
+from chatpurge.purge.erasing import lanes
 from chatpurge.sources.mapped import erasing, shared_objects
 from tests.mapped.apps import without
 from tests.mapped.test_other_apps import app_of

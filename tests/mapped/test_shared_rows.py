@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.ledger import records
 from chatpurge.sources.mapped import erasing, finding, hidden_rows
 from tests.library.kit import place_hold, release_hold

@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
+from chatpurge.core.model import Cause, Selection
 from chatpurge.ledger import hiding
-from chatpurge.model import Cause, Selection
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.guarantees.test_long_requests import wait
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
-from chatpurge.deployment import Deployment
+from chatpurge.core import clock, keys
+from chatpurge.store.connecting import Deployment
 from tests.mapped.test_other_apps import TENANTS, add, app_of
 
 USER = "ann@example.com"

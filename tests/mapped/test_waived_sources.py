@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from chatpurge import clock
+from chatpurge.core import clock
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.library.kit import place_hold, release_hold
 from tests.mapped import apps

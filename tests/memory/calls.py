@@ -5,7 +5,7 @@ import re
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from botocore.exceptions import ClientError
 
-from chatpurge import keys
+from chatpurge.core import keys
 from tests import tables
 
 _serialize, _deserialize = TypeSerializer().serialize, TypeDeserializer().deserialize

@@ -3,7 +3,7 @@
 import pytest
 from botocore.exceptions import ParamValidationError
 
-from chatpurge.keys import Key
+from chatpurge.core.keys import Key
 from tests.memory.calls import bucket_of, key, outcome, table_of, typed, with_placeholders
 from tests.memory.common import Misuse
 from tests.tables import read_table

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic.json_schema import models_json_schema
 
-from chatpurge.api import app
 from chatpurge.operations import schemas
-from chatpurge.pipeline.reporting import outbound_events
-from chatpurge.pipeline.triggers import inbound_events
+from chatpurge.operations.api import app
+from chatpurge.purge.monitoring import outbound_events
+from chatpurge.purge.triggers import inbound_events
 
 DOCS = Path(__file__).parents[2] / "docs"
 

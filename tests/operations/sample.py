@@ -4,9 +4,9 @@ import json
 from contextlib import contextmanager
 from datetime import timedelta
 
-from chatpurge import clock
-from chatpurge.keys import Key
-from chatpurge.pipeline.triggers import inbound_events
+from chatpurge.core import clock
+from chatpurge.core.keys import Key
+from chatpurge.purge.triggers import inbound_events
 
 QUICK = {"cooldown_seconds": 10, "second_pass_seconds": 20}
 DENIED = {"Error": {"Code": "AccessDenied", "Message": "scripted"}}

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge.api import app
 from chatpurge.operations import purging
+from chatpurge.operations.api import app
 from chatpurge.operations.call import Service
-from chatpurge.pipeline.repair import check
+from chatpurge.purge.repair import check
 from chatpurge.sources.builtin import search
 from chatpurge.sources.builtin.rows import IDS_ONLY
 from tests.operations import documents

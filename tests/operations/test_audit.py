@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from chatpurge.ledger import audit
-from chatpurge.pipeline.reporting.outbound_events import announce
+from chatpurge.purge.monitoring.outbound_events import announce
 from tests.operations import documents
 from tests.operations.sample import as_json, chats, deliver, event, hold, purge
 

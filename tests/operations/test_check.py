@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
-from chatpurge.pipeline.repair import check
+from chatpurge.core import keys
+from chatpurge.purge.repair import check
 from tests.operations.sample import as_json, chats, hold, purge, stored_chats
 
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from chatpurge.clock import Deadline
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import coverage
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.operations.sample import actions, as_json, chats, deliver, event, hold, purge, stored_chats
@@ -102,7 +102,7 @@ def test_a_copy_that_fails_during_the_question_is_not_waived(connected, provider
 @pytest.mark.parametrize("page", [1, 1000])
 @pytest.mark.parametrize("scope", [{}, {"user_id": "u1"}])
 def test_a_hold_names_what_was_erased_and_what_a_running_batch_may_erase(world, monkeypatch, scope, page):
-    monkeypatch.setattr("chatpurge.pipeline.reporting.purges_under_hold._PAGE", page)
+    monkeypatch.setattr("chatpurge.purge.progress.purges_under_hold._PAGE", page)
     early, running, cooling, _ = chats(world, "early", "running", "cooling", "alive")
     early.delete()
     world.settle()

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from chatpurge import keys
+from chatpurge.core import keys
 from chatpurge.evidence.export import archive
 from chatpurge.ledger import holds
 from tests.mapped import apps

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 from chatpurge.ledger import holds
 from tests.operations.sample import as_json, chats, deliver, event, purge, stored_chats
 

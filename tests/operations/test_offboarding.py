@@ -3,8 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import Gone, clock
-from chatpurge.pipeline.triggers import inbound_events
+from chatpurge import Gone
+from chatpurge.core import clock
+from chatpurge.purge.triggers import inbound_events
 from tests.operations.sample import DENIED, actions, as_json, chats, deliver, event, hold, stored_chats
 
 TICKET = ("--ticket", "OPS-1")

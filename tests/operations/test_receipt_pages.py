@@ -7,11 +7,11 @@ from importlib.resources import files
 
 import pytest
 
-from chatpurge.clock import Deadline
+from chatpurge.catalogue import catalogue, model_names
+from chatpurge.core.clock import Deadline
 from chatpurge.evidence import receipt_user, receipts
 from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.ledger import coverage
-from chatpurge.providers.retention import catalogue, model_names
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.operations.sample import QUICK, as_json, chats, hold, outcomes, purge
 from tests.operations.test_receipts import Page, track

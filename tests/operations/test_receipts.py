@@ -4,11 +4,12 @@ from html.parser import HTMLParser
 
 import pytest
 
-from chatpurge.copies import RemainingCopy
+from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipts
 from chatpurge.evidence.receipt_views import as_html, as_text
-from chatpurge.pipeline.reporting import purge_progress, remaining_copies
-from chatpurge.receipt import Receipt
+from chatpurge.purge.progress import purge_progress
+from chatpurge.retention import remaining_copies
 from tests.operations.sample import QUICK, chats, deliver, event, hold, outcomes, purge, s3_refusing
 
 FINAL = ("and confirmed gone", "Confirmed by a second check")

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from chatpurge import keys
-from chatpurge.clock import Deadline
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
 from chatpurge.evidence import reports
 from chatpurge.ledger import audit, coverage, history
-from chatpurge.pipeline.erasing.batch import erase_batch
+from chatpurge.purge.erasing.batch import erase_batch
 from tests.operations.sample import as_json, chats, hold, purge
 from tests.world import OPERATOR, Crash
 

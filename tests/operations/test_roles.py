@@ -5,9 +5,9 @@ import json
 import pytest
 from botocore.stub import Stubber
 
-from chatpurge.api import callers, routes
-from chatpurge.errors import Forbidden
+from chatpurge.core.errors import Forbidden
 from chatpurge.operations import holds, purging, reading, schemas
+from chatpurge.operations.api import callers, routes
 from chatpurge.operations.call import Call, Principal, Service
 from chatpurge.operations.roles import roles_of
 from tests.operations.sample import chats, hold, purge

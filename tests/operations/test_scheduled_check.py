@@ -1,9 +1,9 @@
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.repair import check, scheduled_check
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.repair import check, scheduled_check
 from functions import check_store, wiring
 from tests.world import Crash
 

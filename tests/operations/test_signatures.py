@@ -7,12 +7,12 @@ from datetime import timedelta
 import pytest
 from jwcrypto import jwk, jws
 
-from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, keys
+from chatpurge.core.model import Progress, PurgeRecord, Tally
 from chatpurge.evidence import signing
 from chatpurge.ledger import members, records
-from chatpurge.model import Progress, PurgeRecord, Tally
-from chatpurge.pipeline.reporting import purge_progress
+from chatpurge.purge.progress import purge_progress
 from tests.operations.sample import as_json, chats, hold, purge
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from chatpurge import Gone
-from chatpurge.clock import Deadline
+from chatpurge.core.clock import Deadline
 from chatpurge.operations import pause_and_repair
-from chatpurge.pipeline.repair import retrying, waiving
+from chatpurge.purge.repair import retrying, waiving
 from tests.operations.sample import actions, as_json, chats, hold, purge, s3_refusing, stored_chats
 from tests.world import OPERATOR
 

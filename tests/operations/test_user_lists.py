@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge import keys
+from chatpurge.core import keys
 from chatpurge.ledger import id_lists, records
 from tests.operations.sample import chats, purge, stored_chats
 

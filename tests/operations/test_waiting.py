@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 
 from chatpurge import Gone
-from chatpurge.pipeline.reporting import purge_progress, work_in_progress
+from chatpurge.purge.monitoring import work_in_progress
+from chatpurge.purge.progress import purge_progress
 from tests.operations.sample import (
     QUICK,
     as_json,

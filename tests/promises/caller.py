@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from unittest import mock
 
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 from functions import offboard, wiring
 from tests.library.kit import announced
 from tests.mapped import apps

@@ -9,7 +9,7 @@ from pathlib import Path
 import typer.main
 
 from chatpurge.cli.main import app
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXISTS, REQUIRED = "exists", "required"

@@ -7,7 +7,7 @@ import pytest
 
 from chatpurge import Gone
 from chatpurge.aws.dynamo import marshal
-from chatpurge.keys import user_digest
+from chatpurge.core.keys import user_digest
 from tests.format import pins, scenario
 from tests.guarantees.test_6_number_of_lanes import deploy
 from tests.library.kit import go_to, ids, offboard, places, release_hold

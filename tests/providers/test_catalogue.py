@@ -5,10 +5,10 @@ from typing import get_args
 import pytest
 from pydantic import ValidationError
 
+from chatpurge.catalogue.catalogue import Catalogue, Overrides, TrackedOutcome
+from chatpurge.catalogue.catalogue_terms import Kind
 from chatpurge.connectors.kinds import KINDS
 from chatpurge.evidence.receipt_phrases import translated
-from chatpurge.providers.retention.catalogue import Catalogue, Overrides, TrackedOutcome
-from chatpurge.providers.retention.catalogue_terms import Kind
 
 TRACKED = datetime(2026, 12, 1, tzinfo=UTC)
 SETTLED = datetime(2026, 12, 20, tzinfo=UTC)

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from chatpurge.connectors.kinds import KINDS
-from chatpurge.copies import Attempt
+from chatpurge.core.copies import Attempt
 from tests.provider_mock import Answer
 
 DELETED, NOT_FOUND = Attempt("deleted"), Attempt("not_found")

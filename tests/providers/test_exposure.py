@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from chatpurge.cli.exposure import exposure
 from chatpurge.cli.options import out
-from chatpurge.config import Config
-from chatpurge.errors import InvalidInput
+from chatpurge.core.config import Config
+from chatpurge.core.errors import InvalidInput
 
 LUNA = ("--provider", "bedrock", "--model", "global.openai.gpt-6-luna", "--region", "ap-northeast-1")
 

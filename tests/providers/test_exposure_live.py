@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from chatpurge.errors import InvalidInput
-from chatpurge.providers.retention import bedrock_account
+from chatpurge.catalogue import bedrock_account
+from chatpurge.core.errors import InvalidInput
 from tests.providers.test_exposure import LUNA, report, run
 
 PROFILE = "/inference-profiles/global.openai.gpt-6-luna"

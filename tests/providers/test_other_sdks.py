@@ -17,7 +17,7 @@ from botocore.exceptions import ClientError, ConnectionClosedError, ParamValidat
 from google import genai
 
 from chatpurge import InvalidInput, NotRecorded
-from chatpurge.providers.recording import tracked
+from chatpurge.store.model_calls.recording import tracked
 from tests.provider_mock import Answer
 from tests.providers.model_mock import KEYS, MESSAGE, ModelMock, message_events
 from tests.providers.test_recording import SEEN, UNKNOWN, Owner

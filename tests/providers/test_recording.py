@@ -9,10 +9,10 @@ import pytest
 from openai.providers import bedrock
 from pydantic import BaseModel, ValidationError
 
-from chatpurge.errors import InvalidInput
-from chatpurge.providers.openai_detection import OpenAICall
-from chatpurge.providers.recorder import NotRecorded
-from chatpurge.providers.recording import tracked
+from chatpurge.core.errors import InvalidInput
+from chatpurge.store.model_calls.openai_detection import OpenAICall
+from chatpurge.store.model_calls.recorder import NotRecorded
+from chatpurge.store.model_calls.recording import tracked
 from tests.provider_mock import Answer
 from tests.providers.harness import AWS_KEYS
 
@@ -298,7 +298,7 @@ def test_wrong_arguments_are_named(plain, owner):
 def test_importing_chatpurge_imports_no_sdk_and_no_framework():
     code = "import sys, chatpurge; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "chatpurge.providers.gemini_client" in imported
+    assert "chatpurge.store.model_calls.gemini_client" in imported
     assert imported.isdisjoint({"openai", "anthropic", "google.genai", "langchain_core", "strands", "agents"})
 
 

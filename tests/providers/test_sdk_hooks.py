@@ -10,8 +10,8 @@ import pytest
 from google import genai
 
 from chatpurge import InvalidInput
-from chatpurge.providers.calls import UNKNOWN
-from chatpurge.providers.recording import tracked
+from chatpurge.store.model_calls.calls import UNKNOWN
+from chatpurge.store.model_calls.recording import tracked
 from tests.provider_mock import ProviderMock
 from tests.providers.model_mock import KEYS
 from tests.providers.test_recording import Owner

@@ -6,7 +6,7 @@ import pytest
 
 import chatpurge
 from chatpurge import aio
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 from tests.provider_mock import Answer
 from tests.providers.model_mock import ModelMock
 from tests.simulation.memory_world import MemoryWorld

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import Gone, keys
+from chatpurge import Gone
 from chatpurge.aws.dynamo import marshal
-from chatpurge.copies import Attempt
+from chatpurge.core import keys
+from chatpurge.core.copies import Attempt
 
 SETTINGS = {"connections": {"openai": {"provider": "openai", "secret": "unused"}}}
 DECISION = {"account_id": "acme", "ticket": "T-1"}

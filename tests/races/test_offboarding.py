@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from chatpurge import Conflict, clock, keys
-from chatpurge.pipeline.triggers import inbound_events, offboarding
+from chatpurge import Conflict
+from chatpurge.core import clock, keys
+from chatpurge.purge.triggers import inbound_events, offboarding
 from tests.races.scene import (
     DECISION,
     assert_gone,

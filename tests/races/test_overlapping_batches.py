@@ -5,14 +5,14 @@ import threading
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.parallel import overlapping
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import holds, summaries
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import lanes
-from chatpurge.pipeline.erasing.batch import erase_batch
+from chatpurge.purge.erasing import lanes
+from chatpurge.purge.erasing.batch import erase_batch
 from tests.races.scene import full_chat, hold, naming, record, to_first_pass, track
 
 # Only a broken test waits for this long.

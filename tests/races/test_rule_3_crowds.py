@@ -5,7 +5,8 @@ import pickle
 import pytest
 from botocore.exceptions import ClientError
 
-from chatpurge import Conflict, Gone, keys
+from chatpurge import Conflict, Gone
+from chatpurge.core import keys
 from chatpurge.ledger import open_markers
 from tests.races.crowd import Crowd, cancelled, rows_of
 from tests.races.scene import hold, meanwhile, naming, offboard, release, to_first_pass

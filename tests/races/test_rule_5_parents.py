@@ -2,8 +2,8 @@
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from tests.races.scene import (
     DECISION,
     full_chat,

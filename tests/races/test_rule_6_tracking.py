@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from tests.races.scene import full_chat, meanwhile, naming, record, to_first_pass, to_second_pass, track
 from tests.world import Crash
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from chatpurge import keys
+from chatpurge.core import keys
 from chatpurge.ledger import holds
 from tests.races.scene import (
     DECISION,

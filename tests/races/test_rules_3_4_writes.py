@@ -5,9 +5,10 @@ Rule 4: other reads and writes check every owner, and a write needs a chat row t
 
 import pytest
 
-from chatpurge import Gone, keys
-from chatpurge.clock import Deadline
-from chatpurge.pipeline.erasing.batch import erase_batch
+from chatpurge import Gone
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.purge.erasing.batch import erase_batch
 from tests.races.scene import (
     DECISION,
     full_chat,

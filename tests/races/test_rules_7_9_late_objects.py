@@ -2,7 +2,8 @@
 
 import pytest
 
-from chatpurge import Gone, keys
+from chatpurge import Gone
+from chatpurge.core import keys
 from tests.races.scene import (
     full_chat,
     hold,

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from chatpurge.ledger import accounts, sweep_times
 from chatpurge.sources.builtin import expiry
 

@@ -4,10 +4,10 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import marshal
+from chatpurge.core import keys
 from chatpurge.ledger import owners
-from chatpurge.pipeline.reporting import earlier_chats
+from chatpurge.purge.progress import earlier_chats
 from chatpurge.sources.builtin import search, user_indexes
 from tests.races.scene import DECISION, naming, track
 

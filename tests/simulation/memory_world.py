@@ -11,11 +11,12 @@ from unittest import mock
 
 import time_machine
 
-from chatpurge import Deployment, keys
+from chatpurge import Deployment
 from chatpurge.aws import dynamo
 from chatpurge.aws.stores import Stores
-from chatpurge.copies import Attempt
-from chatpurge.pipeline.context import Pipeline
+from chatpurge.core import keys
+from chatpurge.core.copies import Attempt
+from chatpurge.deployment.context import Pipeline
 from tests.memory.values import deserialized
 from tests.simulation.memory_aws import Change, MemoryDynamo, MemoryS3
 from tests.world import START, World
@@ -102,7 +103,11 @@ class MemoryWorld(World):
         self._traveller = enter(time_machine.travel(START, tick=False))
         enter(mock.patch("time.sleep", lambda seconds: self.advance(seconds=seconds)))
         # Deadlines, ids and jitter follow the seed and not the machine, so that a run can be replayed.
-        enter(mock.patch("chatpurge.clock.time", SimpleNamespace(time_ns=time.time_ns, monotonic=time.time)))
+        enter(
+            mock.patch(
+                "chatpurge.core.clock.time", SimpleNamespace(time_ns=time.time_ns, monotonic=time.time)
+            )
+        )
         enter(mock.patch.multiple(dynamo, _serialize=_serialized, _deserialize=deserialized))
         if self._seed % 2:
             # Batches here are too small to share a listing by themselves.

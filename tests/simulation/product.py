@@ -11,22 +11,23 @@ from urllib.parse import quote_plus, urlencode
 
 from botocore.exceptions import ClientError
 
-from chatpurge import Conflict, Deployment, Gone, InvalidInput, NotFound, clock, keys
+from chatpurge import Conflict, Deployment, Gone, InvalidInput, NotFound
 from chatpurge.aws.dynamo import Unprocessed, marshal
 from chatpurge.aws.stores import Stores
-from chatpurge.config import Config, Policy
 from chatpurge.connectors.one_by_one import FunctionConnector
 from chatpurge.connectors.protocol import Kept
-from chatpurge.copies import Attempt
+from chatpurge.core import clock, keys
+from chatpurge.core.config import Config, Policy
+from chatpurge.core.copies import Attempt
+from chatpurge.core.model import Hold, PurgeRecord
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.export import archive, writing
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.ledger import coverage, history
-from chatpurge.model import Hold, PurgeRecord
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import batch, lanes
-from chatpurge.pipeline.repair import late_uploads, scheduled_check
-from chatpurge.pipeline.triggers import inbound_events, sweep
-from chatpurge.settings import Settings
+from chatpurge.purge.erasing import batch, lanes
+from chatpurge.purge.repair import late_uploads, scheduled_check
+from chatpurge.purge.triggers import inbound_events, sweep
 from chatpurge.sources.builtin import expiry, search, user_indexes
 from chatpurge.store.messages import SPILL_BYTES
 

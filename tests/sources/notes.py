@@ -2,12 +2,12 @@
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.table import Table, in_partition
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.keys import Key
+from chatpurge.core.model import PassResult, Subject
 from chatpurge.ledger import accounts
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import PassResult, Subject
 from chatpurge.sources.protocol import SearchPage, SourceTerms
 
 PAGE = 2

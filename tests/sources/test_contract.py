@@ -5,13 +5,13 @@ from datetime import timedelta
 import pytest
 import time_machine
 
-from chatpurge import clock
 from chatpurge.aws.dynamo import marshal
-from chatpurge.clock import Deadline
+from chatpurge.core import clock
+from chatpurge.core.clock import Deadline
+from chatpurge.core.model import Selection
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger import accounts, records
-from chatpurge.model import Selection
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.settings import Settings
 from tests.library.kit import offboard, place_hold, release_hold
 from tests.mapped.apps import schema
 from tests.mapped.test_other_apps import TENANTS, app_of

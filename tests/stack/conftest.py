@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from chatpurge.deployment.settings import Settings
 from chatpurge.local import tools
-from chatpurge.settings import Settings
 
 KEY = "arn:aws:kms:eu-west-1:111122223333:key/0a1b2c3d-1111-2222-3333-444455556666"
 OLD_KEY = "arn:aws:kms:eu-west-1:111122223333:key/old"

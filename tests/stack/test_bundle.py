@@ -16,13 +16,14 @@ from urllib.parse import urlencode
 import boto3
 import pytest
 
-from chatpurge import Deployment, keys
+from chatpurge import Deployment
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.stores import Stores
 from chatpurge.cdk import bundle
-from chatpurge.config import Config, Policy
+from chatpurge.core import keys
+from chatpurge.core.config import Config, Policy
+from chatpurge.deployment.settings import Settings, blank
 from chatpurge.local import applied, bare_emulator, tools
-from chatpurge.settings import Settings, blank
 from tests import tables
 from tests.agentcore_mock import AgentCoreMock
 from tests.provider_mock import Answer, LoopbackServer, ProviderMock
@@ -154,7 +155,7 @@ def test_lambda_can_read_every_file_whatever_the_builders_umask(built):
 
 
 def test_every_module_imports_and_every_handler_is_known_here(built):
-    assert "chatpurge.api.app" in call(built, "chatpurge")
+    assert "chatpurge.operations.api.app" in call(built, "chatpurge")
     handlers = {name.removeprefix("functions.") for name in call(built, "functions")} - {"wiring"}
     assert handlers == {*FUNCTIONS, "check_keys", "check_store", "notice_upload", "render"}
 

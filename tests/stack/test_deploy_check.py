@@ -8,10 +8,10 @@ import pytest
 from botocore.stub import Stubber
 
 from chatpurge.aws.clients import Clients
+from chatpurge.catalogue.catalogue_terms import Override
 from chatpurge.connectors.connections import Connection
-from chatpurge.deploy_check import concurrency, rules, verdict
-from chatpurge.providers.retention.catalogue_terms import Override
-from chatpurge.settings import Settings
+from chatpurge.deployment.deploy_check import concurrency, rules, verdict
+from chatpurge.deployment.settings import Settings
 from chatpurge.sources.mapped.attachment import Attachment
 from tests.stack.conftest import EVERYTHING, KEY, OLD_KEY
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from chatpurge import InvalidInput
+from chatpurge.deployment.settings import Settings
 from chatpurge.local import tools
-from chatpurge.settings import Settings
 from tests.stack.conftest import KEY, Synthesized, flat, listed
 from tests.stack.test_linters import lint
 

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from chatpurge.api.routes import iam_patterns
+from chatpurge.operations.api.routes import iam_patterns
 from tests.stack.conftest import FUNCTIONS, KEY, OLD_KEY, listed
 from tests.stack.test_discovery import LOOKING
 

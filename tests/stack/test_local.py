@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import boto3
 import pytest
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 from chatpurge.local import Emulator, LocalError, LocalStack, applied, bare_emulator, tools
 from chatpurge.local.environment import emulator_endpoint
 from chatpurge.local.processes import ProcessGroup

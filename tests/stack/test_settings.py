@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
+from chatpurge.deployment.settings import Settings
 from chatpurge.local import isolated, tools
-from chatpurge.settings import Settings
 from tests.stack.conftest import EVERYTHING, KEY
 
 ROOT = Path(__file__).parents[2]

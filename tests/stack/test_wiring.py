@@ -3,9 +3,9 @@ import zipfile
 
 import pytest
 
-from chatpurge.config import Config
+from chatpurge.core.config import Config
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger import history
-from chatpurge.settings import Settings
 from tests.stack.conftest import FUNCTIONS
 
 
@@ -39,7 +39,7 @@ def test_the_code_carries_the_settings_and_every_handler_but_no_tooling(customis
     assert Settings.model_validate_json((code / "settings.json").read_text()) == customised.settings
     for function in customised.of_type("Lambda::Function").values():
         assert (code / f"{function['Handler'].removesuffix('.handler').replace('.', '/')}.py").is_file()
-    assert (code / "chatpurge/providers/retention/catalogue.toml").is_file()
+    assert (code / "chatpurge/catalogue/catalogue.toml").is_file()
     assert not {"cdk", "cli", "local", "_app"} & {path.name for path in (code / "chatpurge").iterdir()}
 
 

@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from chatpurge.api.page_calls import PageCall, answer
-from chatpurge.errors import Forbidden, SignedOut
+from chatpurge.core.errors import Forbidden, SignedOut
+from chatpurge.operations.api.page_calls import PageCall, answer
 from chatpurge.operations.call import Service
 from chatpurge.operations.roles import STAFF
 from chatpurge.web.app import AREAS

@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import marshal
-from chatpurge.model import AccountPolicy, Hold, PurgeRecord
+from chatpurge.core import clock, keys
+from chatpurge.core.model import AccountPolicy, Hold, PurgeRecord
 from tests.operations.sample import chats
 
 # Page, query, and the most calls of AWS that it may make.

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from chatpurge.aws.clients import Clients, sign
 from chatpurge.aws.retrying import send_with_retries
-from chatpurge.errors import ChatpurgeError, Conflict, Forbidden, Gone, InvalidInput, NotFound, SignedOut
+from chatpurge.core.errors import ChatpurgeError, Conflict, Forbidden, Gone, InvalidInput, NotFound, SignedOut
 
 _ERRORS = {kind.__name__: kind for kind in (InvalidInput, NotFound, Gone, Conflict, Forbidden, SignedOut)}
 # In seconds, before each try but the first.

@@ -13,8 +13,8 @@ from urllib.parse import unquote_plus
 
 from botocore.exceptions import ClientError
 
-from chatpurge import clock
 from chatpurge.aws.clients import Clients, error_code
+from chatpurge.core import clock
 
 MAX_DELETE = 1000
 _MAX_LISTED = 1000

@@ -16,8 +16,8 @@ from botocore.exceptions import ClientError
 
 from chatpurge.aws.clients import Clients, error_code
 from chatpurge.aws.parallel import chunks, each, try_each
-from chatpurge.errors import ChatpurgeError, Conflict
-from chatpurge.keys import PARTITION, SORT
+from chatpurge.core.errors import ChatpurgeError, Conflict
+from chatpurge.core.keys import PARTITION, SORT
 
 Row = dict[str, Any]
 Name = TypeVar("Name")

@@ -6,7 +6,7 @@ from chatpurge.aws.bucket import Bucket
 from chatpurge.aws.clients import Clients
 from chatpurge.aws.dynamo import Dynamo
 from chatpurge.aws.table import Table
-from chatpurge.config import Config
+from chatpurge.core.config import Config
 
 THREADS = 32
 

@@ -9,7 +9,7 @@ from boto3.dynamodb.conditions import ConditionBase, ConditionExpressionBuilder
 from boto3.dynamodb.conditions import Key as KeyCondition
 
 from chatpurge.aws.dynamo import Dynamo, Row, Write, marshal, unmarshal
-from chatpurge.keys import PARTITION, SORT, Index, Key
+from chatpurge.core.keys import PARTITION, SORT, Index, Key
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
 from chatpurge.cdk.lambdas import Function, log_group
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 _STAGE = "$default"
 _LOGGED = ("requestId", "requestTime", "httpMethod", "path", "status", "identity.userArn")

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import chatpurge
+from chatpurge.deployment.settings import BUNDLED_AS, Settings
 from chatpurge.local import tools
 from chatpurge.local.processes import LocalError, run
-from chatpurge.settings import BUNDLED_AS, Settings
 
 PYTHON = "3.13"
 

@@ -31,8 +31,8 @@ from chatpurge.cdk.storage import Storage
 from chatpurge.cdk.tokens import GivenSettings
 from chatpurge.cdk.web import Web
 from chatpurge.cdk.workflow import Workflow
-from chatpurge.config import parameter_name
-from chatpurge.errors import InvalidInput
+from chatpurge.core.config import parameter_name
+from chatpurge.core.errors import InvalidInput
 from chatpurge.local.environment import emulator_endpoint
 
 Grantee = iam.IIdentity | lambda_.IFunction

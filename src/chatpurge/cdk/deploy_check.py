@@ -16,8 +16,8 @@ from constructs import Construct, IConstruct
 
 from chatpurge.cdk.lambdas import Functions, function_arn
 from chatpurge.cdk.tokens import GivenSettings
-from chatpurge.deploy_check.rules import places_named
-from chatpurge.settings import UNNAMED_CONTEXT
+from chatpurge.deployment.deploy_check.rules import places_named
+from chatpurge.deployment.settings import UNNAMED_CONTEXT
 
 # No setting changes a resource of these types. They do not wait, so that a resource of the user's can both
 # refer to one and be named in a setting: a connection's function that puts events on the bus, for example.

@@ -3,11 +3,11 @@
 from aws_cdk import ArnFormat, Stack
 from aws_cdk import aws_iam as iam
 
-from chatpurge import keys
 from chatpurge.cdk.lambdas import Functions
 from chatpurge.cdk.monitoring import NAMESPACE
 from chatpurge.cdk.storage import Storage, on_table
-from chatpurge.settings import Settings
+from chatpurge.core import keys
+from chatpurge.deployment.settings import Settings
 
 # IAM has no resource for these. Bedrock's logs may be in any log group.
 _WITHOUT_RESOURCE = [

@@ -8,7 +8,7 @@ from aws_cdk import aws_iam as iam
 
 from chatpurge.cdk.lambdas import Function
 from chatpurge.cdk.storage import Storage, on_table
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 
 def grant_earlier_tables(dispatch: Function, storage: Storage, settings: Settings) -> None:

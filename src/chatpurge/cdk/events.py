@@ -11,8 +11,8 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from chatpurge.cdk.lambdas import Function, Functions
+from chatpurge.deployment.settings import Settings
 from chatpurge.ledger import history
-from chatpurge.settings import Settings
 
 _INBOUND = ["Account Offboarded", "User Offboarded"]
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from aws_cdk import ArnFormat, Stack
 from aws_cdk import aws_iam as iam
 
-from chatpurge import keys
 from chatpurge.cdk.lambdas import Functions
 from chatpurge.cdk.monitoring import NAMESPACE
 from chatpurge.cdk.storage import DELETE, READ, WRITE, Storage, on_table
@@ -21,7 +20,8 @@ from chatpurge.connectors.connections import (
     OpenSearchConnection,
     S3VectorsConnection,
 )
-from chatpurge.settings import Settings
+from chatpurge.core import keys
+from chatpurge.deployment.settings import Settings
 
 _CONTENT_ATTRIBUTES = ("content", "metadata", "name", "settings", "title")
 

@@ -13,7 +13,7 @@ from constructs import Construct
 
 from chatpurge.cdk import bundle
 from chatpurge.cdk.network import Network, allow_joining
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 _RUNTIME = lambda_.Runtime(f"python{bundle.PYTHON}", lambda_.RuntimeFamily.PYTHON)
 

@@ -13,7 +13,7 @@ from constructs import Construct
 from chatpurge.cdk.events import Events
 from chatpurge.cdk.lambdas import Functions
 from chatpurge.cdk.workflow import Workflow
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 NAMESPACE = "chatpurge"
 _LONGEST_WARM_UP_MINUTES = 2880

@@ -7,14 +7,14 @@ from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
-from chatpurge import keys
-from chatpurge.api.routes import iam_patterns
 from chatpurge.cdk.api import Api
 from chatpurge.cdk.sizes import MANAGED_POLICY, Sizes
 from chatpurge.cdk.sources import exporting
 from chatpurge.cdk.storage import READ, WRITE, Storage, on_table
-from chatpurge.config import parameter_name
-from chatpurge.settings import Settings
+from chatpurge.core import keys
+from chatpurge.core.config import parameter_name
+from chatpurge.deployment.settings import Settings
+from chatpurge.operations.api.routes import iam_patterns
 from chatpurge.sources.mapped.attachment import Attachment
 
 _SCRATCH = "accounts/*/chats/*/scratch/*"

@@ -7,7 +7,7 @@ from constructs import Construct
 
 from chatpurge.cdk.lambdas import Function
 from chatpurge.cdk.logical_ids import pin
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 
 class Signing(Construct):

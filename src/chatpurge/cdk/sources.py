@@ -6,7 +6,7 @@ from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
 from chatpurge.cdk.lambdas import Functions
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 from chatpurge.sources.mapped.attachment import Attachment
 
 _LIST = ("ListBucketVersions", "ListBucketMultipartUploads")

@@ -12,9 +12,9 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from chatpurge import keys
 from chatpurge.cdk.logical_ids import pin
-from chatpurge.settings import Settings
+from chatpurge.core import keys
+from chatpurge.deployment.settings import Settings
 
 # A transaction is authorised action by action, so these cover transactions too.
 READ = ("GetItem", "BatchGetItem", "Query", "ConditionCheckItem")

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from aws_cdk import Fn, Token
 from pydantic import BaseModel
 
-from chatpurge.errors import InvalidInput
-from chatpurge.settings import Settings, blank
+from chatpurge.core.errors import InvalidInput
+from chatpurge.deployment.settings import Settings, blank
 
 Place = tuple[str | int, ...]
 

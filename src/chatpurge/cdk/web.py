@@ -8,12 +8,12 @@ from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
-from chatpurge import keys
-from chatpurge.api.routes import PAGE_CALLS
 from chatpurge.cdk.api import Api, api_url, log_access
 from chatpurge.cdk.lambdas import Function
 from chatpurge.cdk.storage import on_table
-from chatpurge.settings import Settings
+from chatpurge.core import keys
+from chatpurge.deployment.settings import Settings
+from chatpurge.operations.api.routes import PAGE_CALLS
 
 # Requests a second, from everyone together. A page is one request, since its style is in it.
 _RATE, _BURST = 25, 50

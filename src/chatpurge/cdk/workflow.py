@@ -9,7 +9,7 @@ from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
 from chatpurge.cdk.lambdas import Function, Functions
-from chatpurge.settings import Settings
+from chatpurge.deployment.settings import Settings
 
 _LAMBDA_UNAVAILABLE = (
     "Lambda.TooManyRequestsException",

@@ -8,10 +8,10 @@ import typer
 from chatpurge.cli.client import Client
 from chatpurge.cli.dates import parse_moment
 from chatpurge.cli.options import Json, Name, err, out, print_json, print_table
-from chatpurge.config import DEFAULT_NAME
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count, moment
 from chatpurge.operations.schemas import AuditEntry
-from chatpurge.spreadsheets.writing import as_csv
-from chatpurge.wording import count, moment
+from chatpurge.operations.spreadsheets.writing import as_csv
 
 
 def _details(entry: Any) -> str | None:

@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from chatpurge import validate
 from chatpurge.cli import confirmation, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import DryRun, Json, Name, OptionalTicket, Wait, Yes, out, print_json, print_table
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import Conflict
-from chatpurge.wording import count
+from chatpurge.core import validate
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import Conflict
+from chatpurge.core.wording import count
 
 PROBLEMS = {
     "under_tombstone": "alive under a tombstone",

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from chatpurge import validate
 from chatpurge.aws.api import Api, problem, result
 from chatpurge.aws.clients import Clients, default_session
-from chatpurge.deployment import read_config
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core import validate
+from chatpurge.core.errors import ChatpurgeError
+from chatpurge.store.connecting import read_config
 
 _MAX_TEXT_BYTES = 64 * 1024
 _PREFIXES = ("", "/support", "/legal", "/auditor", "/export")

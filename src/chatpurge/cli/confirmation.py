@@ -6,7 +6,7 @@ import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import err
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 
 
 def show_plan(client: Client, lines: Iterable[str]) -> None:

@@ -6,9 +6,9 @@ import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Name, err, out, print_json, print_table
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.pipeline.reporting.connection_trial import Trial
-from chatpurge.wording import count
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count
+from chatpurge.purge.monitoring.connection_trial import Trial
 
 connection_app = typer.Typer(help="Look at an outside store.", no_args_is_help=True)
 

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from chatpurge import validate
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, err, print_json, report
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput
+from chatpurge.core import validate
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import InvalidInput
 
 _PREFIXES = {"operator": "", "support": "/support", "legal": "/legal", "auditor": "/auditor"}
 

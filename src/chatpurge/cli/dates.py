@@ -5,8 +5,8 @@ import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
-from chatpurge import validate
-from chatpurge.errors import InvalidInput
+from chatpurge.core import validate
+from chatpurge.core.errors import InvalidInput
 
 _AGO = re.compile(r"(\d{1,5})([mhd])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}

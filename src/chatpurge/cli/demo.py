@@ -16,14 +16,14 @@ from chatpurge.cli import demo_pages, receipts
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, err, out, print_json, print_table
 from chatpurge.cli.signatures import fetch_signed
-from chatpurge.config import DEFAULT_NAME, Policy
-from chatpurge.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.config import DEFAULT_NAME, Policy
+from chatpurge.core.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.receipt import Receipt
+from chatpurge.core.wording import count
 from chatpurge.evidence import receipt_views
 from chatpurge.local import applied, sample_account, sample_provider, temporary_stack
 from chatpurge.local.sample_account import ACCOUNT_ID, CHATS, FIRST_PERIOD_DAYS
 from chatpurge.local.store_counts import StoreCounts, count_stores
-from chatpurge.receipt import Receipt
-from chatpurge.wording import count
 
 _NEW_PERIOD_DAYS = 14
 # Long enough to read the stores in, on a busy machine.

@@ -8,12 +8,12 @@ import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, out, print_json, print_table
-from chatpurge.clock import Deadline
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.clock import Deadline
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import ChatpurgeError
+from chatpurge.core.wording import count, moment, shown
 from chatpurge.ledger.findings import TITLES
 from chatpurge.operations.discovering import Asked, Discovered, FoundCopy, LookStarted
-from chatpurge.wording import count, moment, shown
 
 # The function's timeout, and some time for it to start.
 _PATIENCE_SECONDS = 360

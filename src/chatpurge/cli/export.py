@@ -10,19 +10,19 @@ from botocore.exceptions import ClientError
 from rich import filesize
 from rich.progress import DownloadColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from chatpurge import clock
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Name, Ticket, err, report
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import ChatpurgeError, NotFound
+from chatpurge.core import clock
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import ChatpurgeError, NotFound
+from chatpurge.core.model import Hold
+from chatpurge.core.wording import count
 from chatpurge.evidence.export import archive, writing
 from chatpurge.evidence.export.scope import Scope
-from chatpurge.model import Hold
 from chatpurge.operations.exporting import ExportStarted
 from chatpurge.sources.mapped.attachment import Attachment
-from chatpurge.wording import count
 
 
 def export(

@@ -7,14 +7,14 @@ from typing import Annotated
 import botocore.session
 import typer
 
+from chatpurge.catalogue.bedrock_account import read_account
+from chatpurge.catalogue.catalogue import Catalogue, Overrides
+from chatpurge.catalogue.exposure import describe, own_copies
 from chatpurge.cli.client import Client
 from chatpurge.cli.exposure_text import markdown, print_table
 from chatpurge.cli.options import Json, Name, out, print_json
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput
-from chatpurge.providers.retention.bedrock_account import read_account
-from chatpurge.providers.retention.catalogue import Catalogue, Overrides
-from chatpurge.providers.retention.exposure import describe, own_copies
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import InvalidInput
 
 _AWS_REGION = re.compile(r"[a-z]{2,8}(-[a-z]+)+-\d+")
 

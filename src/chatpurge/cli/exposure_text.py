@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from chatpurge.providers.retention.exposure import HeldCopy, Report
+from chatpurge.catalogue.exposure import HeldCopy, Report
 
 _DELETABLE = {True: "yes", False: "no", None: "unknown"}
 

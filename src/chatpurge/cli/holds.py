@@ -22,9 +22,9 @@ from chatpurge.cli.options import (
     report,
 )
 from chatpurge.cli.pause_and_retry import mention_the_rest
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput
-from chatpurge.wording import count, listed, moment, shown
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.wording import count, listed, moment, shown
 
 hold_app = typer.Typer(help="Keep data from being erased. A hold never stops hiding.", no_args_is_help=True)
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from chatpurge.cli.options import Json, Name, err, out, print_json
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import InvalidInput
 from chatpurge.local import LocalStack, isolated, tools
 
 local_app = typer.Typer(help="Run the real stack on a local emulator.", no_args_is_help=True)

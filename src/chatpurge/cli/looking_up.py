@@ -7,10 +7,10 @@ import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Name, out, print_json, print_table
-from chatpurge.config import DEFAULT_NAME
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count, first_few, moment, shown
 from chatpurge.evidence import whereabouts
 from chatpurge.evidence.whereabouts import Keeper, Place
-from chatpurge.wording import count, first_few, moment, shown
 
 _KEPT_BY: dict[Keeper, str] = {
     "period": "the retention period",

@@ -21,7 +21,7 @@ from chatpurge.cli.signatures import public_key, verify
 from chatpurge.cli.source import source_app
 from chatpurge.cli.status import run, status
 from chatpurge.cli.waive import waive
-from chatpurge.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.errors import ChatpurgeError, InvalidInput
 
 app = typer.Typer(
     help="Expire, erase and verify the chats of an AI product.",

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from chatpurge import validate
 from chatpurge.cli import confirmation, previews, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, DryRun, Json, Name, Ticket, Wait, Yes, report
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import Conflict
-from chatpurge.wording import shown
+from chatpurge.core import validate
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import Conflict
+from chatpurge.core.wording import shown
 
 
 def offboard(

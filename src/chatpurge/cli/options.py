@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from rich.cells import cell_len
 from rich.console import Console
 
-from chatpurge.wording import shown
+from chatpurge.core.wording import shown
 
 AccountId = Annotated[str, typer.Argument(metavar="ACCOUNT", help="The account's id.")]
 Name = Annotated[str, typer.Option("--name", envvar="CHATPURGE_NAME", help="The deployment's name.")]

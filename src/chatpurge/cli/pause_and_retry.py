@@ -14,8 +14,8 @@ from chatpurge.cli.options import (
     err,
     report,
 )
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.wording import count, moment, shown
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count, moment, shown
 
 
 def mention_the_rest(answer: Any) -> None:

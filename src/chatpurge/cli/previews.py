@@ -5,8 +5,8 @@ from typing import Any
 
 from chatpurge.aws.parallel import chunks
 from chatpurge.cli.client import Client
+from chatpurge.core.wording import count, first_few, listed
 from chatpurge.operations.schemas import MAX_PREVIEWED_IDS
-from chatpurge.wording import count, first_few, listed
 
 _COUNTED = ("chats", "folders", "files", "copies", "held", "files_staying", "not_understood")
 

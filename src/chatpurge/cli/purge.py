@@ -10,17 +10,17 @@ from typing import Annotated, Any
 
 import typer
 
-from chatpurge import validate
 from chatpurge.aws.parallel import chunks
 from chatpurge.cli import confirmation, previews, spreadsheet, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.dates import parse_moment
 from chatpurge.cli.options import AccountId, DryRun, Json, Name, Wait, Yes, err, out, report
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import Conflict, InvalidInput
+from chatpurge.core import validate
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import Conflict, InvalidInput
+from chatpurge.core.wording import count, first_few, moment, shown
 from chatpurge.ledger.id_lists import IDS_PER_PART
 from chatpurge.operations.schemas import has_grown
-from chatpurge.wording import count, first_few, moment, shown
 
 
 # Every selector is a list, so that a repeated flag is an error and not a silent choice of the last.

@@ -9,11 +9,11 @@ from chatpurge.cli import spreadsheet
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Lang, Name, Timezone, err, out, print_json
 from chatpurge.cli.signatures import Signed, fetch_signed
-from chatpurge.config import DEFAULT_NAME
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipt_views
 from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.evidence.translation import Translator
-from chatpurge.receipt import Receipt
 
 
 def fetch(client: Client, **subject: str | None) -> Receipt:

@@ -9,11 +9,11 @@ import typer
 from chatpurge.cli.client import Client
 from chatpurge.cli.dates import parse_moment
 from chatpurge.cli.options import Json, Lang, Name, Timezone, err, out, print_json, print_table
-from chatpurge.config import DEFAULT_NAME
+from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.evidence import report_views
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.translation import Translator
-from chatpurge.spreadsheets.writing import as_csv
+from chatpurge.operations.spreadsheets.writing import as_csv
 
 
 def show(found: Report, _: Translator) -> None:

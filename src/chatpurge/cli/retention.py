@@ -9,8 +9,8 @@ import typer
 from chatpurge.cli import confirmation, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, DryRun, Json, Name, Wait, Yes, report
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.wording import shown
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import shown
 
 retention_app = typer.Typer(help="Show or set an account's retention period.", no_args_is_help=True)
 

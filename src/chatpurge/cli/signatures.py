@@ -9,14 +9,14 @@ import typer
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Lang, Name, Timezone, err, out, print_json, report
 from chatpurge.cli.report import show as show_report
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.receipt import Item, Receipt
+from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_views, report_views
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.signing import encoded
 from chatpurge.evidence.translation import Translator
-from chatpurge.receipt import Item, Receipt
-from chatpurge.wording import shown
 
 Signed = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write it as a signed file, which `verify` checks.")

@@ -6,10 +6,10 @@ import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, err, out, print_json, print_table
-from chatpurge.config import DEFAULT_NAME
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count, moment, shown
 from chatpurge.sources.mapped import plan as planning
 from chatpurge.sources.mapped.survey_page import Survey
-from chatpurge.wording import count, moment, shown
 
 source_app = typer.Typer(help="Look at an attached app's chats.", no_args_is_help=True)
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from chatpurge.errors import InvalidInput
-from chatpurge.spreadsheets import reading
+from chatpurge.core.errors import InvalidInput
+from chatpurge.operations.spreadsheets import reading
 
 
 def read_ids(

@@ -16,8 +16,8 @@ from chatpurge.cli.options import (
     print_table,
     report,
 )
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.wording import count, moment, shown
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count, moment, shown
 
 
 def _show_check(check: Any) -> None:

@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 from pydantic import ValidationError
 
-from chatpurge.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.receipt import Receipt
+from chatpurge.core.wording import first_few, shown
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.signing import ALGORITHM, NUMBER_BYTES, ORDER, TYPE_PREFIX, encoded
-from chatpurge.receipt import Receipt
-from chatpurge.wording import first_few, shown
 
 
 class NotVerified(ChatpurgeError):

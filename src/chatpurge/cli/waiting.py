@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from chatpurge.cli import receipts
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import err
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 from chatpurge.evidence.receipt_headline import found_nothing
 from chatpurge.evidence.receipts import with_user_ids
 

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 import typer
 
-from chatpurge import validate
 from chatpurge.cli import confirmation, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import (
@@ -18,8 +17,9 @@ from chatpurge.cli.options import (
     err,
     report,
 )
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.wording import count, shown
+from chatpurge.core import validate
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.wording import count, shown
 
 
 def waive(

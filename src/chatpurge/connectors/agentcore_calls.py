@@ -5,11 +5,11 @@ from typing import Any
 
 from botocore import xform_name
 
-from chatpurge import clock
 from chatpurge.aws.throttle import Throttle
 from chatpurge.connectors.access import Access, as_fault
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import AgentCoreMemoryConnection
+from chatpurge.core import clock
 
 # Half of each default quota, which is for the whole AWS account: the app and the other lanes share it.
 _CALLS_A_SECOND = {"ListEvents": 100, "ListMemoryRecords": 15}

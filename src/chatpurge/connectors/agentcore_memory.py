@@ -15,7 +15,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from chatpurge import keys
 from chatpurge.aws.parallel import each
 from chatpurge.connectors import agentcore_namespaces
 from chatpurge.connectors.access import Access
@@ -26,7 +25,8 @@ from chatpurge.connectors.connections import AgentCoreMemoryConnection
 from chatpurge.connectors.id_patterns import IdPattern
 from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import OUT_OF_REACH, Kept, Subject, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core import keys
+from chatpurge.core.copies import Attempt
 
 # More would only wait for the quotas.
 _THREADS = 4

@@ -18,7 +18,7 @@ from chatpurge.connectors.channel import Channel, HttpConnection
 from chatpurge.connectors.connections import BedrockConnection, Connection, LambdaConnection
 from chatpurge.connectors.kinds import KINDS, Kind
 from chatpurge.connectors.replies import bounded_wait, json_object
-from chatpurge.copies import Attempt, Outcome
+from chatpurge.core.copies import Attempt, Outcome
 
 # Twice the longest completion window. An older copy has stopped, so expiry costs one request, not two.
 MAY_RUN_FOR = timedelta(hours=48)

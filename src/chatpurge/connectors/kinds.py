@@ -116,7 +116,8 @@ KINDS: dict[str, dict[str, Kind]] = {
 NEEDS_USER_IDS = frozenset({"agentcore_memory", "langfuse", "opensearch"})
 # These look for a chat under its user, so two users' chats of one id are two things to erase.
 FILES_BY_USER = frozenset({"agentcore_memory"})
-# The user's own stores whose copies are tracked. The app can write under one of their keys again after a purge.
+# The user's own stores whose copies are tracked. The app can write under one of their keys again after a
+# purge.
 APP_CHOOSES_KEYS = frozenset({"s3vectors"})
 
 

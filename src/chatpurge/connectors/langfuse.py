@@ -13,7 +13,6 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
-from chatpurge import clock
 from chatpurge.aws.parallel import chunks
 from chatpurge.connectors.access import Access
 from chatpurge.connectors.breaker import Breaker, Fault
@@ -23,7 +22,8 @@ from chatpurge.connectors.langfuse_api import LangfuseApi, Period
 from chatpurge.connectors.langfuse_traces import Trace, TraceNames
 from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import HELD, OUT_OF_REACH, SHARED, Kept, Subject, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core import clock
+from chatpurge.core.copies import Attempt
 
 # The most that Langfuse advises.
 TRACES_A_DELETE = 50

@@ -10,11 +10,11 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field, ValidationError
 
-from chatpurge import clock
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.channel import Channel
 from chatpurge.connectors.connections import LangfuseConnection
 from chatpurge.connectors.replies import Reply
+from chatpurge.core import clock
 
 OBSERVATIONS_A_PAGE = 1000
 _OLD_TRACES_A_PAGE = 100

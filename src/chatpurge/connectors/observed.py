@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import Connector, Subject, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core.copies import Attempt
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import ClassVar
 
-from chatpurge import clock
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import try_each
 from chatpurge.connectors.deleting import Deleter
 from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import Kept, Subject, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core import clock
+from chatpurge.core.copies import Attempt
 
 # What a `lambda` connection is promised. It is not called with less than this left.
 FUNCTION_SECONDS = 10

@@ -8,7 +8,6 @@ connector reads which other owners they name, and spares what those still need.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from chatpurge import clock
 from chatpurge.aws.parallel import chunks
 from chatpurge.connectors.access import Access
 from chatpurge.connectors.breaker import Breaker, Fault
@@ -18,7 +17,8 @@ from chatpurge.connectors.opensearch_index import Index
 from chatpurge.connectors.opensearch_queries import Queries, Query, all_of, any_of
 from chatpurge.connectors.owners import Owner, OwnerKind, Owners
 from chatpurge.connectors.protocol import HELD, OUT_OF_REACH, SHARED, Kept, Subject, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core import clock
+from chatpurge.core.copies import Attempt
 
 # Each adds up to nine clauses to a query, and a few more if it shares documents. A cluster allows 1,024.
 SUBJECTS_A_QUERY = 50

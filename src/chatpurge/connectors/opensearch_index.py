@@ -9,12 +9,12 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from chatpurge import validate
 from chatpurge.connectors import opensearch_mappings
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.channel import Channel
 from chatpurge.connectors.connections import OpenSearchConnection
 from chatpurge.connectors.opensearch_queries import Query, all_of, any_of, exists
+from chatpurge.core import validate
 
 # Few enough for a delete to end within its request, since one that outlives it could outlast a new hold.
 DOCUMENTS_A_DELETE = 2000

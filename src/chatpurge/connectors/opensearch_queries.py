@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from chatpurge import clock
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import OpenSearchConnection
 from chatpurge.connectors.owners import Need, Owner, OwnerKind
 from chatpurge.connectors.protocol import Subject
+from chatpurge.core import clock
 
 Query = dict[str, Any]
 

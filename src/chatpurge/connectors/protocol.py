@@ -16,10 +16,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, Protocol
 
-from chatpurge import keys
 from chatpurge.connectors.owners import Owner, OwnerKind, Owners
-from chatpurge.copies import Attempt, Bound
-from chatpurge.model import Stored
+from chatpurge.core import keys
+from chatpurge.core.copies import Attempt, Bound
+from chatpurge.core.model import Stored
 
 SubjectKind = Literal["chat", "file", "folder", "user", "account", "copy"]
 

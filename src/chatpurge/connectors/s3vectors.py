@@ -11,7 +11,7 @@ from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import S3VectorsConnection
 from chatpurge.connectors.owners import Owners
 from chatpurge.connectors.protocol import Subject, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core.copies import Attempt
 
 KEYS_A_DELETE = 500
 KEYS_A_GET = 100

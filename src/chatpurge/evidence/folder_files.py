@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from chatpurge import keys, rules
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
+from chatpurge.core import keys, rules
+from chatpurge.core.model import PurgeRecord
 from chatpurge.ledger import id_lists, members, records
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import PurgeRecord
-from chatpurge.pipeline.reporting import purge_progress
-from chatpurge.pipeline.reporting.purge_progress import PurgeProgress
+from chatpurge.purge.progress import purge_progress
+from chatpurge.purge.progress.purge_progress import PurgeProgress
 from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow
 from chatpurge.sources.builtin.search import files_from_chat
 

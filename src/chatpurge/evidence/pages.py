@@ -4,8 +4,8 @@ from functools import cache
 
 import jinja2
 
+from chatpurge.core.wording import shown
 from chatpurge.evidence.translation import Translator
-from chatpurge.wording import shown
 
 
 @cache

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from chatpurge.copies import OUR_BACKUPS, OUR_STORE
+from chatpurge.core.copies import OUR_BACKUPS, OUR_STORE
+from chatpurge.core.receipt import READABLE_UNTIL_ERASED, Receipt
+from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_phrases, receipt_stores
 from chatpurge.evidence.translation import Translator, translatable
-from chatpurge.receipt import READABLE_UNTIL_ERASED, Receipt
-from chatpurge.wording import shown
 
 _SUBJECTS = {
     "chat": translatable("This chat"),

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from chatpurge.copies import OUR_SERVICES
+from chatpurge.core.copies import OUR_SERVICES
 from chatpurge.evidence.translation import catalogue
 
 DOMAIN = "receipt_phrases"

@@ -1,10 +1,10 @@
 """What a receipt says of each store, and of the things and the users that a purge could not account for."""
 
+from chatpurge.core.model import BUILTIN
+from chatpurge.core.receipt import Receipt, StoreAnswer
+from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import Translator, translatable
-from chatpurge.model import BUILTIN
-from chatpurge.receipt import Receipt, StoreAnswer
-from chatpurge.wording import shown
 
 # By the reason why a store was not asked, or else by its answer.
 _ANSWERS = {

@@ -4,14 +4,14 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict, NotFound
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, NotFound
+from chatpurge.core.model import PurgeRecord
 from chatpurge.ledger import id_lists, records
-from chatpurge.model import PurgeRecord
-from chatpurge.pipeline.reporting import purge_progress
+from chatpurge.purge.progress import purge_progress
 
 _NAMED = 20
 

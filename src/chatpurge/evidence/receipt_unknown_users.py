@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Protocol, get_args, runtime_checkable
 
+from chatpurge.core.receipt import OfUnknownUser
+from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import folder_files
 from chatpurge.ledger import anonymous_chats
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.receipt import OfUnknownUser
 
 
 @runtime_checkable

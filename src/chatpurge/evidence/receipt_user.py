@@ -11,18 +11,19 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from chatpurge import clock, keys, rules
-from chatpurge.clock import Deadline
-from chatpurge.cursor import Cursor
-from chatpurge.errors import Conflict, NotFound
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, NotFound
+from chatpurge.core.keys import Key
+from chatpurge.core.model import PurgeRecord, Selection, State
+from chatpurge.core.paging import Cursor
+from chatpurge.core.receipt import Erased, Item, Members, Receipt, Stayed, UserHistory
+from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import receipt_unknown_users, receipts
-from chatpurge.keys import Key
 from chatpurge.ledger import accounts, coverage, holds, members, records
 from chatpurge.ledger.members import Link, Member
-from chatpurge.model import PurgeRecord, Selection, State
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import earlier_chats, kept_by_stores, remaining_copies, store_answers
-from chatpurge.receipt import Erased, Item, Members, Receipt, Stayed, UserHistory
+from chatpurge.purge.progress import earlier_chats
+from chatpurge.retention import kept_by_stores, remaining_copies, store_answers
 
 ITEMS_A_PAGE = 5000
 _STATES: tuple[State, ...] = ("hidden", "erased", "confirmed")

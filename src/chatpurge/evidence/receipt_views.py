@@ -3,12 +3,12 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from chatpurge.core.receipt import ProviderCopy, Receipt
+from chatpurge.core.wording import shown
 from chatpurge.evidence import pages
 from chatpurge.evidence.receipt_wording import Wording
 from chatpurge.evidence.receipts import without_holds
 from chatpurge.evidence.translation import Translator
-from chatpurge.receipt import ProviderCopy, Receipt
-from chatpurge.wording import shown
 
 DOMAIN = "receipts"
 _WIDTH = 80

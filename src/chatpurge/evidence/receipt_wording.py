@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chatpurge.connectors.kinds import KINDS, is_own_store
-from chatpurge.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, RemainingCopy
+from chatpurge.core.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, RemainingCopy
+from chatpurge.core.receipt import READABLE_UNTIL_ERASED, Item, ProviderCopy, Receipt
+from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_phrases, receipt_stores
 from chatpurge.evidence.receipt_headline import empty_users, found_nothing, headline, outcomes, still_hiding
 from chatpurge.evidence.translation import Translator, translatable
-from chatpurge.receipt import READABLE_UNTIL_ERASED, Item, ProviderCopy, Receipt
-from chatpurge.wording import shown
 
 _REASONS = {
     "expired": translatable("The retention period ended"),

@@ -5,18 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
-from chatpurge.copies import RemainingCopy
+from chatpurge.core import clock, keys
+from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.model import Kind, PurgeRecord, State, Tally, WaitingOn
+from chatpurge.core.receipt import READABLE_UNTIL_ERASED, Erased, Item, Receipt, Stayed, StoreAnswer
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.terms import Span
 from chatpurge.evidence import folder_files, receipt_unknown_users
 from chatpurge.ledger import accounts, holds, members
 from chatpurge.ledger.members import Member
-from chatpurge.model import Kind, PurgeRecord, State, Tally, WaitingOn
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import asking_again
-from chatpurge.pipeline.reporting import purge_progress, remaining_copies, store_answers, unmatched_users
-from chatpurge.pipeline.terms import Span
-from chatpurge.receipt import READABLE_UNTIL_ERASED, Erased, Item, Receipt, Stayed, StoreAnswer
+from chatpurge.purge.listing import asking_again
+from chatpurge.purge.progress import purge_progress, unmatched_users
+from chatpurge.retention import remaining_copies, store_answers
 
 UNTRACKED = "Calls to model providers that the app did not track are not covered."
 _FILES_STAY = "Files that they left in work folders stay, unless the request also took files."

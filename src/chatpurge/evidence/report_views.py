@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from typing import NamedTuple
 
+from chatpurge.core.wording import shown
 from chatpurge.evidence import pages
 from chatpurge.evidence.reports import Decision, Figures, Report
 from chatpurge.evidence.translation import Translator, translatable
-from chatpurge.wording import shown
 
 DOMAIN = "report"
 

@@ -8,13 +8,13 @@ from typing import Self, get_args
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from pydantic import BaseModel, Field
 
-from chatpurge import clock, keys
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index
+from chatpurge.core import clock, keys
+from chatpurge.core.model import WaitingOn
 from chatpurge.ledger import audit, coverage, history, holds, lane_use, summaries
 from chatpurge.ledger.summaries import Totals
-from chatpurge.model import WaitingOn
 
 # With this, a report and its signed form stay within what Lambda may answer.
 _DECISION_BYTES = 2_000_000

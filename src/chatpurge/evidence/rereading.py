@@ -7,16 +7,16 @@ or a copy's outcome. So a claim is checked against those, and is never taken fro
 
 from collections.abc import Sequence
 
-from chatpurge import clock, keys
 from chatpurge.aws.parallel import each
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import BUILTIN, PurgeRecord, Selection, State, Stored, Subject, Tally
+from chatpurge.core.receipt import Item, Receipt
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import copies, id_lists, members
 from chatpurge.ledger.members import Member
-from chatpurge.model import BUILTIN, PurgeRecord, Selection, State, Stored, Subject, Tally
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.erasing import removed_sources
-from chatpurge.receipt import Item, Receipt
+from chatpurge.purge.listing import removed_sources
 
 _ERASED = ("erased", "confirmed")
 

@@ -8,17 +8,17 @@ import zlib
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import VERSION, PurgeRecord, Stored, Tally
+from chatpurge.core.receipt import Item, Receipt
+from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import receipt_user, receipts, rereading, signing
 from chatpurge.evidence.rereading import Claim
 from chatpurge.ledger import holds, members, records
-from chatpurge.model import VERSION, PurgeRecord, Stored, Tally
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.receipt import Item, Receipt
 
 # A row holds 400 KB, however badly this compresses.
 _ROW_BYTES = 350_000

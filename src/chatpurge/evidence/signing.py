@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import NotFound
+from chatpurge.core.errors import NotFound
 
 Document = Literal["receipt", "report"]
 

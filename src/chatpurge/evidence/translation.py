@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from babel import dates, lists, numbers
 from babel.messages.pofile import read_po
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 
 Language = Literal["en", "ja"]
 LANGUAGES: tuple[Language, ...] = get_args(Language)

@@ -12,27 +12,21 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_index, in_partition, key_of
-from chatpurge.clock import Deadline
 from chatpurge.connectors.observed import Observed
-from chatpurge.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, Bound, RemainingCopy
-from chatpurge.errors import Conflict
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.clock import Deadline
+from chatpurge.core.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, Bound, RemainingCopy
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import BUILTIN, Copy, PurgeRecord, Selection, Subject
+from chatpurge.deployment import assumed_copies
+from chatpurge.deployment.context import Pipeline
+from chatpurge.deployment.terms import Span
 from chatpurge.ledger import accounts, copies, holds, records
-from chatpurge.model import BUILTIN, Copy, PurgeRecord, Selection, Subject
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import (
-    assumed_copies,
-    former_tables,
-    found_copies,
-    kept_by_stores,
-    remaining_copies,
-    store_answers,
-)
-from chatpurge.pipeline.reporting.found_copies import Life, Lives
-from chatpurge.pipeline.terms import Span
-from chatpurge.pipeline.triggers import offboarding
+from chatpurge.purge.triggers import offboarding
+from chatpurge.retention import former_tables, found_copies, kept_by_stores, remaining_copies, store_answers
+from chatpurge.retention.found_copies import Life, Lives
 
 Keeper = Literal[
     "period",

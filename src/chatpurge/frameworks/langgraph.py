@@ -24,8 +24,10 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from chatpurge import aio, clock, validate
-from chatpurge.errors import Conflict, Gone, InvalidInput, NotFound
+from chatpurge import aio
+from chatpurge.core import clock, validate
+from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
+from chatpurge.core.model import ANONYMOUS
 from chatpurge.frameworks.langgraph_users import (
     as_id,
     checkpointer_of,
@@ -35,7 +37,6 @@ from chatpurge.frameworks.langgraph_users import (
     parent_config,
     setting,
 )
-from chatpurge.model import ANONYMOUS
 from chatpurge.store import backdating
 from chatpurge.store.account import Account
 from chatpurge.store.state import Entry, State

@@ -9,8 +9,9 @@ from agents.items import TResponseInputItem
 from agents.memory import SessionABC, SessionSettings, await_session_mutation
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 
-from chatpurge import aio, validate
-from chatpurge.errors import Gone, InvalidInput
+from chatpurge import aio
+from chatpurge.core import validate
+from chatpurge.core.errors import Gone, InvalidInput
 from chatpurge.store import editing, encoding, messages
 from chatpurge.store.account import Account
 from chatpurge.store.chat import Chat

@@ -23,7 +23,8 @@ from strands.storage import Storage
 from strands.types.agent import LocalAgent
 from strands.types.content import Message
 
-from chatpurge import aio, keys
+from chatpurge import aio
+from chatpurge.core import keys
 from chatpurge.frameworks.strands_transcript import Transcript, as_blocks
 from chatpurge.store.account import Account
 from chatpurge.store.state import State

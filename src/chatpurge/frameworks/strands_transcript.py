@@ -19,8 +19,8 @@ from typing import Any
 from strands.types.content import Message
 from strands.types.session import encode_bytes_values
 
-from chatpurge import keys, validate
-from chatpurge.errors import Gone, InvalidInput
+from chatpurge.core import keys, validate
+from chatpurge.core.errors import Gone, InvalidInput
 from chatpurge.store import encoding, messages
 from chatpurge.store.chat import Chat
 

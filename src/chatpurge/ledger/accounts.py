@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, rules, validate
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Row, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition
-from chatpurge.errors import Conflict, Gone
+from chatpurge.core import clock, keys, rules, validate
+from chatpurge.core.errors import Conflict, Gone
+from chatpurge.core.model import VERSION, AccountPolicy, Subject
 from chatpurge.ledger import audit
-from chatpurge.model import VERSION, AccountPolicy, Subject
 
 # How long after a change every sweep looks at an account. Far longer than an index lags.
 WATCH = 600 * clock.SECOND

@@ -4,11 +4,11 @@ Any user may have written them, and no purge or export of a user finds them. So 
 export have to say that they exist.
 """
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, key_of
+from chatpurge.core import keys
+from chatpurge.core.model import ANONYMOUS
 from chatpurge.ledger import records
-from chatpurge.model import ANONYMOUS
 
 
 def any_visible(stores: Stores, account: str) -> bool:

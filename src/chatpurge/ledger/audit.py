@@ -17,14 +17,14 @@ from boto3.dynamodb.conditions import ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 from pydantic import StrictBool
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Rows, in_partition, key_of, position_of
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION, PurgeRecord, Stored
 from chatpurge.ledger import lane_use
 from chatpurge.ledger.secret import read_secret
-from chatpurge.model import VERSION, PurgeRecord, Stored
 
 _PAGE = 1000
 _LEAST_OF_A_SHARD = 40

@@ -11,14 +11,14 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.clock import Deadline
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.model import VERSION, Copy, Stored
 from chatpurge.ledger import accounts, copies, key_claims, records
-from chatpurge.model import VERSION, Copy, Stored
 
 ACCOUNTS_A_PAGE = 32
 POINTERS_A_PAGE = 500

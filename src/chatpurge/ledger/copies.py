@@ -9,13 +9,13 @@ from itertools import islice
 
 from boto3.dynamodb.conditions import Attr, ConditionBase
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import Copy
 from chatpurge.ledger.records import new_token
-from chatpurge.model import Copy
 
 
 def pointer_key(copy: Copy) -> Key:

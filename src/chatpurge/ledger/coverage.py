@@ -5,12 +5,12 @@ from contextlib import suppress
 from boto3.dynamodb.conditions import Attr
 from pydantic import Field
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.model import VERSION, Rewritten
 from chatpurge.ledger import accounts, history, holds
-from chatpurge.model import VERSION, Rewritten
 
 # A deploy replaces the functions one by one, and an eraser of the release before then runs to its timeout.
 _DEPLOY = clock.HOUR // 4

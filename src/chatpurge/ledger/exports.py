@@ -2,11 +2,11 @@
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import EXISTS, Refused, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import Conflict, NotFound
-from chatpurge.model import VERSION
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import Conflict, NotFound
+from chatpurge.core.model import VERSION
 
 _MANIFEST = "manifest_sha256"
 

@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple
 from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.copies import Bound
-from chatpurge.model import VERSION, Stored
+from chatpurge.core import clock, keys
+from chatpurge.core.copies import Bound
+from chatpurge.core.model import VERSION, Stored
 
 Topic = Literal[
     "point_in_time_recovery",

@@ -1,9 +1,9 @@
 """When a chats table that the deployment no longer uses was found empty or deleted. It never lapses."""
 
-from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.model import VERSION
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION
 
 PARTITION = "FORMER_TABLES"
 

@@ -8,12 +8,12 @@ hold, nothing happens, and nothing is ever hidden without a record that sees to 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Refused, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.keys import Key
+from chatpurge.core.model import Cause, Progress, PurgeRecord, Subject
 from chatpurge.ledger import audit, records
-from chatpurge.model import Cause, Progress, PurgeRecord, Subject
 
 
 @dataclass(frozen=True)

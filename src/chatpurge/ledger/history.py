@@ -14,10 +14,10 @@ from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 from pydantic import ValidationError
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_partition
+from chatpurge.core import clock, keys
 from chatpurge.ledger import audit
 from chatpurge.ledger.audit import Entry
 

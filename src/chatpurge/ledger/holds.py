@@ -4,14 +4,14 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.errors import InvalidInput, NotFound
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import InvalidInput, NotFound
+from chatpurge.core.model import VERSION, Hold, Stored
 from chatpurge.ledger import audit, history
-from chatpurge.model import VERSION, Hold, Stored
 
 _ASKED_SINGLY = 4
 

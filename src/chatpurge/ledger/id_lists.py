@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.dynamo import ABSENT, Refused, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.errors import Conflict, InvalidInput
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import Conflict, InvalidInput
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, PurgeRecord, Selection
 from chatpurge.ledger.members import SPARE
-from chatpurge.model import VERSION, PurgeRecord, Selection
 
 IDS_PER_PART = 1000
 MAX_PARTS = 100

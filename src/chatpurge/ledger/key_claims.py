@@ -11,14 +11,14 @@ from typing import Any
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import ABSENT, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.copies import TRACKED_PROVIDERS
-from chatpurge.keys import Key
+from chatpurge.core import keys
+from chatpurge.core.copies import TRACKED_PROVIDERS
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Copy, PurgeRecord
 from chatpurge.ledger import holds, ownership, records
-from chatpurge.model import VERSION, Copy, PurgeRecord
 
 # An attribute for each owner, so that claiming is one update and needs no read.
 _OWNER = "by_"

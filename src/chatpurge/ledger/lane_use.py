@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Refused
 from chatpurge.aws.stores import Stores
-from chatpurge.model import VERSION, Stored
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION, Stored
 
 
 class LaneUse(Stored):

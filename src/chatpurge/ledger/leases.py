@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.model import VERSION
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION
 
 
 def acquire(stores: Stores, name: str, holder: str, seconds: float) -> bool:

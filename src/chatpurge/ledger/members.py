@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Literal
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_partition
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Hold, Kind, PurgeRecord, Rewritten, State, Subject, Tally, WaitingOn
+from chatpurge.core.receipt import MemberOutcome
 from chatpurge.ledger import accounts, coverage, records
-from chatpurge.model import VERSION, Hold, Kind, PurgeRecord, Rewritten, State, Subject, Tally, WaitingOn
-from chatpurge.receipt import MemberOutcome
 
 PAGE = 1000
 # Rows that a receipt needs outlive it by this much, so that they seldom have to be written again.

@@ -12,15 +12,15 @@ from contextlib import suppress
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.clock import Deadline
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Copy
 from chatpurge.ledger import copies, pointers, records
-from chatpurge.model import VERSION, Copy
 
 PAGE = 100
 

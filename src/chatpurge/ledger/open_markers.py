@@ -10,12 +10,12 @@ writers that meet on a parent spread out over its markers. Two things keep that 
 Hiding does not touch them, so it does not matter which release hides the parent. Losing one is harmless.
 """
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.keys import Key
-from chatpurge.model import VERSION, Subject
+from chatpurge.core import clock, keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Subject
 
 # An account's partition takes 500 creations a second, of which fewer than ten are in flight at a time.
 SLOTS = 32

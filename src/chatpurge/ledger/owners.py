@@ -8,15 +8,15 @@ is a row of its own, since `track` replaces the marker whole. The first pass ove
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import EXISTS, Refused, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.cursor import Cursor
-from chatpurge.keys import Key
+from chatpurge.core import keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import BUILTIN, UNKNOWN_USER, VERSION, PurgeRecord, Selection, Stored, Subject
+from chatpurge.core.paging import Cursor
 from chatpurge.ledger import accounts, copies, records
-from chatpurge.model import BUILTIN, UNKNOWN_USER, VERSION, PurgeRecord, Selection, Stored, Subject
 
 PAGE = 200
 

@@ -11,11 +11,11 @@ time, neither leaves the thing to the other.
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from chatpurge import clock, rules
 from chatpurge.aws.stores import Stores
-from chatpurge.keys import Key
+from chatpurge.core import clock, rules
+from chatpurge.core.keys import Key
+from chatpurge.core.model import UNKNOWN_USER, Hold, PurgeRecord, Subject
 from chatpurge.ledger import records
-from chatpurge.model import UNKNOWN_USER, Hold, PurgeRecord, Subject
 
 # `own_purge`: a pass of that owner's own is still to come, so the thing can be left to it.
 # `hold`: no such pass will come, but a hold may be that owner's. The purge that asks has to wait for it.

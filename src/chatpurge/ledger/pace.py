@@ -14,9 +14,9 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, keys
 
 _BULK_SHARE = 0.8
 _LANES_A_COUNTER = 16

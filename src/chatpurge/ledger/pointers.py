@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Write
 from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.model import Copy, PurgeRecord
 from chatpurge.ledger import copies, key_claims, records
-from chatpurge.model import Copy, PurgeRecord
 
 
 def write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:

@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
-from chatpurge.keys import Key
-from chatpurge.model import VERSION
+from chatpurge.core import keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION
 
 
 def _key(account: str, user_id: str) -> Key:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from boto3.dynamodb.conditions import Attr
 from pydantic import ValidationError
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition, key_of
-from chatpurge.errors import ChatpurgeError
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import ChatpurgeError
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, PurgeRecord
 from chatpurge.ledger import audit
-from chatpurge.model import VERSION, PurgeRecord
 
 
 class UnknownVersion(ChatpurgeError):

@@ -10,12 +10,12 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Refused, Write, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.keys import Key
+from chatpurge.core.model import Cause, PurgeRecord
 from chatpurge.ledger import accounts, audit, hiding, records
-from chatpurge.model import Cause, PurgeRecord
 
 
 def reopen(stores: Stores, purges: Sequence[Key], cause: Cause | None = None) -> bool:
@@ -62,7 +62,8 @@ def _writes(
         now, from_the_first = clock.now(), record.progress.but(cursor=None, partial=None)
         again = rules.unerased(record).but(progress=from_the_first, due_at=min(now, record.due_at or now))
     else:
-        # A hidden record is written too: the new token voids a pass that read the stores before the data came.
+        # A hidden record is written too: the new token voids a pass that read the stores before the data
+        # came.
         again = record if record.state == "hidden" else hiding.revived(stores, record)
     if cause is None or record.state == "hidden":
         writes = records.save_step(stores, record, again)

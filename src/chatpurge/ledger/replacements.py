@@ -11,12 +11,12 @@ differ only if the row has been put back.
 
 from collections.abc import Sequence
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.keys import Key
-from chatpurge.model import VERSION, Stored, Subject
+from chatpurge.core import clock, keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Stored, Subject
 
 # Add this to the owner's row in every transaction that has `count`.
 ONE_MORE = {"revisions": 1}

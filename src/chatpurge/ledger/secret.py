@@ -3,10 +3,10 @@
 import secrets
 from contextlib import suppress
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
-from chatpurge.model import VERSION
+from chatpurge.core import keys
+from chatpurge.core.model import VERSION
 
 
 def read_secret(stores: Stores, key: keys.Key) -> bytes:

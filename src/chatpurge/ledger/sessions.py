@@ -11,13 +11,13 @@ from typing import Literal
 
 from aws_lambda_powertools import Logger
 
-from chatpurge import clock, keys
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import SignedOut
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import SignedOut
+from chatpurge.core.model import Stored
 from chatpurge.ledger import accounts, audit
-from chatpurge.model import Stored
 
 logger = Logger(child=True)
 

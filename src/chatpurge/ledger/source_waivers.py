@@ -1,10 +1,10 @@
 """An operator's word that an account's purges need not wait for a removed source. It never lapses."""
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
+from chatpurge.core import keys
+from chatpurge.core.model import VERSION, Stored
 from chatpurge.ledger import audit
-from chatpurge.model import VERSION, Stored
 
 
 class SourceWaiver(Stored):

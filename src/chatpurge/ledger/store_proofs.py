@@ -9,11 +9,11 @@ A row is written only when what is known of a store changes, so a purge where al
 
 from aws_lambda_powertools import Logger
 
-from chatpurge import clock, keys
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.model import VERSION, Stored
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION, Stored
 
 logger = Logger(child=True)
 

@@ -15,14 +15,14 @@ from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
 from pydantic import Field
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Write
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.config import Policy
+from chatpurge.core import clock, keys
+from chatpurge.core.config import Policy
+from chatpurge.core.model import VERSION, PurgeRecord, Rewritten
 from chatpurge.ledger import lane_use
-from chatpurge.model import VERSION, PurgeRecord, Rewritten
 
 # Each has a record, an audit row and at worst an account to itself. A transaction takes 100 writes.
 _PURGES_A_TRANSACTION = 25

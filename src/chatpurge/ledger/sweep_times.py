@@ -14,13 +14,13 @@ from itertools import takewhile
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Busy, Refused, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index
-from chatpurge.errors import Conflict
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts
-from chatpurge.model import AccountPolicy
 
 LONGEST_WAIT = clock.DAY
 

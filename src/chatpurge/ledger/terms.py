@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.model import VERSION, Stored
+from chatpurge.core import clock, keys
+from chatpurge.core.model import VERSION, Stored
 
 
 class Edition(Stored):

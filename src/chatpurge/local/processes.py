@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Self
 
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 
 # A watcher in the command's process group reads a pipe from us. If the pipe closes with nothing
 # said, which the kernel sees to even after SIGKILL, it kills the group.

@@ -10,13 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from chatpurge.config import DEFAULT_NAME
-from chatpurge.errors import InvalidInput
+from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import InvalidInput
+from chatpurge.deployment.settings import UNNAMED_CONTEXT, Settings
 from chatpurge.local import tools
 from chatpurge.local.emulator import Emulator
 from chatpurge.local.environment import ACCOUNT, REGION, isolated
 from chatpurge.local.processes import LocalError, ProcessGroup
-from chatpurge.settings import UNNAMED_CONTEXT, Settings
 
 Progress = Callable[[str], None]
 

@@ -4,8 +4,9 @@ from typing import Literal
 
 import boto3
 
-from chatpurge import Account, keys
-from chatpurge.config import Config
+from chatpurge import Account
+from chatpurge.core import keys
+from chatpurge.core.config import Config
 
 # By store, then by what is counted.
 StoreCounts = dict[str, dict[str, int]]

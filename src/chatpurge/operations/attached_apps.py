@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, cast
 from botocore.exceptions import ClientError
 
 from chatpurge.aws.clients import error_code
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict, NotFound
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.roles import operation

@@ -8,10 +8,10 @@ from aws_lambda_powertools import Logger
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import NotFound
+from chatpurge.core.errors import NotFound
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting.connection_trial import Question, Trial
+from chatpurge.purge.monitoring.connection_trial import Question, Trial
 
 logger = Logger(child=True)
 

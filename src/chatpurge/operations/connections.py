@@ -5,11 +5,11 @@ from typing import Self
 from pydantic import model_validator
 
 from chatpurge.connectors.one_by_one import FunctionConnector, ProviderConnector
-from chatpurge.errors import Conflict, InvalidInput, NotFound
+from chatpurge.core.errors import Conflict, InvalidInput, NotFound
 from chatpurge.operations import schemas
 from chatpurge.operations.call import Call
 from chatpurge.operations.roles import operation
-from chatpurge.pipeline.reporting.connection_trial import Question, Trial
+from chatpurge.purge.monitoring.connection_trial import Question, Trial
 
 
 class TrialRequest(schemas.Body):

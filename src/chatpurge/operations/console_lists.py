@@ -5,14 +5,14 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.clock import Deadline
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.clock import Deadline
+from chatpurge.core.model import Hold, State, WaitingOn
 from chatpurge.ledger import history, records
 from chatpurge.ledger.audit import Entry
-from chatpurge.model import Hold, State, WaitingOn
 from chatpurge.operations import cursors, holds, reading, schemas
 from chatpurge.operations.call import PAGE_SECONDS, Call
 from chatpurge.operations.roles import operation, roles_of

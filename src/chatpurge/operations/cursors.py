@@ -11,9 +11,9 @@ import hashlib
 import hmac
 from contextlib import suppress
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import InvalidInput
+from chatpurge.core import keys
+from chatpurge.core.errors import InvalidInput
 from chatpurge.ledger.secret import read_secret
 
 _TAG_BYTES = 16

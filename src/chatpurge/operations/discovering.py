@@ -5,8 +5,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock
-from chatpurge.copies import Bound
+from chatpurge.core import clock
+from chatpurge.core.copies import Bound
 from chatpurge.ledger.findings import Finding, Topic
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import Call

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictInt
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import Write
-from chatpurge.errors import Conflict, InvalidInput, NotFound
+from chatpurge.core import keys
+from chatpurge.core.errors import Conflict, InvalidInput, NotFound
+from chatpurge.core.model import Hold
 from chatpurge.ledger import accounts, audit, exports, holds
-from chatpurge.model import Hold
 from chatpurge.operations.call import Call
 from chatpurge.operations.roles import operation
 from chatpurge.operations.schemas import Decision, HoldView, Id
-from chatpurge.pipeline.triggers import given_ids
+from chatpurge.purge.triggers import given_ids
 
 
 class StartExport(Decision):

@@ -1,11 +1,11 @@
 """Who holds a prompt, by this deployment's catalogue."""
 
-from chatpurge import validate
+from chatpurge.catalogue import exposure
+from chatpurge.catalogue.catalogue import Catalogue
+from chatpurge.core import validate
 from chatpurge.ledger import accounts
 from chatpurge.operations.call import Call
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.providers.retention import exposure
-from chatpurge.providers.retention.catalogue import Catalogue
 
 
 @operation(*STAFF)

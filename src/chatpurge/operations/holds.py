@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from aws_lambda_powertools import Logger
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.clients import error_code
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict, NotFound
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, NotFound
+from chatpurge.core.model import Hold
 from chatpurge.ledger import accounts, holds
-from chatpurge.model import Hold
 from chatpurge.operations import schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.pause_and_repair import retry_now
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.pipeline.reporting import purges_under_hold
-from chatpurge.pipeline.triggers import requests
+from chatpurge.purge.progress import purges_under_hold
+from chatpurge.purge.triggers import requests
 
 logger = Logger(child=True)
 

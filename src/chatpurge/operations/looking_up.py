@@ -6,17 +6,17 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.errors import InvalidInput
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import AccountPolicy, State
 from chatpurge.evidence.whereabouts import Place, Position, Whereabouts
 from chatpurge.ledger import accounts, holds, records
-from chatpurge.model import AccountPolicy, State
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.pipeline.triggers import given_ids
+from chatpurge.purge.triggers import given_ids
 
 ACCOUNTS_A_PAGE = 100
 

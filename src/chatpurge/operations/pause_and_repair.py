@@ -1,16 +1,17 @@
 """Operations that steer the pipeline: the pause, retries, waivers, runs and checks."""
 
-from chatpurge import clock, keys
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict, InvalidInput
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, InvalidInput
+from chatpurge.core.model import Cause, Copy, PurgeRecord, WaitingOn
 from chatpurge.ledger import holds, missing_copies
-from chatpurge.model import Cause, Copy, PurgeRecord, WaitingOn
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.roles import operation
-from chatpurge.pipeline.repair import check, retrying, waiving
-from chatpurge.pipeline.reporting import remaining_copies, status, work_in_progress
-from chatpurge.pipeline.triggers import offboarding, sweep
+from chatpurge.purge.monitoring import status, work_in_progress
+from chatpurge.purge.repair import check, retrying, waiving
+from chatpurge.purge.triggers import offboarding, sweep
+from chatpurge.retention import remaining_copies
 
 
 def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) -> schemas.Woken:

@@ -2,17 +2,18 @@
 
 import uuid
 
-from chatpurge import clock, keys, validate
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict, Forbidden
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, Forbidden
+from chatpurge.core.model import Cause, PurgeRecord, Selection
 from chatpurge.ledger import accounts, id_lists, members
-from chatpurge.model import Cause, PurgeRecord, Selection
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.pipeline.erasing import asking_again
-from chatpurge.pipeline.reporting import expiring_chats, store_answers
-from chatpurge.pipeline.triggers import offboarding, requests
+from chatpurge.purge.listing import asking_again
+from chatpurge.purge.progress import expiring_chats
+from chatpurge.purge.triggers import offboarding, requests
+from chatpurge.retention import store_answers
 
 # The API is not under the write cap, so it hides only a few pages itself.
 _HIDING_SECONDS = 1

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from chatpurge import clock, keys, validate
-from chatpurge.errors import InvalidInput
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import Kind
+from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipt_tickets, receipt_user, receipts
 from chatpurge.ledger import coverage, history, holds
-from chatpurge.model import Kind
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.holds import hold_views
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.pipeline.reporting import purge_progress, status
-from chatpurge.receipt import Receipt
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.progress import purge_progress
 
 _LISTED_HOLDS = 100
 

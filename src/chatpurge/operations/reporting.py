@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock, validate
-from chatpurge.errors import InvalidInput
+from chatpurge.core import clock, validate
+from chatpurge.core.errors import InvalidInput
 from chatpurge.evidence import reports, signing
 from chatpurge.operations import schemas
 from chatpurge.operations.call import Call

@@ -13,19 +13,19 @@ from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 from pydantic import BaseModel
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table, cursor_at, in_partition, key_of
-from chatpurge.clock import Deadline
-from chatpurge.errors import NotFound
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import NotFound
+from chatpurge.core.model import Kind, Reason, State
 from chatpurge.ledger import accounts, audit
-from chatpurge.model import Kind, Reason, State
 from chatpurge.operations import cursors
 from chatpurge.operations.call import Call
 from chatpurge.operations.roles import operation
-from chatpurge.pipeline.reporting import expiring_chats, purge_progress
+from chatpurge.purge.progress import expiring_chats, purge_progress
 
 DAYS_AHEAD = (1, 3, 7)
 CHANGES_A_PAGE = 5

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_args
 
-from chatpurge import validate
-from chatpurge.errors import Forbidden
+from chatpurge.core import validate
+from chatpurge.core.errors import Forbidden
 from chatpurge.operations.call import Call, Principal, Role
-from chatpurge.pipeline.triggers import given_ids
+from chatpurge.purge.triggers import given_ids
 
 STAFF: tuple[Role, ...] = ("operator", "auditor", "support", "legal")
 

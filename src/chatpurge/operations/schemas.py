@@ -18,16 +18,16 @@ from pydantic import (
     model_validator,
 )
 
-from chatpurge import clock, keys, validate
-from chatpurge.errors import InvalidInput
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import Hold, Kind, Selection, State, WaitingOn
+from chatpurge.core.receipt import Members, ProviderCopy
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.id_lists import IDS_PER_PART, MAX_PARTS
-from chatpurge.model import Hold, Kind, Selection, State, WaitingOn
-from chatpurge.pipeline.repair.check import Finding
-from chatpurge.pipeline.reporting import status
-from chatpurge.pipeline.reporting.purges_under_hold import Loss
-from chatpurge.pipeline.reporting.store_answers import StoreToAsk
-from chatpurge.receipt import Members, ProviderCopy
+from chatpurge.purge.monitoring import status
+from chatpurge.purge.progress.purges_under_hold import Loss
+from chatpurge.purge.repair.check import Finding
+from chatpurge.retention.store_answers import StoreToAsk
 
 MAX_PREVIEWED_IDS = 20_000
 

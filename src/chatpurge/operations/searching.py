@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 from boto3.dynamodb.conditions import Attr
 from pydantic import BaseModel
 
-from chatpurge import keys, validate
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition
-from chatpurge.clock import Deadline
+from chatpurge.core import keys, validate
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import accounts, holds
 from chatpurge.operations import cursors
 from chatpurge.operations.call import PAGE_SECONDS, Call

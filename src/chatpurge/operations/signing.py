@@ -2,15 +2,15 @@
 
 from uuid import UUID
 
-from chatpurge.clock import Deadline
+from chatpurge.core.clock import Deadline
+from chatpurge.core.model import Kind
 from chatpurge.evidence import receipts, signed_receipts, signing
 from chatpurge.evidence.signed_receipts import SignedPart
-from chatpurge.model import Kind
 from chatpurge.operations import cursors
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.reading import selected
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.pipeline.reporting import purge_progress
+from chatpurge.purge.progress import purge_progress
 
 
 @operation(*STAFF)

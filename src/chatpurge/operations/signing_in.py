@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock
-from chatpurge.errors import Conflict, Forbidden
+from chatpurge.core import clock
+from chatpurge.core.errors import Conflict, Forbidden
 from chatpurge.evidence.translation import Language
 from chatpurge.ledger import accounts, sessions
 from chatpurge.operations.call import Call

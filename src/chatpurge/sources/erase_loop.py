@@ -13,8 +13,8 @@ from typing import Any, Literal, TypeVar
 from chatpurge.aws.bucket import MAX_DELETE, Bucket
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import in_shared_batches
-from chatpurge.clock import Deadline
-from chatpurge.model import PassResult, Wait
+from chatpurge.core.clock import Deadline
+from chatpurge.core.model import PassResult, Wait
 
 # In place of an error code: the entry was not deleted, and is left to the next pass.
 LATER = "later"

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
-from chatpurge import clock
-from chatpurge.clock import Deadline
-from chatpurge.copies import RemainingCopy
-from chatpurge.keys import Key
+from chatpurge.core import clock
+from chatpurge.core.clock import Deadline
+from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.keys import Key
+from chatpurge.core.model import Hold, PassResult, PurgeRecord, Reason, Selection, Stored, Subject
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import Hold, PassResult, PurgeRecord, Reason, Selection, Stored, Subject
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
-from chatpurge import clock, keys, rules, validate
 from chatpurge.aws.api import Api, result
 from chatpurge.aws.dynamo import ABSENT, Refused, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.errors import Conflict, Gone, InvalidInput, NotFound
+from chatpurge.core import clock, keys, rules, validate
+from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
+from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, audit, records, sweep_times
-from chatpurge.model import AccountPolicy
 from chatpurge.sources.builtin.expiry import count_created
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow, SubjectRow
 from chatpurge.store import encoding, files, listing, messages, parents, tracking, visibility

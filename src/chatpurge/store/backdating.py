@@ -2,10 +2,10 @@
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Refused, Write, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import too_many_writers
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import too_many_writers
 from chatpurge.ledger import sweep_times
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow
 from chatpurge.store import revisions, visibility

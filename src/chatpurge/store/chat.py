@@ -4,10 +4,10 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal, overload
 
-from chatpurge import clock, keys, rules, validate
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import InvalidInput
-from chatpurge.model import AccountPolicy
+from chatpurge.core import clock, keys, rules, validate
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import AccountPolicy
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import (
     editing,

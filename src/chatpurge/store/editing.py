@@ -12,11 +12,11 @@ from typing import Any
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Refused, Row, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
-from chatpurge.errors import Conflict, Gone, too_many_writers
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import Conflict, Gone, too_many_writers
 from chatpurge.ledger import replacements
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
 from chatpurge.store import messages, revisions, visibility

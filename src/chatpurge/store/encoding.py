@@ -13,8 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from chatpurge import validate
-from chatpurge.errors import InvalidInput
+from chatpurge.core import validate
+from chatpurge.core.errors import InvalidInput
 
 # Far below the depth at which reading a value back, or exporting it, would overflow the stack.
 MAX_DEPTH = 100

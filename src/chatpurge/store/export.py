@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import encoding, markdown
 from chatpurge.store.messages import Message

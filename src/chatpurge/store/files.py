@@ -13,14 +13,14 @@ from boto3.dynamodb.conditions import Attr
 from boto3.s3.transfer import TransferConfig
 from botocore.exceptions import ClientError
 
-from chatpurge import clock, keys, rules, validate
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.errors import Conflict, Gone, InvalidInput
+from chatpurge.core import clock, keys, rules, validate
+from chatpurge.core.errors import Conflict, Gone, InvalidInput
+from chatpurge.core.model import Subject
 from chatpurge.ledger import reopening
-from chatpurge.model import Subject
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow, FolderRow
 from chatpurge.store import encoding, parents, user_deletion, visibility
 

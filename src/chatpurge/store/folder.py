@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, keys, validate
 from chatpurge.sources.builtin.rows import FolderRow
 from chatpurge.store import encoding, files, revisions, tracking, user_deletion, visibility
 from chatpurge.store.files import File

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from botocore.exceptions import ClientError
 
-from chatpurge import keys, validate
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition
-from chatpurge.errors import Gone, InvalidInput
+from chatpurge.core import keys, validate
+from chatpurge.core.errors import Gone, InvalidInput
 from chatpurge.store.chat import Chat
 from chatpurge.store.visibility import View
 

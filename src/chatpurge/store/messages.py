@@ -13,15 +13,15 @@ from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 from botocore.exceptions import ClientError
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.errors import Gone, NotFound, too_many_writers
-from chatpurge.keys import Key
-from chatpurge.model import VERSION
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import Gone, NotFound, too_many_writers
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
 from chatpurge.store import encoding, files, revisions, visibility
 

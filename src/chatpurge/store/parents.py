@@ -4,11 +4,11 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import CONFLICT_TRIES, EXISTS, Busy, Refused, Write, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import Conflict, Gone
-from chatpurge.keys import Key
+from chatpurge.core import keys
+from chatpurge.core.errors import Conflict, Gone
+from chatpurge.core.keys import Key
 from chatpurge.ledger import accounts, open_markers
 from chatpurge.sources.builtin.rows import VISIBLE
 from chatpurge.store import visibility

@@ -9,14 +9,14 @@ not under a hold. The ledger also notes what was replaced, in case a restore put
 import uuid
 from collections.abc import Sequence
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Refused, Row, Write, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import Conflict, too_many_writers
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import Conflict, too_many_writers
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Cause, Subject
 from chatpurge.ledger import audit, hiding, records, replacements
 from chatpurge.ledger.replacements import Replaced
-from chatpurge.model import VERSION, Cause, Subject
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, with_units
 from chatpurge.store import visibility

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
+from chatpurge.core import keys
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import encoding
 from chatpurge.store.state import Entry, State

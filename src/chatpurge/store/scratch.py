@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import CONFLICT_TRIES, Refused, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import Gone, too_many_writers
+from chatpurge.core import keys
+from chatpurge.core.errors import Gone, too_many_writers
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow
 from chatpurge.store import encoding, files, revisions, visibility
 from chatpurge.store.files import File

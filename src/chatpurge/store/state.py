@@ -15,16 +15,16 @@ from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
 from botocore.exceptions import ClientError
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.errors import Conflict, Gone, InvalidInput, too_many_writers
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import Conflict, Gone, InvalidInput, too_many_writers
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION
 from chatpurge.ledger import replacements
-from chatpurge.model import VERSION
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
 from chatpurge.store import files, revisions, visibility
 from chatpurge.store.messages import SPILL_BYTES

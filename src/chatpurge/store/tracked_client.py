@@ -3,18 +3,18 @@
 from functools import partial
 from typing import Any, Protocol
 
-from chatpurge import keys
 from chatpurge.connectors.kinds import KINDS
-from chatpurge.errors import InvalidInput
+from chatpurge.core import keys
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import Copy
 from chatpurge.ledger import copies, key_claims
-from chatpurge.model import Copy
-from chatpurge.providers import recording
-from chatpurge.providers.calls import StoredCopy
-from chatpurge.providers.recording import Client
 from chatpurge.store import tracking
 from chatpurge.store.account import Account
 from chatpurge.store.chat import Chat
 from chatpurge.store.folder import Folder
+from chatpurge.store.model_calls import recording
+from chatpurge.store.model_calls.calls import StoredCopy
+from chatpurge.store.model_calls.recording import Client
 
 
 class _Awaited(Protocol):

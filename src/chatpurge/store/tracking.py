@@ -9,15 +9,15 @@ from contextlib import suppress
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys, validate
 from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.parallel import chunks
 from chatpurge.aws.stores import Stores
 from chatpurge.connectors.kinds import APP_CHOOSES_KEYS, KINDS
-from chatpurge.errors import Conflict, InvalidInput
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.errors import Conflict, InvalidInput
+from chatpurge.core.keys import Key
+from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
 from chatpurge.ledger import accounts, audit, hiding, pointers, records
-from chatpurge.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
 
 MAX_NAME_BYTES = 512
 # What S3 Vectors allows.

@@ -4,11 +4,11 @@ The danger is that it cannot be undone. So it names one row by its key, reads it
 Erasing is left to the pipeline, which waits for the cooldown and obeys holds.
 """
 
-from chatpurge import validate
 from chatpurge.aws.dynamo import Refused, tries
 from chatpurge.aws.stores import Stores
+from chatpurge.core import validate
+from chatpurge.core.model import Cause
 from chatpurge.ledger import hiding
-from chatpurge.model import Cause
 from chatpurge.sources.builtin.rows import SubjectRow
 from chatpurge.sources.builtin.search import targets_at
 

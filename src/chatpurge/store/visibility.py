@@ -7,12 +7,12 @@ tombstones itself, so a thing is gone from the instant that any of them says so.
 from collections.abc import Sequence
 from typing import TypeVar
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import Gone, NotFound
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.errors import Gone, NotFound
+from chatpurge.core.keys import Key
+from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, replacements
-from chatpurge.model import AccountPolicy
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
 

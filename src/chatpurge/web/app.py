@@ -13,12 +13,12 @@ from typing import Any
 from aws_lambda_powertools import Logger
 from pydantic import ValidationError
 
-from chatpurge.api.page_calls import invalid
 from chatpurge.aws.clients import where_raised
 from chatpurge.aws.dynamo import tries
-from chatpurge.errors import Conflict, Forbidden, Gone, InvalidInput, NotFound, SignedOut
+from chatpurge.core.errors import Conflict, Forbidden, Gone, InvalidInput, NotFound, SignedOut
 from chatpurge.evidence.translation import translatable
 from chatpurge.ledger import sessions
+from chatpurge.operations.api.page_calls import invalid
 from chatpurge.web import signing_in
 from chatpurge.web.http import Request, Response
 from chatpurge.web.routing import AREAS, Route, admin

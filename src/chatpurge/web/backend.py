@@ -5,9 +5,9 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
-from chatpurge.api.page_calls import shape
-from chatpurge.api.routes import PAGE_CALLS
 from chatpurge.aws.api import Api, result
+from chatpurge.operations.api.page_calls import shape
+from chatpurge.operations.api.routes import PAGE_CALLS
 from chatpurge.operations.roles import name_of
 
 Answer = TypeVar("Answer")

@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 
 SCRIPT = files(__package__).joinpath("templates", "site.js").read_text("utf-8")
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from chatpurge import validate
-from chatpurge.clock import Deadline
+from chatpurge.core import validate
+from chatpurge.core.clock import Deadline
 from chatpurge.evidence import receipt_views
 from chatpurge.operations import reading
 from chatpurge.operations.call import WORK_SECONDS

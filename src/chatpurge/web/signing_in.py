@@ -5,7 +5,7 @@ import secrets
 from aws_lambda_powertools import Logger
 
 from chatpurge.aws.clients import where_raised
-from chatpurge.errors import SignedOut
+from chatpurge.core.errors import SignedOut
 from chatpurge.ledger import sessions
 from chatpurge.web.http import Response
 from chatpurge.web.routing import Area, Route

@@ -12,12 +12,12 @@ from urllib.parse import quote, unquote, urlencode
 from markupsafe import Markup
 
 from chatpurge.aws.api import Api
-from chatpurge.errors import Forbidden, InvalidInput, SignedOut
+from chatpurge.core.errors import Forbidden, InvalidInput, SignedOut
+from chatpurge.deployment.settings import Settings
 from chatpurge.evidence import pages
 from chatpurge.evidence.translation import LANGUAGES, Translator, catalogue
 from chatpurge.ledger import sessions
 from chatpurge.operations.call import Call
-from chatpurge.settings import Settings
 from chatpurge.web import backend
 from chatpurge.web.http import SCRIPT, Request, Response
 from chatpurge.web.routing import Area

@@ -17,10 +17,10 @@ from typing import IO, Any
 
 from botocore.exceptions import ClientError
 
-from chatpurge import clock, keys
 from chatpurge.aws.bucket import Bucket
 from chatpurge.aws.clients import error_code
-from chatpurge.errors import InvalidInput
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import InvalidInput
 from chatpurge.store import encoding
 
 MANIFEST = "manifest.json"

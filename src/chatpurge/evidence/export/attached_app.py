@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import Row
-from chatpurge.errors import Conflict
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import Conflict
 from chatpurge.evidence.export.archive import Archive, as_json, directory_name, file_name, json_with_list
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.ledger import accounts

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import clock, keys
 from chatpurge.aws.bucket import Version
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Rows, in_index, in_partition, key_of
-from chatpurge.errors import Gone
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import Gone
 from chatpurge.evidence.export.archive import (
     CHUNK_BYTES,
     Archive,

@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from chatpurge.aws.stores import Stores
+from chatpurge.core.model import ANONYMOUS
+from chatpurge.core.wording import count
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.ledger import anonymous_chats
-from chatpurge.model import ANONYMOUS
 from chatpurge.store import markdown
-from chatpurge.wording import count
 
 FILE = "LEFT-OUT.md"
 

@@ -6,10 +6,10 @@ if the export's own hold covers it, and only while that hold is in force.
 
 from dataclasses import dataclass
 
-from chatpurge import keys, rules
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import Conflict
-from chatpurge.model import Hold, Selection, Subject
+from chatpurge.core import keys, rules
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import Hold, Selection, Subject
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from chatpurge import clock
 from chatpurge.aws.stores import Stores
+from chatpurge.core import clock
 from chatpurge.evidence.export import left_out
 from chatpurge.evidence.export.archive import Archive
 from chatpurge.evidence.export.attached_app import AttachedExport

@@ -14,16 +14,16 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from chatpurge import keys
 from chatpurge.aws.bucket import Upload, Version, parent_of
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, Row
 from chatpurge.aws.parallel import try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of, marshal_key
-from chatpurge.clock import Deadline
-from chatpurge.keys import Key
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, PassResult
 from chatpurge.ledger.records import UnknownVersion
-from chatpurge.model import VERSION, PassResult
 from chatpurge.sources import erase_loop
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.erase_loop import Deleter

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.parallel import try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition, key_of, position_of
-from chatpurge.cursor import Cursor
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.model import VERSION, AccountPolicy, Stored
+from chatpurge.core.paging import Cursor
 from chatpurge.ledger import accounts, sweep_times
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import VERSION, AccountPolicy, Stored
 from chatpurge.sources.builtin import lost_chats
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.sources.builtin.search import PAGE, account_copies, targets_at

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.bucket import Upload, Version
 from chatpurge.aws.dynamo import ABSENT, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.model import UNKNOWN_USER, VERSION, Selection, Subject
 from chatpurge.ledger import accounts, owners
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import UNKNOWN_USER, VERSION, Selection, Subject
 from chatpurge.sources.protocol import SearchPage
 
 

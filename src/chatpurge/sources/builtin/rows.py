@@ -7,12 +7,12 @@ from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.types import Binary
 from pydantic import Field
 
-from chatpurge import clock, keys
 from chatpurge.aws.dynamo import EXISTS, Row, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Stored, Subject
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import VERSION, Stored, Subject
 
 VISIBLE = EXISTS & Attr("hidden_at").not_exists()
 

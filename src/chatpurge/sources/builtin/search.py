@@ -7,15 +7,15 @@ from functools import partial
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition, key_of
-from chatpurge.cursor import Cursor, StageCursor, page_of
-from chatpurge.keys import Key
+from chatpurge.core import keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import BUILTIN, Selection, Subject
+from chatpurge.core.paging import Cursor, StageCursor, page_of
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import BUILTIN, Selection, Subject
 from chatpurge.sources.builtin import lost_chats, user_indexes
 from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
 from chatpurge.sources.protocol import SearchPage

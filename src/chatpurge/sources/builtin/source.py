@@ -9,19 +9,19 @@ from dataclasses import replace
 from functools import partial
 from itertools import compress
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.bucket import Upload, Version
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import each, try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.clock import Deadline
-from chatpurge.config import Config
-from chatpurge.copies import OUR_BACKUPS, RemainingCopy
-from chatpurge.errors import Conflict
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.clock import Deadline
+from chatpurge.core.config import Config
+from chatpurge.core.copies import OUR_BACKUPS, RemainingCopy
+from chatpurge.core.errors import Conflict
+from chatpurge.core.keys import Key
+from chatpurge.core.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
 from chatpurge.ledger import accounts, findings, open_markers, records, replacements
-from chatpurge.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
 from chatpurge.sources.builtin import expiry, old_content, search
 from chatpurge.sources.builtin.erasing import Footprint, anything_in, erase
 from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow

@@ -5,19 +5,19 @@ holds whichever release wrote or hid it. The danger is that an index lags, so th
 and its receipt claims too much. So a purge that went by the indexes looks again later, and reads the account
 instead unless both show a *witness*: a write made after the request, such as the hiding of one of its chats.
 
-That tells an index that has stopped. It proves nothing of another partition: see `erasing/later_looks.py`.
+That tells an index that has stopped. It proves nothing of another partition: see `listing/later_looks.py`.
 """
 
 from boto3.dynamodb.conditions import Key as KeyCondition
 from botocore.exceptions import ClientError
 
-from chatpurge import keys
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, key_of
-from chatpurge.cursor import StageCursor
+from chatpurge.core import keys
+from chatpurge.core.model import PurgeRecord
+from chatpurge.core.paging import StageCursor
 from chatpurge.ledger import records
-from chatpurge.model import PurgeRecord
 from chatpurge.sources.builtin.rows import IDS_ONLY
 
 PAGE = 200

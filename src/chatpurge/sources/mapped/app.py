@@ -11,8 +11,8 @@ from typing import Literal
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.cursor import Cursor
-from chatpurge.model import Subject
+from chatpurge.core.model import Subject
+from chatpurge.core.paging import Cursor
 from chatpurge.sources.mapped import dates, hidden_rows
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.bucket_mapping import BucketMapping

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
-from chatpurge import validate
-from chatpurge.copies import AssumedModels
-from chatpurge.model import BUILTIN
+from chatpurge.core import validate
+from chatpurge.core.copies import AssumedModels
+from chatpurge.core.model import BUILTIN
 from chatpurge.sources.mapped.bucket_mapping import BucketMapping, Directories
 from chatpurge.sources.mapped.expressions import template
 from chatpurge.sources.mapped.mapping import MAIN_BUCKET, Mapping, Name, Part, Unreachable

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Self
 
-from chatpurge import keys, validate
-from chatpurge.model import UNKNOWN_USER, Subject
+from chatpurge.core import keys, validate
+from chatpurge.core.model import UNKNOWN_USER, Subject
 from chatpurge.sources.mapped import dates
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.expressions import (

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.sources.mapped.expressions import Unreadable, pick, template
 from chatpurge.sources.mapped.mapping import Created
 

@@ -9,12 +9,12 @@ expires, or a request selects it. The record has no locator, so erasing it touch
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from chatpurge import clock, keys, rules
-from chatpurge.cursor import page_of
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.model import Selection, Subject
+from chatpurge.core.paging import page_of
 from chatpurge.ledger import accounts, owners
 from chatpurge.ledger.hiding import Target
 from chatpurge.ledger.owners import RootNote, Rowless, Tracked
-from chatpurge.model import Selection, Subject
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.chats import Chat

@@ -12,13 +12,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from chatpurge import clock, rules
 from chatpurge.aws.bucket import Upload
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, Refused
 from chatpurge.aws.parallel import each
-from chatpurge.clock import Deadline
-from chatpurge.keys import Key
-from chatpurge.model import Hold, PassResult, PurgeRecord, Wait
+from chatpurge.core import clock, rules
+from chatpurge.core.clock import Deadline
+from chatpurge.core.keys import Key
+from chatpurge.core.model import Hold, PassResult, PurgeRecord, Wait
 from chatpurge.sources import erase_loop
 from chatpurge.sources.erase_loop import Deleter, Layer
 from chatpurge.sources.mapped import hidden_rows, shared_objects, sharing

@@ -13,7 +13,7 @@ import jmespath
 from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
-from chatpurge.errors import ChatpurgeError
+from chatpurge.core.errors import ChatpurgeError
 
 # The values of each variable. One with none is a pointer that points nowhere.
 Scope = dict[str, tuple[str, ...]]

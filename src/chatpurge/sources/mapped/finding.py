@@ -17,14 +17,14 @@ from typing import Literal
 
 from aws_lambda_powertools import Logger
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import Row, marshal
 from chatpurge.aws.parallel import each, try_each
-from chatpurge.cursor import Cursor, page_of
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.model import AccountPolicy, Selection
+from chatpurge.core.paging import Cursor, page_of
 from chatpurge.ledger import accounts
 from chatpurge.ledger.hiding import Target
-from chatpurge.model import AccountPolicy, Selection
 from chatpurge.sources.mapped import deleted_chats, hidden_rows, table, unknown_users, unreadable_chats
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.attachment import Attachment

@@ -16,13 +16,13 @@ from typing import Any
 
 from boto3.dynamodb.conditions import Attr
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import ABSENT, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.keys import Key
+from chatpurge.core import keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Subject
 from chatpurge.ledger.records import UnknownVersion, new_token
-from chatpurge.model import VERSION, Subject
 
 PAGE = 100
 # At four bytes a character, this still fits an item.

@@ -4,8 +4,8 @@ A wrong pattern or `prefix` finds nothing, just as an erased chat does. `ledger/
 notes, under a digest of the settings by which each part is searched.
 """
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
+from chatpurge.core import keys
 from chatpurge.ledger import store_proofs
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.mapping import MAIN_BUCKET, Part

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from chatpurge.copies import Bound
+from chatpurge.core.copies import Bound
 from chatpurge.sources.mapped.expressions import ANYTHING, IDENTITY, expression, template
 
 # What `via` and `rows` call the chat's root row.

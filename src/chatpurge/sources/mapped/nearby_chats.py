@@ -7,8 +7,8 @@ because the app used it again for another user or account.
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from chatpurge.core.model import Hold, Subject
 from chatpurge.ledger import holds
-from chatpurge.model import Hold, Subject
 from chatpurge.sources.mapped import hidden_rows, other_owners
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat

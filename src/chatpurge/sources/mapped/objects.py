@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from chatpurge import keys
 from chatpurge.aws.bucket import Bucket, Upload, Version
 from chatpurge.aws.stores import Stores
+from chatpurge.core import keys
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.expressions import Scope, Unreadable, pick, template
 from chatpurge.sources.mapped.mapping import MAIN_BUCKET, ObjectRule

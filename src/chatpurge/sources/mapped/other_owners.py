@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from chatpurge import rules
 from chatpurge.aws.stores import Stores
+from chatpurge.core import rules
+from chatpurge.core.model import Hold, Subject
 from chatpurge.ledger import ownership
-from chatpurge.model import Hold, Subject
 from chatpurge.sources.mapped import hidden_rows, sharing
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat

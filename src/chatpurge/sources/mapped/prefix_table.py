@@ -14,7 +14,7 @@ from chatpurge.aws.bucket import Bucket, Upload, Version, Written
 from chatpurge.aws.dynamo import Row, marshal
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.cursor import Cursor
+from chatpurge.core.paging import Cursor
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.bucket_mapping import CREATED, PREFIX, BucketMapping
 from chatpurge.sources.mapped.expressions import Scope, template

@@ -23,14 +23,14 @@ from typing import NamedTuple
 from boto3.dynamodb.conditions import Attr
 from pydantic import Field
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_partition, key_of
-from chatpurge.clock import Deadline
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.clock import Deadline
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Hold, PurgeRecord, Stored, Subject
 from chatpurge.ledger import holds, leases, records
-from chatpurge.model import VERSION, Hold, PurgeRecord, Stored, Subject
 from chatpurge.sources.mapped import other_owners, sharing
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.other_owners import Claimant

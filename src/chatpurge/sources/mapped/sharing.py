@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
 
-from chatpurge import keys
+from chatpurge.core import keys
 from chatpurge.sources.mapped.expressions import ANYTHING, Scope, Unreadable, as_text, template
 from chatpurge.sources.mapped.mapping import Mapping, RowRule
 from chatpurge.sources.mapped.table import Item

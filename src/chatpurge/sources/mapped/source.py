@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from chatpurge import clock, keys
 from chatpurge.aws.stores import Stores
-from chatpurge.clock import Deadline
-from chatpurge.copies import RemainingCopy
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Hold, PassResult, PurgeRecord, Selection, Subject
 from chatpurge.ledger import accounts, findings
-from chatpurge.model import VERSION, Hold, PassResult, PurgeRecord, Selection, Subject
 from chatpurge.sources.builtin.source import backups
 from chatpurge.sources.mapped import finding, hidden_rows, survey, sweeping, unknown_users, unreadable_chats
 from chatpurge.sources.mapped.app import App

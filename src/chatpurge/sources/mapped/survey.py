@@ -1,9 +1,9 @@
 """Reading an attached app for a plan, a page at a time."""
 
-from chatpurge import clock, rules
 from chatpurge.aws.bucket import Version
 from chatpurge.aws.parallel import each
-from chatpurge.clock import Deadline
+from chatpurge.core import clock, rules
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import holds
 from chatpurge.sources.mapped import finding, hidden_rows
 from chatpurge.sources.mapped.app import App

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-from chatpurge import clock
-from chatpurge.cursor import Cursor
+from chatpurge.core import clock
+from chatpurge.core.paging import Cursor
 from chatpurge.ledger import owners
 from chatpurge.sources.mapped import deleted_chats, finding
 from chatpurge.sources.mapped.app import App

@@ -14,8 +14,8 @@ from chatpurge.aws.dynamo import Row, Write
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.throttle import Throttle
-from chatpurge.cursor import Cursor
-from chatpurge.errors import Conflict
+from chatpurge.core.errors import Conflict
+from chatpurge.core.paging import Cursor
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.expressions import Scope, Unreadable
 from chatpurge.sources.mapped.mapping import Index, Keys

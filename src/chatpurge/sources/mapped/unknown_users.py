@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from chatpurge import clock, keys
-from chatpurge.keys import Key
+from chatpurge.core import clock, keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import UNKNOWN_USER, VERSION
 from chatpurge.ledger import owners
-from chatpurge.model import UNKNOWN_USER, VERSION
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Self
 
-from chatpurge import clock, keys, validate
-from chatpurge.model import UNKNOWN_USER, Stored, Subject
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.model import UNKNOWN_USER, Stored, Subject
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.table import RowKey

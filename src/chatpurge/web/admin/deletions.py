@@ -1,6 +1,6 @@
 """The account's deletions, and their receipts."""
 
-from chatpurge.errors import NotFound
+from chatpurge.core.errors import NotFound
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import retention_page
 from chatpurge.web import receipts

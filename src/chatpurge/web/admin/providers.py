@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from chatpurge.catalogue import assumed_models, exposure
+from chatpurge.catalogue.catalogue import Catalogue
 from chatpurge.connectors.connections import served_elsewhere
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import translatable
-from chatpurge.providers.retention import assumed_models, exposure
-from chatpurge.providers.retention.catalogue import Catalogue
 from chatpurge.web.http import Response
 from chatpurge.web.routing import admin
 from chatpurge.web.visit import Visit

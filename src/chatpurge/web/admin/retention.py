@@ -4,7 +4,7 @@ The danger is that a shorter period makes chats go for good. So it is saved only
 many, and only if neither that number has grown nor the period has changed since.
 """
 
-from chatpurge.errors import Conflict
+from chatpurge.core.errors import Conflict
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import purging, retention_page, schemas
 from chatpurge.web.http import Response

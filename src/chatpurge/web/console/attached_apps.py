@@ -1,6 +1,6 @@
 """Attached apps, and what each period would erase from one."""
 
-from chatpurge.clock import Deadline
+from chatpurge.core.clock import Deadline
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations.attached_apps import SurveyRequest, survey
 from chatpurge.sources.mapped import plan as planning

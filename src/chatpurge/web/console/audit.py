@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict, NotFound
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import console_lists
 from chatpurge.operations.console_lists import AuditFilter, AuditSearch
 from chatpurge.operations.schemas import AuditEntry
-from chatpurge.spreadsheets.writing import as_csv
+from chatpurge.operations.spreadsheets.writing import as_csv
 from chatpurge.web.console.common import (
     GATHERING_SECONDS,
     MOST_BYTES,

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
-from chatpurge import validate
-from chatpurge.errors import InvalidInput
+from chatpurge.core import validate
+from chatpurge.core.errors import InvalidInput
 from chatpurge.operations import looking_up
 from chatpurge.operations.call import Role
 from chatpurge.operations.roles import STAFF, roles_of
-from chatpurge.pipeline.triggers.given_ids import IdKind
+from chatpurge.purge.triggers.given_ids import IdKind
 from chatpurge.web.http import Response
 from chatpurge.web.visit import Visit
 

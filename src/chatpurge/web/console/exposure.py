@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from chatpurge.errors import NotFound
+from chatpurge.catalogue.catalogue import Catalogue
+from chatpurge.core.errors import NotFound
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations.exposure import get_exposure
-from chatpurge.providers.retention.catalogue import Catalogue
 from chatpurge.web.console.common import form_page, given, no_account, who
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console

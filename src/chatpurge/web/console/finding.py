@@ -3,8 +3,8 @@
 from contextlib import suppress
 from functools import partial
 
-from chatpurge import validate
-from chatpurge.errors import NotFound
+from chatpurge.core import validate
+from chatpurge.core.errors import NotFound
 from chatpurge.evidence import receipt_phrases, whereabouts
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import console_lists, looking_up, reading, searching

@@ -4,10 +4,10 @@ The danger is that a release lets erasure go on. So it is asked for on a page th
 counts what will be erased.
 """
 
-from chatpurge.errors import Conflict, NotFound
+from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import console_lists, holds, schemas
-from chatpurge.pipeline.triggers.given_ids import IdKind
+from chatpurge.purge.triggers.given_ids import IdKind
 from chatpurge.web.console.common import (
     account_of,
     form_page,

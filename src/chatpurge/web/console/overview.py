@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from markupsafe import Markup
 
-from chatpurge import clock
+from chatpurge.core import clock
 from chatpurge.evidence import report_views
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import pause_and_repair, reading, reporting, schemas

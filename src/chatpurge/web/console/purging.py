@@ -15,17 +15,17 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel
 
-from chatpurge import clock, validate
 from chatpurge.aws.parallel import chunks
-from chatpurge.clock import Deadline
-from chatpurge.errors import Forbidden, InvalidInput, NotFound
+from chatpurge.core import clock, validate
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Forbidden, InvalidInput, NotFound
 from chatpurge.evidence.translation import translatable
 from chatpurge.ledger.id_lists import IDS_PER_PART
 from chatpurge.operations import purging, schemas
 from chatpurge.operations.schemas import MAX_PREVIEWED_IDS
-from chatpurge.pipeline.reporting.store_answers import StoreToAsk
-from chatpurge.pipeline.triggers.given_ids import IdKind
-from chatpurge.spreadsheets import reading
+from chatpurge.operations.spreadsheets import reading
+from chatpurge.purge.triggers.given_ids import IdKind
+from chatpurge.retention.store_answers import StoreToAsk
 from chatpurge.web.console.common import (
     GATHERING_SECONDS,
     MOST_BYTES,

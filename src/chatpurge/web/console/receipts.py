@@ -1,7 +1,7 @@
 """Watching a purge, and its receipt: as a page for the customer, and signed."""
 
-from chatpurge.clock import Deadline
-from chatpurge.errors import Conflict
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict
 from chatpurge.evidence import receipt_views
 from chatpurge.evidence.receipt_wording import Wording
 from chatpurge.evidence.signing import encoded

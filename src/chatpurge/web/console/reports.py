@@ -6,13 +6,13 @@ from typing import Any
 
 from markupsafe import Markup
 
-from chatpurge import clock, validate
-from chatpurge.errors import InvalidInput, NotFound
+from chatpurge.core import clock, validate
+from chatpurge.core.errors import InvalidInput, NotFound
 from chatpurge.evidence import report_views
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.translation import Translator, translatable
 from chatpurge.operations import reporting
-from chatpurge.spreadsheets.writing import as_csv
+from chatpurge.operations.spreadsheets.writing import as_csv
 from chatpurge.web.console.common import day_of, form_page, given, meant_account, no_account, who
 from chatpurge.web.http import Response, download
 from chatpurge.web.routing import console

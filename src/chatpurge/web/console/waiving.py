@@ -4,7 +4,7 @@ The danger is that nothing ever tries to delete a waived copy again. So the page
 again if others match by the time of the confirmation.
 """
 
-from chatpurge.errors import Conflict
+from chatpurge.core.errors import Conflict
 from chatpurge.operations import pause_and_repair, schemas
 from chatpurge.web.console.common import (
     account_of,

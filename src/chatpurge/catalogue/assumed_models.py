@@ -1,0 +1,63 @@
+"""What a provider keeps of calls that nobody tracked, going by the setting `assume_models`."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from chatpurge.catalogue import exposure
+from chatpurge.catalogue.catalogue import Catalogue
+from chatpurge.catalogue.model_names import base_model, listed_name
+from chatpurge.core.copies import AssumedModel, RemainingCopy
+from chatpurge.core.wording import shown
+
+# Naming a model says that it was called. It says nothing of uploads, or of other things made beside a call.
+_CALLS = {"response", "completion", "interaction"}
+
+
+def problems(catalogue: Catalogue, models: Sequence[AssumedModel]) -> Iterator[str]:
+    """Each begins with its place in the list."""
+    for number, one in enumerate(models):
+        if (terms := catalogue.providers.get(one.provider)) is None:
+            yield f"{number}.provider: must be one of {', '.join(catalogue.providers)}"
+        elif one.region and one.provider != "bedrock":
+            yield f"{number}.region: goes only with the provider bedrock"
+        elif one.model and listed_name(one.provider, one.model, terms.models) is None:
+            close = get_close_matches(base_model(one.model), terms.models, n=1)
+            yield (
+                f"{number}.model: the catalogue does not list {shown(one.model)} for {one.provider}"
+                + (f"; did you mean {close[0]}?" if close else ".")
+                + " List it in the setting `catalogue`, or leave `model` out to report its terms as unknown"
+            )
+
+
+def kept(catalogue: Catalogue, one: AssumedModel, own_region: str) -> list[exposure.HeldCopy]:
+    # To `describe`, no model means every listed one. Here it means one that is not listed.
+    report = exposure.describe(
+        catalogue, one.provider, model=one.model or "", region=one.region or own_region, store=one.store
+    )
+    entries = catalogue.providers[one.provider].copies
+    not_of_calls = {name for name, entry in entries.items() if entry.kinds and _CALLS.isdisjoint(entry.kinds)}
+    return [copy for copy in report.copies if copy.id not in not_of_calls]
+
+
+def remaining(catalogue: Catalogue, one: AssumedModel, own_region: str) -> Iterator[RemainingCopy]:
+    """Without dates. Nothing deletes what such a call stored, since its id is not known."""
+    for copy in kept(catalogue, one, own_region):
+        is_listed = copy.deletable is not None
+        # No deletion will start such a clock.
+        never_starts = copy.starts == "deletion" and copy.deletable
+        yield RemainingCopy(
+            holder=copy.holder,
+            what=f"{copy.what if is_listed else 'Copies under unknown terms'} (assumed, not tracked)",
+            bound="until_deleted" if never_starts else copy.bound,
+            days=None if never_starts else copy.days,
+            place=copy.place,
+            note=copy.note if is_listed else None,
+            assumed=True,
+        )
+
+
+def note(catalogue: Catalogue, one: AssumedModel) -> str:
+    provider = catalogue.providers[one.provider].title
+    if one.model is None:
+        return f"We assume that the app called a model at {provider} without tracking it."
+    return f"We assume that the app called the model {one.model} at {provider} without tracking it."

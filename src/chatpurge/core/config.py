@@ -1,0 +1,75 @@
+"""What a deployment tells its functions and, through SSM, the chat app and the CLI."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from chatpurge.core.keys import FIRST_LANES, MOST_LANES
+
+DEFAULT_NAME = "chatpurge"
+
+Days = Annotated[int, Field(ge=1, le=3650)]
+
+
+def parameter_name(deployment: str) -> str:
+    return f"/chatpurge/{deployment}/config"
+
+
+class Policy(BaseModel):
+    """The settings that both the library and the pipeline obey."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(DEFAULT_NAME, pattern=r"^[a-z][a-z0-9-]{0,22}[a-z0-9]$")
+    retention_choices: tuple[Days, ...] = Field((14, 28, 60), min_length=1, max_length=20)
+    default_retention_days: Days = 28
+    cooldown_seconds: int = Field(900, ge=1, le=7 * 86400)
+    second_pass_seconds: int = Field(3600, ge=1, le=7 * 86400)
+    grace_seconds: int = Field(72 * 3600, ge=0, le=90 * 86400)
+    # STS issues nothing shorter than 15 minutes, and nothing longer than an hour to a role.
+    upload_seconds: int = Field(900, ge=900, le=3600)
+    overdue_seconds: int = Field(3600, ge=1, le=30 * 86400)
+    audit_days: Days = 28
+    receipt_days: Days = 400
+    backup_days: int = Field(7, ge=0, le=35)
+    purge_write_units: int = Field(2000, ge=50)
+    lanes: int = Field(FIRST_LANES, ge=1, le=MOST_LANES)
+
+    @property
+    def sweep_workers(self) -> int:
+        """Hiding is a fraction of a purge's work, and each worker needs room under the write cap."""
+        return max(1, min(self.lanes // 8, self.purge_write_units // 1000))
+
+
+class Config(Policy):
+    """A policy with the names of the deployed resources. Unknown fields are ignored."""
+
+    version: int = 1
+    region: str
+    chats_table: str
+    ledger_table: str
+    audit_table: str
+    bucket: str
+    bus: str = ""
+    api_url: str = ""
+    scratch_role_arn: str = ""
+    # Both are empty without the setting `web`.
+    web_url: str = ""
+    sessions_table: str = ""
+    # The id of the KMS key that signs.
+    signing_key: str = ""
+    # Its eraser removes open markers, so the library may use them.
+    open_markers: bool = False
+    # Its eraser erases revisions, so the library may make them.
+    revisions: bool = False
+    # Connection name to provider name.
+    providers: dict[str, str] = {}
+    # The `openai` connections that point elsewhere, each with the provider there if it is known.
+    # None if an earlier release deployed the stack, or if it did not fit.
+    compatible: dict[str, str | None] | None = None
+    # The Region of each `bedrock` connection. None in the same cases.
+    regions: dict[str, str] | None = None
+    # Each mapped source's account, or None where the rows say.
+    sources: dict[str, str | None] = {}
+    # An outside store may need a user's id, so an open purge carries it and not only its digest.
+    keeps_user_ids: bool = False

@@ -1,0 +1,250 @@
+"""The decisions, with no I/O: when a chat expires, what a hold covers, what a pass may claim.
+
+Two invariants carry the product.
+
+- An account's cutoff never moves back, whatever happens to its period. So "expired" can be decided
+  from one reading of the policy, and is never undone.
+- A record becomes `erased` only on a pass that read the stores empty, and `confirmed` only on a later
+  pass that found nothing at all.
+"""
+
+from collections.abc import Iterable
+
+from chatpurge.core import keys
+from chatpurge.core.clock import DAY, HOUR, SECOND
+from chatpurge.core.config import Policy
+from chatpurge.core.model import (
+    ANONYMOUS,
+    UNKNOWN_USER,
+    AccountPolicy,
+    Hold,
+    PassResult,
+    PurgeRecord,
+    Subject,
+    Tally,
+    Wait,
+    WaitingOn,
+)
+
+# More than clock skew plus commit time: a reader that still saw the old period judged by a time before this.
+MARGIN = 60 * SECOND
+
+
+def cutoff(account: AccountPolicy, now: int) -> int:
+    """Chats created at or before this instant have expired. Read `now` before reading the policy."""
+    former = (min(now, until) - days * DAY for days, until in account.until.items())
+    return max([now - account.days * DAY, *former])
+
+
+def expiry(account: AccountPolicy, created_at: int) -> int:
+    former = (days for days, until in account.until.items() if created_at + days * DAY <= until)
+    return created_at + min([account.days, *former]) * DAY
+
+
+def with_period(account: AccountPolicy, days: int, now: int) -> AccountPolicy:
+    until = max(account.until.get(account.days, 0), now + MARGIN)
+    return account.but(days=days, until={**account.until, account.days: until})
+
+
+def is_held(subject: Subject, holds: Iterable[Hold]) -> bool:
+    return any(_covers(hold, subject) for hold in holds)
+
+
+def _covers(hold: Hold, subject: Subject) -> bool:
+    if hold.account != subject.account or subject.kind == "request":
+        return False
+    if subject.kind == "account":
+        return True
+    if hold.chat_id is not None:
+        return hold.chat_id == subject.own_chat_id
+    if hold.user_id is not None:
+        return subject.user == keys.user_digest(hold.account, hold.user_id) or has_unknown_user(subject)
+    return True
+
+
+def has_unknown_user(subject: Subject) -> bool:
+    """Whether it may be any user's, so that a hold on any user has to keep it."""
+    if subject.user is None:
+        # A file that was put straight into a folder, or a tracked copy that names no chat.
+        return subject.kind in ("file", "copy")
+    return subject.user in (UNKNOWN_USER, keys.user_digest(subject.account, ANONYMOUS))
+
+
+def poll_interval(policy: Policy) -> int:
+    return max(SECOND, min(30 * SECOND, policy.cooldown_seconds * SECOND // 5))
+
+
+def _backoff(reason: WaitingOn, attempts: int, policy: Policy) -> int:
+    doubled: int = 2 ** min(attempts, 20)
+    if reason in ("hold", "pause"):
+        # Releasing and resuming make the record due. Looking again only covers for their failure to.
+        return min(policy.second_pass_seconds * SECOND * doubled, DAY)
+    return min(poll_interval(policy) * doubled, HOUR)
+
+
+def waiting(record: PurgeRecord, wait: Wait, now: int, policy: Policy) -> PurgeRecord:
+    if wait.reason is None:
+        return _due(record, max(now, wait.until or now))
+    attempts = record.attempts if wait.reason == record.waiting_on else 0
+    # Time spent under a hold is not lateness.
+    owed_at = record.owed_at if record.waiting_on != "hold" else None
+    return record.but(
+        waiting_on=wait.reason,
+        due_at=max(now + _backoff(wait.reason, attempts, policy), wait.until or 0),
+        owed_at=owed_at or record.due_at or now,
+        attempts=attempts + 1,
+        error=wait.error,
+        error_store=wait.store,
+    )
+
+
+def _due(record: PurgeRecord, at: int | None) -> PurgeRecord:
+    return record.but(due_at=at, waiting_on=None, owed_at=None, attempts=0, error=None, error_store=None)
+
+
+def despite_provider(record: PurgeRecord, started: int, now: int, *, more: bool) -> PurgeRecord:
+    """A connection that fails puts off neither what the others still have to do, nor the confirming pass."""
+    if more:
+        # This try was not the failing connection's, so it does not lengthen the backoff.
+        return record.but(due_at=now, attempts=max(1, record.attempts - 1))
+    if record.due_at and record.confirm_after and started < record.confirm_after < record.due_at:
+        return record.but(due_at=record.confirm_after)
+    return record
+
+
+def with_lateness(
+    before: PurgeRecord, after: PurgeRecord, now: int, policy: Policy, *, moved: bool, behind: str | None
+) -> PurgeRecord:
+    """A step that names no obstacle and gets nowhere does not restart the count of how late a purge is.
+
+    Once that count passes `overdue_seconds`, the record waits on something, which is how it is found.
+    `moved` is progress at connections, and `behind` a connection that had no time for it.
+    """
+    if after.waiting_on is not None or after.due_at is None:
+        return after
+    if moved or _has_moved(before, after) or _is_on_schedule(after):
+        return after.but(owed_at=None)
+    owed_at = None if before.waiting_on == "hold" else before.owed_at
+    due_at = after.due_at
+    if not _is_further_in_members(before, after):
+        if owed_at is not None and behind is None:
+            due_at = max(due_at, now + poll_interval(policy))
+        owed_at = owed_at or before.due_at
+    after = after.but(owed_at=owed_at, due_at=due_at)
+    if owed_at is None or now - owed_at < policy.overdue_seconds * SECOND:
+        return after
+    if behind is not None:
+        return after.but(waiting_on="provider", error="OutOfTime", error_store=behind)
+    return after.but(waiting_on="error", error="NoProgress", error_store=after.source)
+
+
+def _has_moved(before: PurgeRecord, after: PurgeRecord) -> bool:
+    erased_more = (after.rows, after.objects, after.uploads) != (before.rows, before.objects, before.uploads)
+    return erased_more or (before.state, after.state) == ("hidden", "erased")
+
+
+def _is_on_schedule(record: PurgeRecord) -> bool:
+    """It waits for its cooldown, a later pass or look, or members, which are overdue by themselves."""
+    if record.due_at in (record.erase_after, record.confirm_after):
+        return True
+    progress = record.progress
+    if progress is None or progress.phase != "counting" or progress.cursor is not None:
+        return False
+    if record.due_at == progress.look_again_at:
+        return True
+    return progress.tally is not None and bool(progress.tally.busy_until)
+
+
+def _is_further_in_members(before: PurgeRecord, after: PurgeRecord) -> bool:
+    """This starts no count of lateness. Nor does it end one: a listing can go round for ever."""
+    if before.progress is None or after.progress is None:
+        return False
+    was, progress = before.progress, after.progress
+    next_phase = progress.phase not in (was.phase, "listing")
+    return next_phase or progress.searched or progress.cursor not in (None, was.cursor)
+
+
+def pass_began(record: PurgeRecord, now: int) -> int:
+    """The earliest instant of the pass that a step at `now` belongs to. A pass can take many steps."""
+    confirming = record.confirm_after is not None and now >= record.confirm_after
+    return (confirming and record.confirm_after) or record.erase_after
+
+
+def unerased(record: PurgeRecord) -> PurgeRecord:
+    """Withdraw the claim that nothing is left."""
+    return record.but(state="hidden", erased_at=None, confirm_after=None, confirmed_at=None, expires_at=None)
+
+
+def rehidden(record: PurgeRecord, now: int, policy: Policy) -> PurgeRecord:
+    """For data that is alive under a tombstone. It gets a cooldown of its own."""
+    erase_after = now + policy.cooldown_seconds * SECOND
+    return _due(unerased(record), erase_after).but(erase_after=erase_after)
+
+
+def reopened(record: PurgeRecord, now: int) -> PurgeRecord:
+    """For a provider copy that was tracked late. Our own stores stay erased."""
+    if record.state == "hidden":
+        return record
+    # A record that is already waiting or due keeps its place in the count of overdue work.
+    return record.but(
+        state="erased", due_at=min(now, record.due_at or now), confirmed_at=None, expires_at=None
+    )
+
+
+def confirmed(record: PurgeRecord, now: int, keep_until: int) -> PurgeRecord:
+    return _due(record, None).but(
+        state="confirmed",
+        confirmed_at=now,
+        locator=None,
+        user_id=None,
+        expires_at=None if record.kind == "account" else keep_until // SECOND,
+    )
+
+
+def after_pass(
+    record: PurgeRecord,
+    result: PassResult,
+    others: Wait | None,
+    *,
+    started: int,
+    now: int,
+    keep_until: int,
+    policy: Policy,
+) -> PurgeRecord:
+    """The record after a pass over its own stores. `others` is what still waits elsewhere."""
+    record = record.but(
+        rows=record.rows + result.rows,
+        objects=record.objects + result.objects,
+        uploads=record.uploads + result.uploads,
+    )
+    if not result.empty:
+        return waiting(unerased(record) if result.found else record, result.wait or Wait(None), now, policy)
+    record = record.but(left_to_others=result.left_to_others or record.left_to_others or None)
+    confirm_after = record.confirm_after
+    if confirm_after is None or result.found:
+        confirm_after = now + policy.second_pass_seconds * SECOND
+        record = record.but(state="erased", erased_at=now, confirm_after=confirm_after)
+    if others is not None and others.reason is not None:
+        return waiting(record, others, now, policy)
+    if others is not None:
+        return waiting(record, Wait(None, others.until), now, policy)
+    if started < confirm_after:
+        return _due(record, confirm_after)
+    return confirmed(record, now, keep_until)
+
+
+def members_wait(tally: Tally, now: int, policy: Policy) -> Wait | None:
+    """What a parent waits for, or None once every member is confirmed."""
+    # Counting members costs reads, so a large parent looks less often.
+    soonest = now + poll_interval(policy) + tally.total
+    if tally.outcomes.get("not_understood"):
+        return Wait("error", soonest, error="NotUnderstood", store="hiding")
+    if tally.busy_until:
+        return Wait(None, max(soonest, tally.busy_until.get("hidden") or max(tally.busy_until.values())))
+    reason = worst_wait(tally)
+    return None if reason is None else Wait(reason, max(soonest, tally.next_retry_at or 0), store="members")
+
+
+def worst_wait(tally: Tally) -> WaitingOn | None:
+    order: tuple[WaitingOn, ...] = ("error", "provider", "pause", "hold")
+    return next((reason for reason in order if tally.waiting.get(reason)), None)

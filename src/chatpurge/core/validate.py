@@ -1,0 +1,104 @@
+"""Checks on what callers hand in. Each error names the field and the limit, and never quotes content."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from datetime import datetime
+
+from chatpurge.core import clock
+from chatpurge.core.config import Policy
+from chatpurge.core.errors import InvalidInput
+
+MAX_ID_BYTES = 128
+
+# Separators, controls and format characters.
+_INVISIBLE = ("Zs", "Zl", "Zp", "Cc", "Cf")
+_TICKET = re.compile(r"[A-Za-z0-9._:/#-]{1,64}")
+_HOST = re.compile(r"[A-Za-z0-9._:\[\]-]{1,259}")
+
+
+def text(field: str, value: object, *, max_bytes: int, min_bytes: int = 1) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{field} must be a string, not {type(value).__name__}")
+    try:
+        size = len(value.encode())
+    except UnicodeEncodeError:
+        raise InvalidInput(f"{field} must be valid Unicode, and it holds a lone surrogate") from None
+    if not min_bytes <= size <= max_bytes:
+        raise InvalidInput(f"{field} must be {min_bytes} to {max_bytes} bytes in UTF-8, not {size}")
+    return value
+
+
+def identifier(field: str, value: object) -> str:
+    return text(field, value, max_bytes=MAX_ID_BYTES)
+
+
+def optional_identifier(field: str, value: object) -> str | None:
+    return None if value is None else identifier(field, value)
+
+
+def without_edges(identifier: str) -> str:
+    """The id without the spaces and invisible characters, such as U+200B, that pasting leaves at its ends."""
+    if identifier.isascii() and identifier.isprintable():
+        return identifier.strip()
+    invisible = (one for one in identifier if unicodedata.category(one) in _INVISIBLE)
+    return identifier.strip("".join(invisible))
+
+
+def choice(field: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidInput(f"{field} must be one of {', '.join(choices)}")
+    return value
+
+
+def flag(field: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{field} must be True or False")
+    return value
+
+
+def whole_number(field: str, value: object, *, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+        raise InvalidInput(f"{field} must be a whole number from {low} to {high}")
+    return value
+
+
+def period(days: object, policy: Policy) -> int:
+    if isinstance(days, bool) or not isinstance(days, int) or days not in policy.retention_choices:
+        choices = ", ".join(map(str, policy.retention_choices))
+        given = days if isinstance(days, int) else type(days).__name__
+        raise InvalidInput(f"retention_days must be one of {choices}, not {given}")
+    return days
+
+
+def usable_year(field: str, value: datetime) -> datetime:
+    # At the ends of the calendar, a change of zone overflows.
+    if not 1000 <= value.year <= 9000:
+        raise InvalidInput(f"{field} must be in a year from 1000 to 9000, not {value.year}")
+    return value
+
+
+def past_instant(field: str, value: object, now: int) -> int:
+    if not isinstance(value, datetime):
+        raise InvalidInput(f"{field} must be a datetime with a time zone, not {type(value).__name__}")
+    if value.utcoffset() is None:
+        raise InvalidInput(f"{field} must be a datetime with a time zone, not a naive one")
+    instant = clock.to_instant(value)
+    if instant > now:
+        raise InvalidInput(
+            f"{field} must not be in the future (it is now {clock.to_datetime(now).isoformat()})"
+        )
+    return instant
+
+
+def ticket(value: str) -> str:
+    if not _TICKET.fullmatch(value):
+        raise InvalidInput("ticket must be a reference such as SUP-1234: 1 to 64 letters, digits or ._:/#-")
+    return value
+
+
+def host(value: object) -> str:
+    # A path or a query string can hold content, and the audit table must not.
+    if not isinstance(value, str) or not _HOST.fullmatch(value):
+        raise InvalidInput("host must be a host name or address of up to 259 ASCII characters, not a URL")
+    return value

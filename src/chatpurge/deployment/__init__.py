@@ -1,0 +1,1 @@
+"""One deployment as its functions see it: its settings, their history, and the parts wired from them."""

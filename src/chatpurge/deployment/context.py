@@ -1,0 +1,155 @@
+"""The one place where the pipeline's parts are put together."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+
+from chatpurge.aws.stores import Stores
+from chatpurge.catalogue import assumed_models
+from chatpurge.catalogue.catalogue import Catalogue
+from chatpurge.catalogue.model_names import parse_bedrock
+from chatpurge.connectors import kinds
+from chatpurge.connectors import registry as connectors
+from chatpurge.connectors.connections import Connection, LambdaConnection, SearchedStore
+from chatpurge.connectors.deleting import Deleter
+from chatpurge.connectors.protocol import Connector
+from chatpurge.core import clock, keys
+from chatpurge.core.model import PurgeRecord, Selection
+from chatpurge.core.paging import Cursor
+from chatpurge.deployment import assumed_copies
+from chatpurge.deployment.settings import Settings
+from chatpurge.deployment.terms import ConnectionTerms, Span, StoreTerms, Terms, TermsHistory
+from chatpurge.ledger.findings import FindingsHistory
+from chatpurge.ledger.store_proofs import Proofs
+from chatpurge.sources import registry
+from chatpurge.sources.builtin import lost_chats
+from chatpurge.sources.protocol import SearchPage, SourceTerms
+
+# The settings of a connection that say where its store is, and those that have no bearing on what it finds.
+_PLACING = {"provider", "base_url", "index", "memory", "project", "bucket", "region", "function", "database"}
+_NOT_SEARCHING = {"mode", "users", "snapshot_days", "backup_days"}
+
+
+def _connection_terms(connection: Connection) -> ConnectionTerms:
+    # Without defaults, so that a setting which a later release adds changes no digest.
+    place = connection.model_dump_json(include=_PLACING, exclude_defaults=True)
+    lookup = connection.model_dump_json(exclude=_NOT_SEARCHING, exclude_defaults=True)
+    return ConnectionTerms(
+        place=None if place == "{}" else keys.digest(connection.provider, place),
+        lookup=keys.digest(connection.provider, lookup),
+        enforced=not isinstance(connection, SearchedStore) or connection.mode == "enforce",
+    )
+
+
+class _SourcesCursor(Cursor):
+    source: str = ""
+    position: str | None = None
+
+
+def search_in_turn(
+    finders: Mapping[str, Callable[[str | None], SearchPage]], cursor: str | None
+) -> Iterator[SearchPage]:
+    """The pages of each named source. A page's cursor resumes after it, and the last has none."""
+    at, names = _SourcesCursor.read(cursor), list(finders)
+    # If the sources have changed under a cursor, starting again finds too much rather than too little.
+    first, position = (names.index(at.source), at.position) if at.source in names else (0, None)
+    for name, following in zip(names[first:], [*names[first + 1 :], None], strict=True):
+        while True:
+            found = finders[name](position)
+            position = found.cursor
+            upcoming = name if position is not None else following
+            yield replace(
+                found, cursor=upcoming and _SourcesCursor(source=upcoming, position=position).text()
+            )
+            if position is None:
+                break
+
+
+class Pipeline:
+    def __init__(self, stores: Stores, settings: Settings) -> None:
+        self.stores = stores
+        self.settings = settings
+        self.config = stores.config
+        self.sources = registry.configured(stores, settings.sources)
+        self.deleter = Deleter(settings.connections, stores.clients.session)
+        self.terms = TermsHistory(stores, self._present_terms)
+        self.findings = FindingsHistory(stores)
+        self.proofs = Proofs(stores)
+
+    def _present_terms(self) -> Terms:
+        connections = self.settings.connections
+        return Terms(
+            sources={name: self._source_terms(name) for name in self.sources},
+            functions=tuple(name for name, one in connections.items() if one.provider == "lambda"),
+            stores={
+                name: self._store_terms(name, one.provider)
+                for name, one in connections.items()
+                if kinds.is_told(one.provider) and (not isinstance(one, LambdaConnection) or one.users)
+            },
+            providers=self.catalogue.providers,
+            connections={
+                name: _connection_terms(one)
+                for name, one in connections.items()
+                if kinds.is_own_store(one.provider)
+            },
+        )
+
+    def _store_terms(self, name: str, provider: str) -> StoreTerms:
+        connector, connection = self.connectors[name], self.settings.connections[name]
+        return StoreTerms(
+            provider=provider,
+            kinds=tuple(sorted(connector.kinds)),
+            keeps=connector.keeps,
+            account=connection.account if isinstance(connection, SearchedStore) else None,
+        )
+
+    def _source_terms(self, name: str) -> SourceTerms:
+        models, catalogue = self.settings.assumed_by_source.get(name, ()), self.catalogue
+        left = [
+            copy for one in models for copy in assumed_models.remaining(catalogue, one, self.config.region)
+        ]
+        regions = (
+            parse_bedrock(one.model or "").region or one.region or self.config.region
+            for one in models
+            if one.provider == "bedrock"
+        )
+        return self.sources[name].terms.but(
+            bedrock_regions=tuple(dict.fromkeys(regions)),
+            assumed=tuple({copy.model_dump_json(): copy for copy in left}.values()),
+            assumptions=tuple(dict.fromkeys(assumed_models.note(catalogue, one) for one in models)),
+        )
+
+    @cached_property
+    def connectors(self) -> dict[str, Connector]:
+        session = self.stores.clients.session
+        return connectors.configured(self.settings.connections, session, self.deleter, self.stores.threads)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.settings.catalogue)
+
+    def search(self, account: str, selection: Selection, cursor: str | None) -> Iterator[SearchPage]:
+        finders = {name: partial(source.find, account, selection) for name, source in self.sources.items()}
+        return search_in_turn(finders, cursor)
+
+    def may_go_by_index(self, selection: Selection) -> bool:
+        """Only one user's chats are in an index, and those that a restore has lost are in none."""
+        is_for_one_user = selection.user is not None and selection.user_digests is None
+        return is_for_one_user and not (self.settings.chats_table or lost_chats.are_possible(self.stores))
+
+    def keep_until(self, record: PurgeRecord, now: int, providers: Iterable[str] = ()) -> int:
+        """A receipt lasts for its period, and at least a day past the last date that it can name."""
+        days = [self.config.receipt_days, self.findings.receipt_days]
+        if assumed := assumed_copies.longest_days(self.terms, record):
+            days.append(assumed + 1)
+        named = {*providers, *(self.config.providers.values() if record.tracked or record.progress else ())}
+        for terms in self.terms.during(Span.of(record)):
+            unreachable = (copy for one in terms.sources_of(record).values() for copy in one.unreachable)
+            days += [math.ceil(copy.days) + 1 for copy in unreachable if copy.days]
+            days += [
+                math.ceil(one.days) + 2 for store in terms.stores.values() for one in store.keeps if one.days
+            ]
+            if named:
+                days.append(math.ceil(terms.catalogue.longest_days(named)) + 2)
+        return now + max(days) * clock.DAY

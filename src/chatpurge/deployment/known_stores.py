@@ -1,0 +1,102 @@
+"""Which stores a purge has asked, worked out from the history of the terms and so without any write."""
+
+from collections.abc import Collection, Sequence
+from functools import cache, partial
+
+from chatpurge.core.model import BUILTIN, PurgeRecord
+from chatpurge.deployment.terms import Span, TermsHistory, ToldStore
+from chatpurge.sources.protocol import SourceTerms
+
+KINDS = frozenset({"chat", "file", "folder", "user", "account"})
+# The codes of `undeletable` by which a store says that it did not look.
+DID_NOT_LOOK = ("Observed", "UnknownUser")
+
+
+def kinds_told(record: PurgeRecord) -> set[str]:
+    """The kinds of subject of which stores are told for this record, those of its members included."""
+    if record.progress is None or record.kind == "account":
+        return {record.kind}
+    tally = record.progress.tally
+    return {record.kind, *(tally.kinds if tally else ("chat", "file"))}
+
+
+def lacking(wanted: Sequence[ToldStore], had: Sequence[ToldStore], kinds: Collection[str]) -> bool:
+    """Whether one of `wanted` erases one of these kinds in a way that none of `had` did."""
+
+    def ways(stores: Sequence[ToldStore]) -> set[tuple[str | None, str]]:
+        return {(one.lookup, kind) for one in stores if one.enforced for kind in one.kinds if kind in kinds}
+
+    return bool(ways(wanted) - ways(had))
+
+
+class AskedStores:
+    """The connections that the confirmed purges of one account have asked."""
+
+    def __init__(self, history: TermsHistory, account: str) -> None:
+        self._history = history
+        self.under = cache(partial(history.told_stores, account=account))
+
+    def last(self, record: PurgeRecord) -> list[ToldStore]:
+        """Those that were asked in its last pass."""
+        return self._of(record, self._editions(record)[-1:])
+
+    def ever(self, record: PurgeRecord) -> list[ToldStore]:
+        return self._of(record, self._editions(record))
+
+    def _of(self, record: PurgeRecord, editions: Sequence[int]) -> list[ToldStore]:
+        told = [one for number in editions for one in self.under(number)]
+        if record.edition is None and not self._history.is_recorded_at(record.confirmed_at or 0):
+            # The release that kept no terms had only functions, and noted on the record that it called one.
+            return [one for one in told if one.provider == "lambda" and record.tracked]
+        return told
+
+    def _editions(self, record: PurgeRecord) -> list[int]:
+        history = self._history
+        first, last = history.number_at(Span.of(record).start), history.confirmed_under(record)
+        if record.progress is not None and record.kind != "account":
+            # Some of its members may have been confirmed before a store came that it did not catch up with.
+            return [first, history.listed_under(record)]
+        if record.asked_again_at is None:
+            return [*range(first, last), last]
+        # It was closed for a time, and stores that came and went meanwhile heard nothing of it.
+        erased, again = history.number_at(record.erased_at or 0), history.number_at(record.asked_again_at)
+        return [*range(first, erased + 1), *range(again, last), last]
+
+
+def searches_sources(record: PurgeRecord) -> bool:
+    """Whether it looks for chats in attached apps. Folders and files are only in the built-in store."""
+    names_chats = record.by_user or record.created_before is not None
+    names_chats |= bool(record.progress and record.progress.id_parts)
+    return record.kind == "account" or (record.kind == "request" and names_chats)
+
+
+def found_every_id(record: PurgeRecord) -> bool:
+    """Whether it is a request that names chats and has found them all. Then no other source concerns it."""
+    names_chats = record.kind == "request" and not record.by_user and record.created_before is None
+    tally = record.progress.tally if record.progress else None
+    return names_chats and tally is not None and not tally.outcomes.get("not_found")
+
+
+def can_search_later(parent: PurgeRecord, source: SourceTerms) -> bool:
+    """Where chats have no dates, a later search for a user would also take those made after the request."""
+    return not (parent.by_user and source.if_by_date)
+
+
+def unsearched_sources(history: TermsHistory, parent: PurgeRecord) -> list[str]:
+    """The enforced sources that the parent has not searched, or not with their present settings."""
+    if not searches_sources(parent):
+        return []
+    number = history.listed_under(parent)
+    had = history.edition(number).holding(parent.account).values()
+    searched = {_way(history, number, one) for one in had if one.enforced}
+    waived = {one.source for one in history.source_waivers(parent)}
+    return [
+        name
+        for name, source in history.present.holding(parent.account).items()
+        if name != BUILTIN and source.enforced and can_search_later(parent, source)
+        if name in waived or _way(history, history.number, source) not in searched
+    ]
+
+
+def _way(history: TermsHistory, number: int, source: SourceTerms) -> tuple[str, str | None]:
+    return source.store, history.lookups(number, source).get(source.store)

@@ -1,0 +1,82 @@
+"""What the pages' function asks of the API.
+
+The operations read tables that hold content, and that function faces browsers. So it has no right to any
+store. It sends a session's token with an operation's name, and the role is whatever that session has.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, get_type_hints
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from chatpurge import operations
+from chatpurge.core.errors import Forbidden, InvalidInput
+from chatpurge.ledger import audit, sessions
+from chatpurge.operations.call import Call, Principal, Service
+from chatpurge.operations.roles import every_operation, name_of
+from chatpurge.operations.schemas import Body
+
+_ON_TOKENS: list[Callable[..., Any]] = [
+    sessions.read_link,
+    sessions.sign_in,
+    sessions.read,
+    sessions.sign_out,
+    sessions.claim_form,
+    sessions.finish_form,
+]
+
+
+class PageCall(Body):
+    token: str = Field(max_length=100)
+    name: str
+    arguments: dict[str, Any]
+
+
+@cache
+def _functions() -> dict[str, Callable[..., Any]]:
+    # Some operations serve only pages, so no route has imported them.
+    for module in pkgutil.iter_modules(operations.__path__):
+        import_module(f"{operations.__name__}.{module.name}")
+    return every_operation() | {name_of(one): one for one in _ON_TOKENS}
+
+
+@cache
+def shape(function: Callable[..., Any], parameter: str) -> TypeAdapter[Any]:
+    """Of one of its parameters, or of "return"."""
+    return TypeAdapter(get_type_hints(function, include_extras=True)[parameter])
+
+
+def invalid(error: ValidationError) -> InvalidInput:
+    first = error.errors()[0]
+    if first["type"] == "value_error":
+        return InvalidInput(first["msg"].removeprefix("Value error, "))
+    return InvalidInput(f"{'.'.join(map(str, first['loc'])) or 'a value'}: {first['msg']}")
+
+
+def answer(service: Service, asked: PageCall) -> str:
+    stores = service.pipeline.stores
+    function = _functions().get(asked.name)
+    if function is None or not stores.config.web_url:
+        raise Forbidden("the pages may not do this")
+    if function in _ON_TOKENS:
+        return _run(function, (stores, asked.token), asked.arguments)
+    session = sessions.read(stores, asked.token)
+    call = Call(service, Principal(session.role, session.identity, session.account, is_session=True))
+    # IAM authenticated this caller when the link was made.
+    with audit.verified_caller(stores, session.identity.partition(" for ")[0]):
+        return _run(function, (call,), asked.arguments)
+
+
+def _run(function: Callable[..., Any], leading: tuple[object, ...], arguments: dict[str, Any]) -> str:
+    try:
+        inspect.signature(function).bind(*leading, **arguments)
+        given = {name: shape(function, name).validate_python(one) for name, one in arguments.items()}
+    except TypeError as error:
+        raise InvalidInput(str(error)) from None
+    except ValidationError as error:
+        raise invalid(error) from None
+    return shape(function, "return").dump_json(function(*leading, **given), by_alias=True).decode()

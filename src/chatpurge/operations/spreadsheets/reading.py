@@ -1,0 +1,203 @@
+"""Read the ids for a purge from a workbook, a CSV file or a plain list.
+
+A misread purges the wrong chat, and a dropped row leaves one that somebody asked to have erased.
+So whatever could be read in two ways is refused, by line. Errors never quote a cell: it may be content.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from chatpurge.core.errors import InvalidInput
+from chatpurge.operations.spreadsheets import misread_ids
+from chatpurge.operations.spreadsheets.misread_ids import folded, refusal, shape
+
+MAX_IDS = 100_000
+MAX_FILE_BYTES = 64 * 1024 * 1024
+
+_HEADER_WITHIN_ROWS = 30
+# The second is that of .xls, and of a workbook with a password.
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+# The sign of ="007", and empty cells at the end of a line.
+_AROUND_A_CELL = re.compile(r'^=(?=")|(?<![,;\s])[,;\s]++$')
+
+# The line that a row starts on, and its cells. A row with nothing in it is left out.
+Row = tuple[int, list[str]]
+
+
+def ids_in(data: bytes, *, column: str | None = None, encoding: str = "utf-8", of: str = "chat") -> list[str]:
+    """The distinct ids of a file, in order. Raises `InvalidInput` unless all of it is understood."""
+    name = f"{of}_id" if column is None else column
+    if not folded(name):
+        raise InvalidInput("--column needs the name of a header.")
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidInput(f"is larger than {MAX_FILE_BYTES >> 20} MiB. Remove other columns, or split it.")
+    is_workbook = data.startswith(_WORKBOOK_SIGNATURES)
+    top, rows = _from_workbook(data, name) if is_workbook else _from_csv(_text(data, encoding), name)
+    if not top and column is not None:
+        raise InvalidInput(f"none of the first {_HEADER_WITHIN_ROWS} rows has a column {column}.")
+    return list(_ids(top, rows, name))
+
+
+def _text(data: bytes, encoding: str) -> str:
+    fix = f'{encoding} text. Save it as "CSV UTF-8", or pass --encoding, such as cp932 or utf-16.'
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise InvalidInput(f"--encoding {encoding} is not a text encoding. Try cp932 or utf-16.") from None
+    except UnicodeDecodeError as error:
+        raise refusal(len(data[: error.start + 1].splitlines()), f"is not {fix}") from None
+    except UnicodeError:
+        # Some codecs do not say where.
+        raise InvalidInput(f"is not {fix}") from None
+    if "\0" in text:
+        raise InvalidInput(f"holds NUL characters, so it is not {fix}")
+    return text.removeprefix("\ufeff")
+
+
+def _columns_named(name: str, cells: list[str]) -> list[int]:
+    wanted, longest = folded(name), 3 * len(name) + 8
+    return [index for index, cell in enumerate(cells) if len(cell) < longest and folded(cell) == wanted]
+
+
+def _top(rows: Iterable[Row], name: str) -> list[Row]:
+    """The rows down to the header, or none if there is no header."""
+    top = []
+    # Quotes look broken under the wrong delimiter.
+    with suppress(InvalidInput):
+        for row in islice(rows, _HEADER_WITHIN_ROWS):
+            top.append(row)
+            if _columns_named(name, row[1]):
+                return top
+    return []
+
+
+def _from_workbook(data: bytes, name: str) -> tuple[list[Row], Iterable[Row]]:
+    # Importing openpyxl would slow every other command.
+    from chatpurge.operations.spreadsheets import workbook
+
+    sheets = [rows for rows in workbook.sheets(data, max_bytes=MAX_FILE_BYTES) if rows] or [[]]
+    rows, *others = [rows for rows in sheets if _top(rows, name)] or sheets
+    if others:
+        raise InvalidInput(f"has several sheets that may hold the ids. Give only one a column {name}.")
+    top = _top(rows, name)
+    return top, rows[len(top) :] if top else [(line, list(filter(None, cells))) for line, cells in rows]
+
+
+def _from_csv(text: str, name: str) -> tuple[list[Row], Iterable[Row]]:
+    delimiters = ",;\t|"
+    if declared := _SEP_LINE.match(text):
+        delimiters, text = declared[1], text[declared.end() :]
+    lines = io.StringIO(text, newline=None).readlines()
+    tops = {one: top for one in delimiters if (top := _top(_parse(lines, one), name))}
+    tables = [(one, top) for one, top in tops.items() if len(top[-1][1]) > 1]
+    if len(tables) > 1:
+        raise refusal(tables[0][1][-1][0], "mixes delimiters. Add a first line such as `sep=;`.")
+    for delimiter, top in tables:
+        return top, islice(_parse(lines, delimiter), len(top), None)
+    # In a single column nothing tells which delimiter was meant, so each row is split by any that it has.
+    top = next(iter(tops.values()), [])
+    start = top[-1][0] if top else 0
+    lines = ["\n"] * start + [_AROUND_A_CELL.sub("", one.strip()) + "\n" for one in lines[start:]]
+    readings = zip(*(_parse(lines, one) for one in ",;\t"), strict=False)
+    return top, (max(rows, key=lambda row: len(row[1])) for rows in readings)
+
+
+def _parse(lines: list[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise refusal(
+            line,
+            "has a quote that is not closed, text after a closing quote, or a very long cell. "
+            "Correct it, or name the header of the ids with --column.",
+        ) from None
+
+
+def _ids(top: list[Row], rows: Iterable[Row], name: str) -> dict[str, int]:
+    """Each id, with the first line that it is on."""
+    header_line, header = top[-1] if top else (0, [name])
+    index, *others = _columns_named(name, header)
+    if others:
+        raise refusal(header_line, f"has more than one column {name}. Rename or remove one.")
+    ids: dict[str, int] = {}
+    for line, cell in _column(rows, header, index, name, headed=bool(top)):
+        # Exporters write ="007" to keep Excel from dropping the zeros.
+        ids.setdefault(re.sub(r'\A="([^"]*)"\Z', r"\1", cell), line)
+        if len(ids) > MAX_IDS:
+            raise refusal(line, f"takes it past {MAX_IDS:,} distinct ids. Split the file.")
+    # Sorting a sheet can move its header down, and the rows above it must not pass for a title.
+    above = {line: shape(cells[index]) for line, cells in top[:-1] if any(cells[index : index + 1])}
+    shapes = set(map(shape, ids)) if above else set()
+    if like_ids := [line for line in above if above[line] in shapes]:
+        raise refusal(like_ids[0], "looks like an id, but is above the header. Move it, or remove it.")
+    if not ids:
+        raise InvalidInput("holds no ids.")
+    misread_ids.check_each(ids)
+    if not top:
+        misread_ids.check_without_header(ids, name)
+    misread_ids.check_together(ids)
+    return ids
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return cells[: 1 + max(index for index, cell in enumerate(cells) if cell)]
+
+
+def _column(
+    rows: Iterable[Row], header: list[str], index: int, name: str, *, headed: bool
+) -> Iterator[tuple[int, str]]:
+    names, width, line = _filled(header), None, 0
+    cells: list[str] = []
+    whole: list[str] = []
+    short: list[Row] = []
+    for line, cells in rows:
+        if len(cells) > len(header) == 1:
+            raise refusal(
+                line,
+                "has a comma, semicolon or tab, but the header has one column. Put the id in double quotes."
+                if headed
+                else f"has several columns, and none is named {name}. Name that of the ids with --column.",
+            )
+        if _columns_named(name, cells):
+            if headed and list(map(folded, _filled(cells))) == list(map(folded, names)):
+                continue  # Two exports were joined.
+            raise refusal(
+                line, "looks like a second, different header. Keep one table, with its header on top."
+            )
+        if width is None and len(cells) in (len(names), len(header)):
+            width = len(cells)
+        if len(cells) == width:
+            whole.append(cells[index])
+        elif index or len(_filled(cells)) > len(names):
+            raise _uneven(line, cells, header)
+        elif len(cells) < len(names):
+            short.append((line, cells))
+        if not cells[index]:
+            raise refusal(line, f"has nothing in the column {name}. Fill it in, or remove the row.")
+        yield line, cells[index]
+    if len(header) > 1 and misread_ids.TOTAL.fullmatch(next(filter(None, cells), "")):
+        raise refusal(line, "looks like a row of totals. Remove it.")
+    # Cells dropped at the end cannot shift the first column. But such a row may be the tail of a cell
+    # with an unquoted line break, so its id must look like the others.
+    shapes = set(map(shape, whole)) if short else set()
+    for line, cells in short:
+        if shape(cells[0]) not in shapes:
+            raise _uneven(line, cells, header)
+
+
+def _uneven(line: int, cells: list[str], header: list[str]) -> InvalidInput:
+    return refusal(
+        line,
+        f"has {len(cells)} cell(s) but the header has {len(header)}, so its id is uncertain. "
+        "Give each row every column; quote cells with a delimiter or line break.",
+    )

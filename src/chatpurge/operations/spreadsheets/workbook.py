@@ -1,0 +1,108 @@
+"""The cells of an .xlsx file as text, as its author saw them."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, time, timedelta
+from itertools import groupby
+from operator import itemgetter
+from xml.parsers import expat
+
+from openpyxl import load_workbook
+from openpyxl.cell import Cell, MergedCell
+from openpyxl.utils import range_boundaries
+from openpyxl.worksheet.worksheet import Worksheet
+
+from chatpurge.core.errors import InvalidInput
+
+MAX_CELLS = 2_000_000
+MAX_SPANNED_CELLS = 100_000
+
+# What has no text of its own gets one that is refused as an id, and is harmless in another column.
+_A_DATE, _A_FORMATTED_NUMBER, _NOT_CALCULATED = "1900-01-01", "0.0", "#N/A"
+# On loading, openpyxl makes a cell for each one in the range of these.
+_SPANNING = ("mergeCell", "hyperlink", "comment")
+_LAST_COLUMN, _LAST_ROW = 16_384, 1_048_576
+
+
+def sheets(data: bytes, *, max_bytes: int) -> list[list[tuple[int, list[str]]]]:
+    """For each visible sheet, the rows that hold anything, with their numbers."""
+    try:
+        _check_size(zipfile.ZipFile(io.BytesIO(data)), max_bytes)
+        # openpyxl warns of features that it could not save again.
+        with warnings.catch_warnings(action="ignore"):
+            written, shown = (load_workbook(io.BytesIO(data), data_only=only) for only in (False, True))
+        visible = (one for one in shown.worksheets if one.sheet_state == "visible")
+        return [list(_rows(one, written[one.title])) for one in visible]
+    except InvalidInput:
+        raise
+    except Exception:
+        # openpyxl has no error class of its own for a damaged file, and notices some damage only in a cell.
+        raise InvalidInput(
+            "is a workbook or an archive that cannot be read. "
+            'Save it as .xlsx with no password, or as "CSV UTF-8".'
+        ) from None
+
+
+def _check_size(archive: zipfile.ZipFile, max_bytes: int) -> None:
+    if sum(part.file_size for part in archive.infolist()) > max_bytes:
+        raise InvalidInput(f"unpacks to more than {max_bytes >> 20} MiB. Remove other columns, or split it.")
+    spanned = 0
+
+    def count(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal spanned
+        if "ref" in attributes and tag.rpartition(":")[2] in _SPANNING:
+            # `A:A` and `1:1` leave two bounds out.
+            left, top, right, bottom = range_boundaries(attributes["ref"])
+            columns, rows = (right or _LAST_COLUMN) - (left or 1), (bottom or _LAST_ROW) - (top or 1)
+            spanned += (abs(columns) + 1) * (abs(rows) + 1) - 1
+        if spanned > MAX_SPANNED_CELLS:
+            raise InvalidInput(
+                f"has over {MAX_SPANNED_CELLS:,} merged or linked cells. Copy the ids to a new workbook."
+            )
+
+    for part in archive.infolist():
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = count
+        # Not every part is XML.
+        with suppress(expat.ExpatError):
+            parser.Parse(archive.read(part), True)
+
+
+def _rows(shown: Worksheet, written: Worksheet) -> Iterator[tuple[int, list[str]]]:
+    width = shown.max_column
+    if shown.max_row * width > MAX_CELLS:
+        raise InvalidInput(f"has a sheet of over {MAX_CELLS:,} cells. Copy the ids to a new workbook.")
+    hidden = {number for number, row in shown.row_dimensions.items() if row.hidden}
+    # `iter_rows` would make every empty cell above a stray one, which may be in the millionth row.
+    for number, places in groupby(sorted(shown._cells), key=itemgetter(0)):
+        cells = [""] * width
+        for _, column in places:
+            is_formula = written.cell(number, column).data_type == "f"
+            cells[column - 1] = _text(shown.cell(number, column), is_formula=is_formula)
+        if not any(cells):
+            continue
+        if number in hidden:
+            raise InvalidInput(
+                f"line {number} is hidden or filtered out, so it may not be meant. Show it, or delete it."
+            )
+        yield number, cells
+
+
+def _text(cell: Cell | MergedCell, *, is_formula: bool) -> str:
+    value = cell.value
+    if value is None:
+        return _NOT_CALCULATED if is_formula and cell.data_type == "n" else ""
+    if isinstance(value, date | time | timedelta):
+        return _A_DATE
+    if isinstance(value, bool):
+        return str(value).upper()
+    if not isinstance(value, int | float):
+        return str(value).strip()
+    if value % 1 or abs(value) >= 1e15 or not re.fullmatch(r"General|@|0+(?:_.)?", cell.number_format):
+        # Excel keeps 15 digits, and a format can show digits and letters that the value does not have.
+        return _A_FORMATTED_NUMBER
+    return str(int(value)).zfill(cell.number_format.count("0"))

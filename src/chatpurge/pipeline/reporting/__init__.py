@@ -1,1 +1,0 @@
-"""What is known of purges: progress, status, remaining copies and outbound events."""

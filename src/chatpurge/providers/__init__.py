@@ -1,1 +1,0 @@
-"""Noticing what a model call stored, and what providers keep. Deleting is in `connectors`."""

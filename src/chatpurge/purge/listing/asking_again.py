@@ -1,0 +1,272 @@
+"""Asking the stores that have not answered for a purge that is already confirmed.
+
+That happens when somebody purges the same thing again, and when a store is added, enforced or corrected while
+a request, a folder's deletion or an offboarding is open. The confirmed record is opened for one more pass,
+and the eraser does the rest, under the same holds as ever.
+
+The danger is that an attached app has given a purged chat's id to a new chat. A store that is told of that id
+would then erase the new chat's data, so such a record stays closed, and its receipt says what was not asked.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from chatpurge.aws.dynamo import Refused, Write, tries
+from chatpurge.aws.parallel import each
+from chatpurge.aws.table import in_partition
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
+from chatpurge.core.paging import Cursor
+from chatpurge.deployment import known_stores
+from chatpurge.deployment.context import Pipeline
+from chatpurge.ledger import accounts, audit, copies, members, records, store_proofs
+from chatpurge.purge.progress import earlier_chats
+
+
+class _Position(Cursor):
+    stage: Literal["members", "index", "scan"] = "members"
+    page: str | None = None
+    # The search for living chats with this page's ids: a digest of those ids, its cursor, and its finds.
+    ids: str | None = None
+    search: str | None = None
+    living: tuple[str, ...] = ()
+
+
+class _Unanswered:
+    """Decides which of an account's confirmed purges a store has not answered for."""
+
+    def __init__(self, pipeline: Pipeline, account: str, asked_at: int) -> None:
+        self._pipeline, self._account, self._asked_at = pipeline, account, asked_at
+        self._asked = known_stores.AskedStores(pipeline.terms, account)
+        self._present = [one for one in pipeline.terms.present.told_stores(account) if one.enforced]
+
+    @property
+    def is_possible(self) -> bool:
+        return bool(self._present)
+
+    def why(self, record: PurgeRecord) -> Literal["not_asked", "unproven"] | None:
+        kinds = known_stores.kinds_told(record)
+        if record.state != "confirmed" or not (stores := [one for one in self._present if one.kinds & kinds]):
+            return None
+        if known_stores.lacking(stores, self._asked.last(record), kinds):
+            return "not_asked"
+        # The rest is worth one try for each time that somebody asks, since the answer may stay the same.
+        if (record.confirmed_at or 0) > self._asked_at:
+            return None
+        if self._has_no_answer(record, {one.name for one in stores} & self._ever_without_answer):
+            return "not_asked"
+        found_at = (self._proofs.get(one.lookup or "", store_proofs.Proof()).found_at for one in stores)
+        return "unproven" if any(at is None or at > (record.confirmed_at or 0) for at in found_at) else None
+
+    @cached_property
+    def _proofs(self) -> dict[str, store_proofs.Proof]:
+        return store_proofs.read(self._pipeline.stores)
+
+    @cached_property
+    def _ever_without_answer(self) -> set[str]:
+        usage = copies.usage(self._pipeline.stores, self._account)
+        return {one.connection for one in usage if one.outcome in ("waived", "undeletable")}
+
+    def _has_no_answer(self, record: PurgeRecord, names: set[str]) -> bool:
+        def is_none(copy: Copy) -> bool:
+            return copy.connection in names and (
+                copy.outcome == "waived" or copy.error in known_stores.DID_NOT_LOOK
+            )
+
+        prefix = record.path if record.kind == "folder" else keys.own_copies(record.path)
+        return bool(names) and any(
+            map(is_none, copies.all_outcomes(self._pipeline.stores, record.account, prefix))
+        )
+
+
+def is_behind(pipeline: Pipeline, parent: PurgeRecord) -> bool:
+    """Whether a store has been added, enforced or corrected since the parent listed its members."""
+    history, account = pipeline.terms, parent.account
+    if (then := history.listed_under(parent)) >= history.number:
+        return False
+    if known_stores.unsearched_sources(history, parent):
+        return True
+    # What a store is told of an account covers all of the account's members.
+    return parent.kind != "account" and known_stores.lacking(
+        history.told_stores(history.number, account), history.told_stores(then, account), known_stores.KINDS
+    )
+
+
+def catching_up(pipeline: Pipeline, parent: PurgeRecord) -> PurgeRecord:
+    """The parent as it lists once more, for the stores that it has not gone through."""
+    progress = (parent.progress or Progress()).but(
+        phase="relisting",
+        edition=pipeline.terms.number,
+        new_sources=known_stores.unsearched_sources(pipeline.terms, parent),
+        searched=False,
+        cursor=None,
+        partial=None,
+    )
+    return parent.but(progress=progress)
+
+
+def reopen_unanswered(
+    pipeline: Pipeline, parent: PurgeRecord, selection: Selection, deadline: Deadline
+) -> str | None:
+    """Open the confirmed purges that the parent covers, where a store has not answered for them.
+
+    Returns where to go on from, or None once it is done.
+    """
+    stores, progress = pipeline.stores, parent.progress or Progress()
+    unanswered = _Unanswered(pipeline, parent.account, parent.asked_again_at or parent.hidden_at or 0)
+    if parent.kind == "account" or not unanswered.is_possible:
+        return None
+    at = _Position.read(progress.asking_at)
+    for known, following in _pages(pipeline, parent, selection, at):
+        due = [
+            (one, why)
+            for one, why in zip(known, each(unanswered.why, known, stores.threads), strict=True)
+            if why
+        ]
+        # A request that names chats has just hidden every living chat with one of its ids.
+        if selection.chat_ids is None or progress.new_sources is not None:
+            at = _find_living(pipeline, [one for one, _ in due], at, deadline)
+            if at.search is not None:
+                return at.text()
+        due = [(one, why) for one, why in due if not (one.kind == "chat" and one.id in at.living)]
+        _link_and_reopen(pipeline, parent, selection, due, is_member=at.stage == "members")
+        if following is None:
+            break
+        at = following
+        if deadline.passed:
+            return at.text()
+    return None
+
+
+def _pages(
+    pipeline: Pipeline, parent: PurgeRecord, selection: Selection, at: _Position
+) -> Iterator[tuple[list[PurgeRecord], _Position | None]]:
+    """The records that the parent may cover, with the position after each page.
+
+    First come its members. A request by user or by date also covers chats that no source lists any more.
+    """
+    stores, stage, page = pipeline.stores, at.stage, at.page
+    by_rule = selection.by_user or selection.created_before is not None
+    is_first_listing = parent.progress is not None and parent.progress.new_sources is None
+    while stage == "members":
+        seen: Sequence[members.Member] = ()
+        if not (is_first_listing and (by_rule or parent.kind == "folder")):
+            seen, page = members.page(stores, parent, page)
+        known = [one.record for one in seen if one.record is not None]
+        if page is None and not by_rule:
+            yield known, None
+            return
+        stage = stage if page else "index"
+        yield known, _Position(stage=stage, page=page)
+
+    users = selection.user_digests or ((parent.user,) if parent.user else ())
+    kinds = ("chat", "file") if selection.with_files else ("chat",)
+
+    def covered(known: Sequence[PurgeRecord]) -> list[PurgeRecord]:
+        return [
+            one for one in known if one.kind in kinds and _is_selected(one, parent, selection, set(users))
+        ]
+
+    if stage == "index" and users and (indexed := earlier_chats.indexed(stores, users)) is not None:
+        left = sorted(key for key in indexed if key.sk > (page or "") and key.sk.partition("#")[0] in kinds)
+        for start in range(0, len(left), members.PAGE):
+            wanted = left[start : start + members.PAGE]
+            following = _Position(stage="index", page=wanted[-1].sk) if wanted[-1] != left[-1] else None
+            yield covered(list(records.read_many(stores, wanted).values())), following
+        return
+    everything = in_partition(parent.key.pk, "" if selection.with_files else "chat#")
+    for found in stores.ledger.pages(everything, page if stage == "scan" else None, limit=members.PAGE):
+        following = _Position(stage="scan", page=found.cursor) if found.cursor else None
+        yield covered([records.parse(row) for row in found.rows]), following
+
+
+def _is_selected(record: PurgeRecord, request: PurgeRecord, selection: Selection, users: set[str]) -> bool:
+    if users and record.user not in users:
+        return False
+    # Without a date of its own, it was there at the latest when it was hidden.
+    made_at = record.created_at or record.hidden_at or 0
+    return made_at < (selection.created_before or request.hidden_at or 0)
+
+
+def _find_living(
+    pipeline: Pipeline, due: Sequence[PurgeRecord], at: _Position, deadline: Deadline
+) -> _Position:
+    """`at` with the ids that a living chat has now. It has a `search` if there is more to do."""
+    chat_ids = tuple(sorted({one.id for one in due if one.kind == "chat"}))
+    if not (chat_ids and pipeline.settings.sources):
+        return at.but(search=None, living=())
+    if at.ids != (ids := keys.digest(*chat_ids)):
+        at = at.but(ids=ids, search=None, living=())
+    for found in pipeline.search(due[0].account, Selection(chat_ids=chat_ids), at.search):
+        if found.errors:
+            raise Conflict("a source could not be searched; try again")
+        living = (*(one.subject for one in found.targets if one.writes), *found.not_understood)
+        at = at.but(search=found.cursor, living=(*at.living, *(one.id for one in living)))
+        if deadline.passed:
+            break
+    return at
+
+
+def _link_and_reopen(
+    pipeline: Pipeline,
+    parent: PurgeRecord,
+    selection: Selection,
+    due: Sequence[tuple[PurgeRecord, str]],
+    *,
+    is_member: bool,
+) -> None:
+    stores = pipeline.stores
+    # Links first: the parent must wait for whatever is opened. A store that is only asked a second time is no
+    # reason to count its subject as purged by this parent.
+    links: list[tuple[PurgeRecord, members.LinkedAs]] = [
+        (one, "taken" if why == "not_asked" or one.request_id == parent.id else "already_gone")
+        for one, why in due
+        if why == "not_asked" or not is_member
+    ]
+    members.link(stores, parent, links, pipeline.keep_until(parent, clock.now()) + clock.DAY)
+    user_id = (selection.user or parent.user_id) if stores.config.keeps_user_ids else None
+    cause = parent.model_dump(include={"actor", "ticket", "request_id"})
+    groups = [
+        _reopening(pipeline, one.but(user_id=user_id if one.user == parent.user else None), **cause)
+        for one, _ in due
+    ]
+    for failure in stores.db.commit_each(groups):
+        # Refused: somebody else has opened it.
+        if failure is not None and not isinstance(failure, Refused):
+            raise failure
+
+
+def _reopening(pipeline: Pipeline, record: PurgeRecord, **cause: str | None) -> list[Write]:
+    """Our own stores stay erased. A confirming pass begins now, and only answers from now on count for it."""
+    at = max(clock.now(), (record.confirmed_at or 0) + 1)
+    again = record.but(
+        state="erased", confirm_after=at, asked_again_at=at, due_at=at, confirmed_at=None, expires_at=None
+    ).but(counted=True)
+    if again.progress is not None:
+        again = catching_up(pipeline, again)
+    return [records.save(pipeline.stores, again), audit.about(pipeline.stores, again, "Unconfirmed", **cause)]
+
+
+def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str) -> None:
+    """Open a confirmed offboarding if a store has not answered for it. An open one asks them by itself."""
+    stores = pipeline.stores
+    for _ in tries():
+        policy = accounts.read(stores, account)
+        record = records.read(stores, keys.record(account, "account", str(policy.generation)))
+        if record is None or record.state != "confirmed":
+            return
+        is_unsearched = known_stores.unsearched_sources(pipeline.terms, record)
+        if not (is_unsearched or _Unanswered(pipeline, account, clock.now()).why(record)):
+            return
+        try:
+            # The account's row too, so that this and a reopening of the account cannot both win.
+            stores.db.commit(
+                accounts.save(stores, policy), *_reopening(pipeline, record, actor=actor, ticket=ticket)
+            )
+        except Refused:
+            continue
+        return
+    raise Conflict(f"account {account!r} kept changing; try again")

@@ -1,0 +1,1 @@
+"""How far a purge has come, and what it covers. These only read."""

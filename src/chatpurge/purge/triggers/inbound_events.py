@@ -1,0 +1,138 @@
+"""Offboarding events from the account system.
+
+The danger is that one message erases a customer's or a user's data, and that messages come twice, late or
+malformed. So one that does not fit its schema is refused whole, and a repeat starts nothing new.
+"""
+
+from typing import Annotated, Any, Literal, cast
+
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
+from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
+from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from chatpurge.aws.clients import where_raised
+from chatpurge.core import clock, keys, validate
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import InvalidInput
+from chatpurge.core.model import Cause, Selection
+from chatpurge.deployment.context import Pipeline
+from chatpurge.ledger import accounts
+from chatpurge.purge.triggers import given_ids, offboarding, requests
+
+logger = Logger(child=True)
+
+_SKEW = 5 * 60 * clock.SECOND
+
+Id = Annotated[
+    str,
+    Field(min_length=1, max_length=validate.MAX_ID_BYTES, description="1 to 128 bytes in UTF-8."),
+    AfterValidator(lambda value: validate.identifier("an id", value)),
+]
+
+
+class AccountDetail(BaseModel):
+    account_id: Id
+    # A user's event sent under the wrong name must not erase a whole account.
+    user_id: None = Field(None, description="Must be absent.")
+
+
+class UserDetail(BaseModel):
+    account_id: Id
+    user_id: Id
+
+
+class _Event(BaseModel):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    source: str
+    account: str = Field("", description="The sender's AWS account. EventBridge fills it in.")
+    time: AwareDatetime = Field(description="Not in the future. EventBridge fills it in if it is left out.")
+
+
+class AccountOffboarded(_Event):
+    """Erase all of an account once the grace period is over, and close its id."""
+
+    name: Literal["Account Offboarded"] = Field(alias="detail-type")
+    detail: AccountDetail
+
+
+class UserOffboarded(_Event):
+    """Purge the chats that a user created up to `time`. There is no grace period."""
+
+    name: Literal["User Offboarded"] = Field(alias="detail-type")
+    detail: UserDetail
+
+
+Inbound: TypeAdapter[AccountOffboarded | UserOffboarded] = TypeAdapter(
+    Annotated[AccountOffboarded | UserOffboarded, Field(discriminator="name")]
+)
+
+
+def receive_batch(
+    pipeline: Pipeline, batch: dict[str, Any], dead_letters_url: str
+) -> PartialItemFailureResponse:
+    """Names the SQS messages to deliver again. No message holds up another."""
+
+    def handle(record: SQSRecord) -> None:
+        try:
+            receive(pipeline, record.body, int(record.attributes.sent_timestamp))
+        except InvalidInput as error:
+            logger.warning(str(error), extra={"message_id": record.message_id})
+            # At once, so that the alarm does not wait for retries that cannot help.
+            pipeline.stores.clients["sqs"].send_message(
+                QueueUrl=dead_letters_url,
+                MessageBody=record.body,
+                MessageAttributes={"problem": {"DataType": "String", "StringValue": str(error)}},
+            )
+
+    # Given a logger, or left to raise, the processor would log each error's text, which can quote a value.
+    processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
+    answer = process_partial_response(batch, handle, processor)
+    for failure, (_, error, _) in zip(answer["batchItemFailures"], processor.exceptions, strict=True):
+        fields = where_raised(error) if error else {}
+        logger.warning(
+            "An event will be tried again", extra={"message_id": failure["itemIdentifier"], **fields}
+        )
+    return answer
+
+
+def _place(problem: ErrorDetails) -> str:
+    if problem["type"].startswith("union_tag"):
+        return "detail-type"
+    return ".".join(map(str, problem["loc"][1:])) or "body"
+
+
+def receive(pipeline: Pipeline, body: str, queued_at: int) -> None:
+    """Act on one event. Raises `InvalidInput` for one that no retry could help."""
+    try:
+        event = Inbound.validate_json(body)
+    except ValidationError as error:
+        places = sorted({_place(problem) for problem in error.errors()})
+        raise InvalidInput(f"malformed event: {', '.join(places)}") from None
+    event_at = clock.to_instant(event.time)
+    if event_at > queued_at + _SKEW:
+        raise InvalidInput("malformed event: time is in the future")
+    if event.source not in pipeline.settings.offboarding_sources:
+        raise InvalidInput("malformed event: source is not among offboarding_sources")
+    account, actor = event.detail.account_id, f"event:{event.account}:{event.source}"
+    # Accepting it would erase nothing, and nobody would learn that the data has stayed.
+    for kind, given in (("account", account), ("user", event.detail.user_id)):
+        if given and given_ids.slips(pipeline, account, cast(given_ids.IdKind, kind), [given]):
+            raise InvalidInput(f"malformed event: {kind}_id has a space or an invisible character at an end")
+    if isinstance(event, AccountOffboarded):
+        pipeline.terms.refresh()
+        offboarding.schedule(pipeline.stores, account, event_at, actor=actor)
+        return
+    if offboarding.predates(event_at, accounts.read(pipeline.stores, account).reopened_at):
+        return
+    # The time is cut to the second. The user's chats of that second go too, unless made after it was queued.
+    created_before = min(event_at + clock.SECOND, queued_at + 1)
+    # The same event is the same request, however often it is delivered.
+    request_id = f"event-{keys.digest(account, event.detail.user_id, str(event_at))}"
+    selection = Selection(user=event.detail.user_id, created_before=created_before)
+    cause = Cause(reason="user_offboarded", actor=actor)
+    if not requests.exists(pipeline, account, request_id):
+        requests.submit(pipeline, account, request_id, selection, cause, deadline=Deadline(2))

@@ -1,0 +1,178 @@
+"""Offboarding an account: scheduling, cancelling, closing and reopening.
+
+The danger is to erase a customer who was told that the offboarding is cancelled. So the account's row and
+its purge record always change in one transaction, each on condition that it is as it was read: the end
+of a grace period and a cancellation cannot both win.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from boto3.dynamodb.conditions import Attr
+
+from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
+from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, keys, rules
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import AccountPolicy, Cause, PurgeRecord, Subject, Wait
+from chatpurge.ledger import accounts, audit, copies, hiding, holds, records
+
+
+def current(stores: Stores, policy: AccountPolicy) -> PurgeRecord | None:
+    return records.read(stores, keys.record(policy.account, "account", str(policy.generation)))
+
+
+def _change(
+    stores: Stores, account: str, decide: Callable[[AccountPolicy, PurgeRecord | None], list[Write]]
+) -> None:
+    for _ in tries():
+        policy = accounts.read(stores, account)
+        with suppress(Refused):
+            if writes := decide(policy, current(stores, policy)):
+                stores.db.commit(*writes)
+            return
+    raise Conflict(f"account {account!r} kept changing; try again")
+
+
+def _new_record(stores: Stores, policy: AccountPolicy, cause: Cause) -> PurgeRecord:
+    subject = Subject(account=policy.account, kind="account", id=str(policy.generation))
+    return hiding.new_record(stores, subject, cause, urgent=True)
+
+
+def _closing(
+    stores: Stores, policy: AccountPolicy, scheduled: PurgeRecord | None, cause: Cause
+) -> list[Write]:
+    record = _new_record(stores, policy, cause)
+    if scheduled is not None:
+        # An operator may have cut the grace period short.
+        grace_end = min(scheduled.grace_ends_at or 0, clock.now())
+        record = record.but(
+            token=scheduled.token, scheduled_at=scheduled.scheduled_at, grace_ends_at=grace_end
+        )
+    return [
+        accounts.save(stores, policy.but(closed_at=record.hidden_at)),
+        records.save(stores, record),
+        audit.about(stores, record, "Hidden"),
+    ]
+
+
+def predates(event_at: int, decision_at: int | None) -> bool:
+    # An event's time is cut to the second, so one from the very second of an operator's decision stands.
+    return decision_at is not None and event_at // clock.SECOND < decision_at // clock.SECOND
+
+
+def schedule(stores: Stores, account: str, event_at: int, *, actor: str) -> None:
+    """Start the grace period. It runs from now, so that a late event gets all of it."""
+
+    def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
+        overruled = predates(event_at, policy.reopened_at) or predates(event_at, policy.cancelled_at)
+        if overruled or event_at <= (policy.events_until or 0):
+            return []
+        seen = accounts.save(stores, policy.but(events_until=event_at))
+        if record is not None:
+            return [seen]
+        grace_end = clock.now() + stores.config.grace_seconds * clock.SECOND
+        record = _new_record(stores, policy, Cause(reason="offboarded", actor=actor)).but(
+            state="scheduled",
+            scheduled_at=clock.now(),
+            hidden_at=None,
+            due_at=grace_end,
+            grace_ends_at=grace_end,
+            erase_after=grace_end + stores.config.cooldown_seconds * clock.SECOND,
+        )
+        return [seen, *_scheduling(stores, record, actor)]
+
+    _change(stores, account, decide)
+
+
+def end_grace(stores: Stores, record: PurgeRecord) -> bool:
+    """Close the account of a scheduled record that is due. False if it was changed or cancelled meanwhile."""
+    ends_at = record.grace_ends_at or 0
+    try:
+        if clock.now() < ends_at:
+            stores.db.commit(records.save(stores, record.but(due_at=ends_at)))
+        elif holds.is_paused(stores):
+            # Closing cannot be undone, and a wrong event may be the very reason for the pause.
+            stores.db.commit(
+                records.save(stores, rules.waiting(record, Wait("pause"), clock.now(), stores.config))
+            )
+        else:
+            cause = Cause(reason="offboarded", actor=record.actor)
+            closing = _closing(stores, accounts.read(stores, record.account), record, cause)
+            stores.db.commit(*closing, stores.ledger.check(keys.PAUSE, ABSENT))
+    except Refused:
+        return False
+    return True
+
+
+def leave_time_to_cancel(stores: Stores, account: str, *, actor: str) -> None:
+    """Call it before a pause ends. A grace period then goes on for an hour, so resuming closes no account."""
+
+    def decide(_: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
+        config = stores.config
+        grace_end = clock.now() + min(clock.HOUR, config.grace_seconds * clock.SECOND)
+        if record is None or record.state != "scheduled" or (record.grace_ends_at or 0) >= grace_end:
+            return []
+        record = rules.waiting(record, Wait(None, grace_end), clock.now(), config).but(
+            grace_ends_at=grace_end, erase_after=grace_end + config.cooldown_seconds * clock.SECOND
+        )
+        return _scheduling(stores, record, actor)
+
+    _change(stores, account, decide)
+
+
+def _scheduling(stores: Stores, record: PurgeRecord, actor: str) -> list[Write]:
+    details = {"grace_ends_at": clock.to_datetime(record.grace_ends_at or 0).isoformat()}
+    return [
+        records.save(stores, record),
+        audit.about(stores, record, "Scheduled", actor=actor, details=details),
+    ]
+
+
+def close_now(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
+    def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
+        cause = Cause(reason="offboarded", actor=actor, ticket=ticket)
+        return [] if policy.closed_at is not None else _closing(stores, policy, record, cause)
+
+    _change(stores, account, decide)
+
+
+def cancel(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
+    def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
+        if record is None:
+            raise Conflict(f"no offboarding of account {account!r} is scheduled")
+        if record.state != "scheduled":
+            raise Conflict(
+                f"the grace period of account {account!r} is over; only a hold can stop the erasure now"
+            )
+        return [
+            accounts.save(stores, policy.but(cancelled_at=clock.now())),
+            stores.ledger.delete(record.key, when=Attr("token").eq(record.token)),
+            audit.about(stores, record, "Cancelled", actor=actor, ticket=ticket),
+        ]
+
+    _change(stores, account, decide)
+
+
+def reopen(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
+    def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
+        if record is None or policy.closed_at is None:
+            raise Conflict(f"account {account!r} is not closed")
+        # An open record would go on to erase the new data as if it were the old.
+        if record.state != "confirmed":
+            raise Conflict(
+                f"account {account!r} can be reopened once its erasure is confirmed; it is {record.state}"
+            )
+        # Once new data has pointers too, the account's receipt could not tell that an old one is pending.
+        if any(copy.remote_id for copy in copies.all_pending(stores, account, "")):
+            raise Conflict(
+                f"account {account!r} can be reopened once its provider copies are deleted or waived"
+            )
+        opened = policy.but(closed_at=None, generation=policy.generation + 1, reopened_at=clock.now())
+        return [
+            accounts.save(stores, opened),
+            stores.ledger.check(record.key, Attr("token").eq(record.token)),
+            audit.about(stores, record, "Reopened", actor=actor, ticket=ticket),
+        ]
+
+    _change(stores, account, decide)

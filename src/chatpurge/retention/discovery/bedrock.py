@@ -1,0 +1,45 @@
+"""What Bedrock writes down of the calls in one Region."""
+
+from functools import partial
+
+from chatpurge.catalogue import bedrock_account
+from chatpurge.retention.discovery import buckets
+from chatpurge.retention.discovery.question import UNKNOWN, UNTIL_DELETED, Lasting, Question, for_days
+
+IN_LOG_GROUP = "Prompts and replies in Bedrock's invocation logs, in log group {name}"
+IN_BUCKET = "Prompts and replies in Bedrock's invocation logs, in bucket {name}"
+
+# CloudWatch Logs deletes an event up to 72 hours after its retention has ended.
+_DAYS_TO_DELETE = 3
+
+
+def invocation_logging(question: Question) -> None:
+    answer = question.ask("bedrock", "get_model_invocation_logging_configuration")
+    config = answer.get("loggingConfig") or {}
+    content = bedrock_account.logged_content(config)
+    # A kind that the answer leaves out may be logged.
+    if "text" in content and not any(content.values()):
+        question.text = "On, but for no content."
+        return
+    for kind, name, prefix in bedrock_account.log_destinations(config):
+        if kind == "log group":
+            read = partial(_retention, question, name)
+            question.add_after_reading(name, IN_LOG_GROUP.format(name=name), read)
+        else:
+            read = partial(buckets.expiry, question, name, f"{prefix.rstrip('/')}/AWSLogs/".lstrip("/"))
+            question.add_after_reading(f"s3://{name}/{prefix}", IN_BUCKET.format(name=name), read)
+
+
+def _retention(question: Question, name: str) -> Lasting:
+    tokens = ("nextToken", "nextToken")
+    for group in question.listed("logs", "describe_log_groups", "logGroups", tokens, logGroupNamePrefix=name):
+        if group["logGroupName"] == name:
+            days = group.get("retentionInDays")
+            return for_days(days + _DAYS_TO_DELETE) if days else UNTIL_DELETED
+    return UNKNOWN
+
+
+def retention_mode(question: Question) -> None:
+    """No finding: the catalogue says what AWS may keep for each model, and receipts list that."""
+    mode = question.ask("bedrock", "get_account_data_retention")["mode"]
+    question.text = bedrock_account.mode_in_words(mode)

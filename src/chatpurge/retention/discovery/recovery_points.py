@@ -1,0 +1,98 @@
+"""The copies that AWS Backup keeps of a table or a bucket."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+from zlib import crc32
+
+from chatpurge.core import clock
+from chatpurge.ledger.findings import Finding
+from chatpurge.retention.discovery import tables
+from chatpurge.retention.discovery.question import MINUTE, UNKNOWN, UNTIL_DELETED, Lasting, Question, for_days
+
+OF_TABLE = "AWS Backup recovery points of table {table}"
+OF_BUCKET = "AWS Backup recovery points of bucket {bucket}"
+
+# About how many known points a look reads again. Each takes a call, and a plan can keep thousands.
+_READ_AGAIN = 200
+
+
+def of_table(question: Question) -> None:
+    _find(question, tables.described(question)["TableArn"], OF_TABLE.format(table=question.name))
+
+
+def of_bucket(question: Question) -> None:
+    partition = question.connect("s3", question.region).meta.partition
+    _find(question, f"arn:{partition}:s3:::{question.name}", OF_BUCKET.format(bucket=question.name))
+
+
+def _find(question: Question, arn: str, what: str) -> None:
+    points = question.listed("backup", "list_recovery_points_by_resource", "RecoveryPoints", ResourceArn=arn)
+    vaults = cache(partial(_vaults_of_points, question, arn))
+    turns = math.ceil(len(question.known) / _READ_AGAIN)
+    # The new ones first, in case time runs out. The others are read again, since a lifecycle can be changed.
+    for point in sorted(points, key=lambda one: one["RecoveryPointArn"] in question.known):
+        known = question.known.get(point["RecoveryPointArn"])
+        if known is not None and not _is_due(known, turns):
+            question.found.append(known)
+            continue
+        made_at = clock.to_instant(point["CreationDate"])
+        question.add_after_reading(
+            point["RecoveryPointArn"],
+            what,
+            partial(_lasting, question, point, vaults),
+            holds_from=made_at - MINUTE,
+            # All that is known if it cannot be read. A backup job can run for hours.
+            holds_to=None if _is_continuous(point) else made_at + clock.DAY,
+        )
+
+
+def _is_due(known: Finding, turns: int) -> bool:
+    """In its turn, while it is still being taken, and once receipts say that it has gone."""
+    now = clock.now()
+    has_turn = (crc32(known.resource.encode()) + now // (60 * MINUTE)) % turns == 0
+    return has_turn or known.holds_to is None or (known.ends_at or math.inf) <= now
+
+
+def _is_continuous(point: Any) -> bool:
+    return ":continuous:" in point["RecoveryPointArn"]
+
+
+def _vaults_of_points(question: Question, arn: str) -> dict[str, str]:
+    """The vault of each recovery point. A listing by resource names it only for EFS and EC2."""
+    vaults = question.listed("backup", "list_backup_vaults", "BackupVaultList")
+    return {
+        point["RecoveryPointArn"]: name
+        for name in [one["BackupVaultName"] for one in vaults]
+        for point in question.listed(
+            "backup",
+            "list_recovery_points_by_backup_vault",
+            "RecoveryPoints",
+            BackupVaultName=name,
+            ByResourceArn=arn,
+        )
+    }
+
+
+def _lasting(question: Question, listed: Any, vaults: Callable[[], dict[str, str]]) -> Lasting:
+    arn = listed["RecoveryPointArn"]
+    vault = listed.get("BackupVaultName") or vaults().get(arn)
+    if vault is None:
+        return UNKNOWN
+    point = question.ask("backup", "describe_recovery_point", BackupVaultName=vault, RecoveryPointArn=arn)
+    days = point.get("Lifecycle", {}).get("DeleteAfterDays", -1)
+    if _is_continuous(listed):
+        return for_days(days) if days > 0 else UNKNOWN
+    made_at, completed = clock.to_instant(listed["CreationDate"]), point.get("CompletionDate")
+    window = {
+        "holds_from": min(made_at, clock.to_instant(point.get("InitiationDate", listed["CreationDate"])))
+        - MINUTE,
+        "holds_to": completed and max(made_at, clock.to_instant(completed)) + MINUTE,
+    }
+    delete_at = point.get("CalculatedLifecycle", {}).get("DeleteAt")
+    ends_at = clock.to_instant(delete_at) if delete_at else days > 0 and made_at + days * clock.DAY
+    # One that is still there a day after its end is one that AWS Backup cannot delete.
+    if not ends_at or ends_at + clock.DAY < clock.now():
+        return window | UNTIL_DELETED
+    return window | {"bound": "up_to", "ends_at": ends_at}
