@@ -15,10 +15,14 @@ MEMORY_SECONDS = 30.0
 class Fault(Exception):
     """A try failed for now. It carries a code, never a provider's message: that may quote content."""
 
-    def __init__(self, code: str, retry_after_seconds: float | None = None) -> None:
+    def __init__(
+        self, code: str, retry_after_seconds: float | None = None, *, cause: str | None = None
+    ) -> None:
         super().__init__(code)
         self.code = code
         self.retry_after_seconds = retry_after_seconds
+        # A sentence of our own that a dry run shows. It may name a table or a setting, and is not stored.
+        self.cause = cause
 
 
 def seconds_left(deadline: float) -> float:

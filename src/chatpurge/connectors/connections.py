@@ -30,6 +30,7 @@ _SECRET_NAME = r"[A-Za-z0-9/_+=.@-]{1,512}"
 _SECRET_ARN = rf"arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{{12}}:secret:{_SECRET_NAME}-[A-Za-z0-9]{{6}}"
 SecretName = Annotated[str, Field(pattern=f"^({_SECRET_NAME}|{_SECRET_ARN})$")]
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
+BackupDays = Annotated[int, Field(ge=0, le=3650)]
 
 
 class _Settings(BaseModel):
@@ -264,6 +265,7 @@ class LambdaConnection(_Regionless):
     )
     # It is also told of users. A function that was written before this kind existed might misread it.
     users: bool = False
+    backup_days: BackupDays | None = None
 
     def resource(self, *, partition: str, region: str, account: str) -> str:
         """The function's ARN, given where the deployment is."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chatpurge.connectors.owners import Owners
-from chatpurge.connectors.protocol import Connector, Subject, SubjectKind
+from chatpurge.connectors.protocol import Connector, Subject, SubjectKind, warnings_of
 from chatpurge.core.copies import Attempt
 
 
@@ -25,3 +25,6 @@ class Observed:
 
     def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[int | None]:
         return self.store.remaining(subjects, deadline, owners)
+
+    def warnings(self, subjects: Sequence[Subject], deadline: float) -> list[str]:
+        return warnings_of(self.store, subjects, deadline)

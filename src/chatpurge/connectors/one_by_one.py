@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import ClassVar
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.parallel import try_each
 from chatpurge.connectors.deleting import Deleter
 from chatpurge.connectors.owners import Owners
-from chatpurge.connectors.protocol import Kept, Subject, SubjectKind
+from chatpurge.connectors.protocol import Kept, Subject, SubjectKind, backups
 from chatpurge.core import clock
 from chatpurge.core.copies import Attempt
 
@@ -27,9 +26,6 @@ class _OneByOne:
     deleter: Deleter
     threads: int
 
-    # What a provider keeps depends on the model, so the retention catalogue says it.
-    keeps: ClassVar[tuple[Kept, ...]] = ()
-
     def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[int | None]:
         return [None] * len(subjects)
 
@@ -45,6 +41,8 @@ class _OneByOne:
 
 class ProviderConnector(_OneByOne):
     kinds = frozenset[SubjectKind]({"copy"})
+    # What a provider keeps depends on the model, so the retention catalogue says it.
+    keeps = ()
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         def delete(copy: Subject) -> Attempt:
@@ -59,10 +57,16 @@ class ProviderConnector(_OneByOne):
 @dataclass(frozen=True)
 class FunctionConnector(_OneByOne):
     users: bool
+    backup_days: int | None = None
 
     @property
     def kinds(self) -> frozenset[SubjectKind]:
         return FUNCTION_KINDS.union(("user",) if self.users else ())
+
+    @property
+    def keeps(self) -> tuple[Kept, ...]:
+        """Nothing is known of what stands behind a function, so backups are listed only if they are set."""
+        return backups("Backups of this store", self.backup_days or 0, self.kinds)
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         def notify(subject: Subject) -> Attempt:

@@ -14,7 +14,7 @@ earlier release of the library may have written it. A connector then tries the s
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from chatpurge.connectors.owners import Owner, OwnerKind, Owners
 from chatpurge.core import keys
@@ -146,3 +146,22 @@ class Connector(Protocol):
 
         None where the store cannot be asked, as a provider or a function cannot.
         """
+
+
+@runtime_checkable
+class Advising(Protocol):
+    """A connector that can tell in a dry run what would make purges slow or keep them waiting."""
+
+    def warnings(self, subjects: Sequence[Subject], deadline: float) -> list[str]:
+        """Whole sentences for the operator, with no content. It changes nothing."""
+
+
+def warnings_of(connector: Connector, subjects: Sequence[Subject], deadline: float) -> list[str]:
+    return connector.warnings(subjects, deadline) if isinstance(connector, Advising) else []
+
+
+def backups(what: str, days: int | None, kinds: frozenset[SubjectKind]) -> tuple[Kept, ...]:
+    """What a `backup_days` setting puts on receipts. None gives no end date, and 0 says there are none."""
+    if days == 0:
+        return ()
+    return (Kept(after=tuple(sorted(kinds)), what=what, bound="up_to" if days else "unknown", days=days),)

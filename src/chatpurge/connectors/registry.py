@@ -40,7 +40,7 @@ def _connector(
 ) -> Connector:
     match connection:
         case LambdaConnection():
-            return FunctionConnector(name, deleter, threads, connection.users)
+            return FunctionConnector(name, deleter, threads, connection.users, connection.backup_days)
         case S3VectorsConnection():
             return S3Vectors(connection, access)
         case OpenSearchConnection():

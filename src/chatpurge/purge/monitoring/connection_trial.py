@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.connections import SearchedStore
-from chatpurge.connectors.protocol import Connector, Subject
+from chatpurge.connectors.protocol import Connector, Subject, warnings_of
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.model import UNKNOWN_USER, Selection
@@ -41,7 +41,7 @@ class Question(BaseModel):
 class Tried(BaseModel):
     kind: Literal["chat", "user"]
     id: str
-    items: int = Field(description="The documents, events, records, traces or vectors that would go.")
+    items: int = Field(description="The rows, documents, events, records, traces or vectors that would go.")
     held: bool = Field(description="A hold on it keeps them for now.")
 
 
@@ -50,9 +50,11 @@ class Trial(BaseModel):
     provider: str
     mode: Literal["observe", "enforce"]
     error: str | None = Field(None, description="Why the store could not be read. Then nothing is counted.")
+    cause: str | None = Field(None, description="The error in words, where the connector can name its place.")
     subjects: list[Tried] = []
     complete: bool = Field(True, description="False if there are more chats or tracked keys than were tried.")
     keeps: list[str] = Field([], description="What the connection cannot delete.")
+    warnings: list[str] = Field([], description="What would make purges slow, or keep them waiting.")
 
 
 def run(pipeline: Pipeline, question: Question) -> Trial:
@@ -71,8 +73,9 @@ def run(pipeline: Pipeline, question: Question) -> Trial:
     try:
         subjects = [one for part in parts for one in part]
         counts = iter(connector.remaining(subjects, deadline.at, OtherOwners(pipeline)))
+        trial.warnings = warnings_of(connector, subjects, deadline.at)
     except Fault as fault:
-        trial.error = fault.code
+        trial.error, trial.cause = fault.code, fault.cause
         return trial
     in_force = holds.of_accounts(pipeline.stores, [question.account_id])
     for owner, part in zip(owners, parts, strict=True):
