@@ -11,6 +11,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.model import Progress, PurgeRecord, Tally
 from chatpurge.evidence import signing
+from chatpurge.evidence.jws import ORDER
 from chatpurge.ledger import members, records
 from chatpurge.purge.progress import purge_progress
 from tests.operations.sample import as_json, chats, hold, purge
@@ -120,9 +121,10 @@ def test_verify_shows_the_signed_facts_and_refuses_any_change(world, file, key, 
 
     header, payload, signature = good.split(".")
     raw = base64.urlsafe_b64decode(signature + "==")
-    mirrored = raw[:32] + (signing.ORDER - int.from_bytes(raw[32:])).to_bytes(32)
+    mirrored = raw[:32] + (ORDER - int.from_bytes(raw[32:])).to_bytes(32)
     unsigned = signing.encoded(b'{"alg":"none","typ":"chatpurge-receipt"}')
     changed = [good[:at] + chr(ord(good[at]) + 1) + good[at + 1 :] for at in (9, 400, len(good) - 1)]
+    changed += [f"{good.strip()}==", f"{good.strip()}.", f"{header}.{payload}.!{signature}"]
     for bad in (*changed, f"{unsigned}.{payload}.", f"{header}.{payload}.{signing.encoded(mirrored)}", ""):
         file.write_text(bad)
         result = world.cli("verify", file, "--key", key, "--html", tmp_path / "bad.html")

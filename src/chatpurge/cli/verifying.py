@@ -1,21 +1,21 @@
 """Checks a signed file against a public key, with no AWS and no network."""
 
-import base64
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, utils
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt import InvalidAlgorithmError, InvalidSignatureError, InvalidTokenError
 from pydantic import ValidationError
 
-from chatpurge.core.errors import ChatpurgeError, InvalidInput
-from chatpurge.core.receipt import Receipt
-from chatpurge.core.wording import first_few, shown
+from chatpurge.errors import ChatpurgeError, InvalidInput
+from chatpurge.evidence import jws
 from chatpurge.evidence.reports import Report
-from chatpurge.evidence.signing import ALGORITHM, NUMBER_BYTES, ORDER, TYPE_PREFIX, encoded
+from chatpurge.evidence.signing import TYPE_PREFIX
+from chatpurge.receipt import Receipt
+from chatpurge.wording import first_few, shown
 
 
 class NotVerified(ChatpurgeError):
@@ -31,23 +31,26 @@ class Verified:
 
 def verified(file: bytes, pem: bytes) -> Verified:
     key = _key(pem)
+    # Mail and editors add a byte order mark or a line end, which are no part of the JWS.
+    text = file.decode("utf-8-sig", errors="replace").strip()
     try:
-        # Mail and editors add a byte order mark or a line end, which are no part of the JWS.
-        text = file.decode("utf-8-sig").strip()
-        header, payload, signature = map(_decoded, text.split("."))
-        fields = json.loads(header)
-        algorithm, key_id, kind = (str(fields.get(name)) for name in ("alg", "kid", "typ"))
-    except (ValueError, AttributeError, RecursionError):
+        # PyJWT allows padding after the signature, but a file that was changed in any way must fail.
+        if text.endswith("="):
+            raise InvalidTokenError
+        token = jws.codec.decode_complete(text, key, [jws.ALGORITHM])
+    except InvalidAlgorithmError:
+        raise NotVerified(f"the file is not signed with {jws.ALGORITHM}") from None
+    except InvalidSignatureError:
+        named = shown(str(jws.codec.get_unverified_header(text).get("kid"))[:64])
+        raise NotVerified(f"the file was changed, or this is not its key; it names key {named}") from None
+    except InvalidTokenError:
         raise NotVerified("the file is not a signed receipt or report, or was changed") from None
-    if algorithm != ALGORITHM:
-        raise NotVerified(f"the file is not signed with {ALGORITHM}")
-    if not _is_valid(key, signature, text.rpartition(".")[0].encode()):
-        raise NotVerified(f"the file was changed, or this is not its key; it names key {shown(key_id[:64])}")
-    return Verified(kind.removeprefix(TYPE_PREFIX), key_id, payload)
+    kind, key_id = (str(token["header"].get(name)) for name in ("typ", "kid"))
+    return Verified(kind.removeprefix(TYPE_PREFIX), key_id, token["payload"])
 
 
 def facts_of(signed: Verified) -> Receipt | Report:
-    """A good signature says who wrote the file. It may have been a later release, or another program."""
+    """Parses the payload with care, because a later release or another program may have signed it."""
     refusal = f"the signature is good, but this release cannot show this {shown(signed.kind)}"
     if signed.kind not in ("receipt", "report"):
         raise ChatpurgeError(refusal)
@@ -62,7 +65,7 @@ def facts_of(signed: Verified) -> Receipt | Report:
 
 
 def _out_of_range(value: object, *place: object) -> Iterator[str]:
-    """The places of the times and numbers that chatpurge never writes, and cannot put into words."""
+    """Yields the path of each time or number that chatpurge would never write and cannot format."""
     if isinstance(value, dict | list):
         for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _out_of_range(inner, *place, name)
@@ -82,22 +85,3 @@ def _key(pem: bytes) -> ec.EllipticCurvePublicKey:
     if not (isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1)):
         raise NotVerified("this is not the file's key: chatpurge signs with P-256 keys")
     return key
-
-
-def _decoded(segment: str) -> bytes:
-    data = base64.urlsafe_b64decode(segment + "==")
-    # Decoding overlooks stray characters, and the spare bits of the last one.
-    if encoded(data) != segment:
-        raise ValueError("not base64url")
-    return data
-
-
-def _is_valid(key: ec.EllipticCurvePublicKey, signature: bytes, signed: bytes) -> bool:
-    r, s = int.from_bytes(signature[:NUMBER_BYTES]), int.from_bytes(signature[NUMBER_BYTES:])
-    if len(signature) != 2 * NUMBER_BYTES or s > ORDER - s:
-        return False
-    try:
-        key.verify(utils.encode_dss_signature(r, s), signed, ec.ECDSA(hashes.SHA256()))
-    except InvalidSignature:
-        return False
-    return True
