@@ -10,7 +10,7 @@ from chatpurge.core.model import VERSION
 
 
 def read_secret(stores: Stores, key: keys.Key) -> bytes:
-    """It is made at first need."""
+    """The first caller creates the secret. If two try at once, both read the one that was stored."""
     while (row := stores.ledger.get(key)) is None:
         new = {"version": VERSION, "secret": secrets.token_hex(32)}
         with suppress(Refused):

@@ -1,50 +1,48 @@
-"""Cursors as callers see them: unreadable, and refused if changed or sent to another listing.
+"""Encrypts the cursors that the API hands out, and refuses one that was changed or is for another listing.
 
-A position is a key in a table or a bucket. It can be another account's, and in an attached app it can
-hold a user id or a title. So it is encrypted, under a secret in the ledger that only the functions read.
-They have no cryptography package, hence this synthetic-IV scheme from the standard library: an HMAC of
-the position and its listing is both the check and the nonce of a SHAKE-256 key stream.
+A position is a key in a table or a bucket. It can belong to another account, and in an attached app it can
+contain a user id or a title. So callers see it only encrypted with AES-SIV (RFC 5297), under a secret in the
+ledger that only the functions can read. The listing's name and arguments are the associated data.
 """
 
 import base64
-import hashlib
-import hmac
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from chatpurge.aws.stores import Stores
-from chatpurge.core import keys
-from chatpurge.core.errors import InvalidInput
+from chatpurge.errors import InvalidInput
+from chatpurge.evidence.signing import encoded
 from chatpurge.ledger.secret import read_secret
 
-_TAG_BYTES = 16
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+# A position can be empty, and some versions of OpenSSL refuse to encrypt an empty text.
+_PREFIX = b"@"
 
 
-def _masked(secret: bytes, tag: bytes, data: bytes) -> bytes:
-    stream = hashlib.shake_256(hmac.digest(secret, b"mask" + tag, "sha256")).digest(len(data))
-    return bytes(a ^ b for a, b in zip(data, stream, strict=True))
+def _cipher(stores: Stores) -> "AESSIV":
+    # The pages and the CLI import the operations too, and should not wait for this package to load.
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-
-def _sealed(secret: bytes, position: bytes, listing: tuple[object, ...]) -> str:
-    scope = keys.digest(*map(repr, listing)).encode()
-    tag = hmac.digest(secret, b"tag" + scope + position, "sha256")[:_TAG_BYTES]
-    return base64.urlsafe_b64encode(tag + _masked(secret, tag, position)).decode().rstrip("=")
+    return AESSIV(read_secret(stores, keys.CURSOR_SECRET))
 
 
 def seal(stores: Stores, position: str | None, *listing: object) -> str | None:
-    return (
-        None
-        if position is None
-        else _sealed(read_secret(stores, keys.CURSOR_SECRET), position.encode(), listing)
-    )
+    if position is None:
+        return None
+    return encoded(_cipher(stores).encrypt(_PREFIX + position.encode(), [ascii(listing).encode()]))
 
 
 def unseal(stores: Stores, cursor: str | None, *listing: object) -> str | None:
     if cursor is None:
         return None
-    secret = read_secret(stores, keys.CURSOR_SECRET)
-    with suppress(ValueError):
+    from cryptography.exceptions import InvalidTag
+
+    cipher = _cipher(stores)
+    with suppress(ValueError, InvalidTag):
         data = base64.urlsafe_b64decode(cursor + "==")
-        position = _masked(secret, data[:_TAG_BYTES], data[_TAG_BYTES:])
-        if hmac.compare_digest(_sealed(secret, position, listing).encode(), cursor.encode()):
-            return position.decode()
+        # Decoding skips stray characters, so other texts can give the same bytes.
+        if encoded(data) == cursor:
+            return cipher.decrypt(data, [ascii(listing).encode()]).removeprefix(_PREFIX).decode()
     raise InvalidInput("cursor must be the one from the page before, with the same other arguments")
