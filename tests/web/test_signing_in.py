@@ -87,7 +87,7 @@ def test_no_token_is_stored_or_logged_and_scripts_cannot_read_the_cookie(world, 
     answer = pages.serve("POST", f"/admin/{action[2:]}", {}, f"token={values['token']}".encode())
     (cookie,) = answer["cookies"]
     session, _, flags = cookie.partition("=")[2].partition("; ")
-    assert flags == "Max-Age=3600; HttpOnly; SameSite=Lax; Secure"
+    assert flags == "Max-Age=3600; Secure; HttpOnly; SameSite=Lax"
     visitor.cookies["chatpurge_admin"] = session
     with world.hook("Query", lambda _: {"Error": {"Code": "InternalFailure"}}):
         assert "Something went wrong" in visitor.get("retention").text

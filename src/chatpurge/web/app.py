@@ -1,7 +1,7 @@
 """Serves the pages: it finds the route, checks the session and the form, and turns an error into a page.
 
-The danger is a destructive form that is sent by another site, or twice. So every POST of a session must
-carry that session's signature, and is claimed in the sessions table before its handler runs.
+Another site must not be able to send a destructive form, and a double click must not run one twice. So every
+POST must carry its session's signature, and is recorded in the sessions table before its handler runs.
 """
 
 import json
@@ -26,7 +26,7 @@ from chatpurge.web.visit import Site, Visit
 
 logger = Logger(child=True)
 
-# About six seconds in all, for the second click of a double click to learn where the first led.
+# The second request of a double click waits about six seconds for the first one's redirect.
 _WAITS_FOR_THE_FIRST = 16
 _YEAR = 365 * 86400
 
@@ -39,7 +39,7 @@ class _SentAlready(Conflict):
     pass
 
 
-# The first that fits counts.
+# An error gets the page of the first class here that it is an instance of.
 _PROBLEMS: dict[type[Exception], tuple[int, str, str]] = {
     _StaleForm: (
         403,
@@ -105,7 +105,7 @@ def _answer(visit: Visit) -> Response:
     if request.area not in AREAS:
         raise NotFound
     is_post = request.method == "POST"
-    # `Origin` tells nothing: with no referrer allowed, browsers send "null".
+    # `Origin` cannot be checked, because browsers send "null" when a page forbids referrers.
     if is_post and request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
         raise _StaleForm
     route = visit.area.routes.get(("GET" if request.method == "HEAD" else request.method, request.name))
@@ -128,7 +128,7 @@ def _answer(visit: Visit) -> Response:
 
 
 def _once(visit: Visit, route: Route) -> Response:
-    """A handler that fails part-way keeps the claim, since it may have changed something."""
+    """Runs a form's handler once. After a crash the form stays used, as it may have changed something."""
     form = visit.request.fingerprint
     for _ in tries(_WAITS_FOR_THE_FIRST):
         if (led_to := visit.ask(sessions.claim_form, visit.token, form=form)) is None:
@@ -149,7 +149,7 @@ def _once(visit: Visit, route: Route) -> Response:
 
 
 def _finish(visit: Visit, form: str, led_to: str | None) -> None:
-    # The act is done, and must not look as if it had failed. Without this row a repeat is still refused.
+    # The handler has run, so an error here must not be shown. A repeat is refused even without this write.
     with suppress(Exception):
         visit.ask(sessions.finish_form, visit.token, form=form, led_to=led_to)
 

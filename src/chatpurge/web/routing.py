@@ -12,33 +12,31 @@ A page is a function in a module of `web/admin` or `web/console`, and every such
         visit.run(holds.release_hold, body=schemas.ReleaseHold(hold_id=visit.field("hold"), ...))
         return visit.redirect("holds", notice=visit._("The hold was released."))
 
-A name is one word of the path, and ids go in the query. The roles here decide what is shown and opened.
-What is done is decided again by the operation's own roles, in the API.
+A page's name is one part of the path, and ids go in the query. The roles here decide who sees and opens a
+page. The API checks the caller's role again for each operation that the page runs.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from chatpurge.operations.call import Role
 from chatpurge.operations.roles import STAFF
+from chatpurge.web.http import Response
 
-if TYPE_CHECKING:
-    from chatpurge.web.http import Response
-    from chatpurge.web.visit import Visit
-
-Handler = Callable[["Visit"], "Response"]
+# A handler's argument is a `Visit`. That class is built on this module, which therefore cannot import it.
+Handler = Callable[[Any], Response]
 # A decorated handler keeps its own signature, so that a form can show its page again with errors.
 AnyHandler = TypeVar("AnyHandler", bound=Handler)
 
 
 class Route(NamedTuple):
     handler: Handler
-    # Empty if it needs no session.
+    # A route without roles needs no session.
     roles: tuple[Role, ...]
-    # Its place and its label in the navigation.
+    # The page's position and label in the navigation.
     nav: tuple[int, str] | None = None
-    # The page in the navigation that it belongs to.
+    # The entry of the navigation that is highlighted while this page is open.
     under: str | None = None
     once: bool = False
 
@@ -60,16 +58,16 @@ class Area:
         nav: tuple[int, str] | None = None,
         under: str | None = None,
     ) -> Callable[[AnyHandler], AnyHandler]:
-        """A GET. It must change nothing."""
+        """Registers the handler of a GET, which must change nothing."""
         return lambda handler: self.add("GET", name, Route(handler, (role, *roles), nav, under))
 
     def form(
         self, name: str, role: Role, *roles: Role, once: bool = True, under: str | None = None
     ) -> Callable[[AnyHandler], AnyHandler]:
-        """A POST, whose form holds `{{ guard() }}`.
+        """Registers the handler of a POST, whose form must contain `{{ guard() }}`.
 
-        If it changed anything it must redirect: sent again, it then leads to the same place and does
-        nothing. One that only shows something, such as a preview, needs no `once`.
+        A handler that changes something must redirect. If the form is then sent again, the browser gets the
+        same redirect and the handler does not run. A form that changes nothing can pass `once=False`.
         """
         return lambda handler: self.add("POST", name, Route(handler, (role, *roles), None, under, once))
 

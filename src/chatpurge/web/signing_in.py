@@ -15,7 +15,7 @@ logger = Logger(child=True)
 
 
 def _offer(visit: Visit) -> Response:
-    """Mail scanners and previews open links, so opening one uses nothing up."""
+    """Shows a button that signs in. Mail scanners open links, so opening one must not use it up."""
     token = visit.query.get("token", "")
     link = visit.ask(sessions.read_link, token)
     if link.role not in visit.area.roles:
@@ -39,9 +39,9 @@ def _sign_in(visit: Visit) -> Response:
 
 
 def _sign_out(visit: Visit) -> Response:
-    """It asks for no guard, so that the button works in a tab of an earlier session too.
+    """This form needs no guard, so that the button also works in a tab from an earlier session.
 
-    Another site cannot use that: its POST is refused before this, and would carry no cookie.
+    Another site still cannot sign anyone out: its POST is refused earlier, and would carry no cookie.
     """
     response = visit.redirect("signed-out")
     if not visit.token:

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 from markupsafe import Markup
+from werkzeug.http import dump_cookie
 
 from chatpurge.aws.api import Api
 from chatpurge.core.errors import Forbidden, InvalidInput, SignedOut
@@ -35,7 +36,7 @@ class Site:
 
 
 class _AreaTranslator(Translator):
-    """Knows the layout's words beside the area's."""
+    """Translates the shared layout's texts as well as the area's own."""
 
     def __init__(self, area: str, lang: str, timezone: str = "UTC") -> None:
         super().__init__(area, lang, timezone)
@@ -64,7 +65,7 @@ class Visit:
 
     @property
     def account(self) -> str:
-        """An admin's own."""
+        """The account of the admin who is signed in."""
         if self.session.account is None:
             raise Forbidden("this session is bound to no account")
         return self.session.account
@@ -76,8 +77,7 @@ class Visit:
 
     @cached_property
     def _(self) -> Translator:
-        accepted = [one.strip()[:2] for one in self.request.headers.get("accept-language", "").split(",")]
-        wishes = [self.query.get("lang"), self.request.cookies.get("chatpurge_lang"), *accepted]
+        wishes = [self.query.get("lang"), self.request.cookies.get("chatpurge_lang"), *self.request.languages]
         lang = next((one for one in wishes if one in LANGUAGES), "en")
         with suppress(InvalidInput):
             return _AreaTranslator(self.area.name, lang, self.request.cookies.get("chatpurge_zone", "UTC"))
@@ -86,18 +86,18 @@ class Visit:
     # What they sent
 
     def field(self, name: str) -> str:
-        """Of the form, and "" if it is missing. Files are in `request.uploads`."""
+        """Returns a field of the form, or "" if it is missing. Files are in `request.uploads`."""
         return self.request.form.get(name, "")
 
     def number(self, name: str) -> int:
-        """Of the form or, on a GET, of the query."""
+        """Reads a whole number from the form or, on a GET, from the query."""
         try:
             return int(self.field(name) if self.request.method == "POST" else self.query.get(name, ""))
         except ValueError:
             raise InvalidInput(f"{name} must be a whole number") from None
 
     def signature(self, text: str) -> str:
-        """Only the holder of the session's cookie can make it."""
+        """Signs the text with the session's token, which no other site knows."""
         return hmac.digest(self.token.encode(), text.encode(), "sha256").hex()
 
     def is_signed(self, text: str, signature: str) -> bool:
@@ -120,7 +120,7 @@ class Visit:
     def ask(self, function: Callable[..., Answer], token: str, /, **arguments: Any) -> Answer:
         if not 0 < len(token) <= 100:
             raise SignedOut("there is no session")
-        # A form's first call is the one that meets a connection which died while the function was idle.
+        # A connection can die while the function is idle. A form's first call meets that, so it may retry.
         repeatable = self.request.method != "POST" or function in _REPEATABLE
         return backend.ask(self._site.api, token, function, arguments, repeatable=repeatable)
 
@@ -149,16 +149,18 @@ class Visit:
         return response
 
     def _guard(self) -> Markup:
-        """A form's proof that this session's page made it, and what tells it from the next such form."""
+        """A hidden field that proves that the form came from this session, and makes each form unique."""
         nonce = secrets.token_hex(12)
         return Markup('<input type="hidden" name="guard" value="{}.{}">').format(
             nonce, self.signature(f"form {nonce}")
         )
 
     def cookie(self, name: str, value: str, seconds: int) -> str:
-        # With no `Path`, a browser takes the area's directory, whatever stands before it.
-        secure = "" if (self.settings.web_url or "").startswith("http:") else "; Secure"
-        return f"{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"
+        secure = not (self.settings.web_url or "").startswith("http:")
+        # Without a `Path`, the browser limits the cookie to the area's directory, under whatever prefix.
+        return dump_cookie(
+            name, value, seconds, path=None, secure=secure, httponly=True, samesite="Lax", sync_expires=False
+        )
 
     def notice_cookie(self, text: str) -> str:
         return self.cookie("chatpurge_notice", f"{self.signature(f'notice {text}')}.{quote(text)}", 60)
