@@ -1,10 +1,10 @@
 """Daily summaries of confirmed purges, from which reports are made.
 
-The danger is a figure that is wrong for good. So a purge is added in the very transaction that first
-confirms it, and that transaction also marks its record as counted. A crash or a repeat does both or neither.
+A summary is never recomputed, so a purge that is counted twice or not at all stays wrong. One transaction
+therefore confirms a purge for the first time, adds it to the summaries and marks its record as counted.
 
-A row belongs to one lane, which has one worker, and to one of that worker's parallel transactions. So no
-two transactions meet on a row, and each adds to it once for all the purges that it confirms.
+Each lane has one worker, and each of that worker's parallel transactions has summary rows of its own (its
+"slot"). So two transactions never conflict on a row.
 """
 
 from collections import Counter, defaultdict
@@ -24,11 +24,11 @@ from chatpurge.core.config import Policy
 from chatpurge.core.model import VERSION, PurgeRecord, Rewritten
 from chatpurge.ledger import lane_use
 
-# Each has a record, an audit row and at worst an account to itself. A transaction takes 100 writes.
+# A transaction allows 100 writes. A purge needs its record, an audit row and at worst its account's summary.
 _PURGES_A_TRANSACTION = 25
-# A bucket keeps this many leading bits of a number of seconds, and so is at most an eighth too high.
+# A duration is rounded up to this many leading bits, so its histogram bucket is at most an eighth too high.
 _BUCKET_BITS = 4
-# In place of a reason, for a purge that finished with its chat still in a waived source.
+# A purge whose chat is still in a waived source is counted under this, and not under its reason.
 NOT_ERASED = "source_waived"
 
 
@@ -39,7 +39,7 @@ class Totals(Rewritten):
     worst_seconds: int = 0
     worst_account: str | None = None
     worst_id: str | None = None
-    # How many took at most this many seconds, and more than the bucket before.
+    # A histogram of durations: each bucket's upper bound in seconds, and the number of purges in it.
     buckets: dict[str, int] = Field(default_factory=dict)
 
     def plus(self, other: "Totals") -> Self:
@@ -74,20 +74,15 @@ class Summary(Rewritten):
 
 
 def is_counted(record: PurgeRecord) -> bool:
+    # Some stored records lack `counted`. An earlier release marked them by making these two times equal.
     return bool(record.counted) or (record.erased_at is not None and record.confirm_after == record.erased_at)
 
 
 def marked(before: PurgeRecord, after: PurgeRecord) -> PurgeRecord:
-    """`after`, with what the summaries need to remember of it.
-
-    The first release's library drops fields that it does not know when a late copy reopens a record. So
-    the mark is also made in two that it keeps: only here does `confirm_after` equal `erased_at`.
-    """
+    """Returns `after`, with a note of whether the purge ever waited for a hold and whether it is counted."""
     if after.waiting_on == "hold":
         after = after.but(was_held=True)
-    if after.state == "confirmed":
-        return after.but(counted=True, confirm_after=after.erased_at)
-    return after.but(counted=True) if is_counted(before) else after
+    return after.but(counted=True) if after.state == "confirmed" or is_counted(before) else after
 
 
 def _totals(record: PurgeRecord, policy: Policy) -> Totals:
@@ -136,7 +131,10 @@ def commit_counting(
     steps: Sequence[tuple[PurgeRecord, PurgeRecord, Sequence[Write]]],
     is_unerased: Callable[[PurgeRecord], bool] = lambda _: False,
 ) -> list[Exception | None]:
-    """`commit_each` for records as they were, as they become, and the writes that store that."""
+    """Commits each step's writes, counts the newly confirmed purges, and returns each step's error or None.
+
+    A step is a record before a pass, the record after it, and the writes that store the change.
+    """
 
     def send(slot: int, pack: Sequence[int]) -> dict[int, Exception | None]:
         try:
