@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatpurge import keys
+from chatpurge.core import keys
 from tests.operations.sample import as_json, chats
 
 

@@ -5,7 +5,7 @@ import base64
 import pytest
 from urllib3 import encode_multipart_formdata
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 from chatpurge.web.http import Request
 
 

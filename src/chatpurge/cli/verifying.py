@@ -10,12 +10,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from jwt import InvalidAlgorithmError, InvalidSignatureError, InvalidTokenError
 from pydantic import ValidationError
 
-from chatpurge.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.errors import ChatpurgeError, InvalidInput
+from chatpurge.core.receipt import Receipt
+from chatpurge.core.wording import first_few, shown
 from chatpurge.evidence import jws
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.signing import TYPE_PREFIX
-from chatpurge.receipt import Receipt
-from chatpurge.wording import first_few, shown
 
 
 class NotVerified(ChatpurgeError):

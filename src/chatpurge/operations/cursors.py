@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from chatpurge.aws.stores import Stores
-from chatpurge.errors import InvalidInput
+from chatpurge.core import keys
+from chatpurge.core.errors import InvalidInput
 from chatpurge.evidence.signing import encoded
 from chatpurge.ledger.secret import read_secret
 

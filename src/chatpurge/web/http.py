@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote
 from werkzeug.formparser import MultiPartParser
 from werkzeug.http import parse_accept_header, parse_cookie, parse_options_header
 
-from chatpurge.errors import InvalidInput
+from chatpurge.core.errors import InvalidInput
 
 SCRIPT = files(__package__).joinpath("templates", "site.js").read_text("utf-8")
 
