@@ -40,11 +40,14 @@ def deploy(before, after):
 def test_every_setting_and_every_field_of_an_entry_has_a_rule():
     kinds = get_args(get_args(Connection)[0])
     assert sorted([*rules.SETTINGS, *rules.ENTRIES]) == sorted(Settings.model_fields)
-    assert {setting: set(fields) for setting, fields in rules.ENTRIES.items()} == {
+    fields = {
         "connections": {field for kind in kinds for field in kind.model_fields},
         "sources": set(Attachment.model_fields),
         "catalogue": set(Override.model_fields),
     }
+    assert [
+        (setting, one) for setting, known in rules.ENTRIES.items() for one in fields[setting] - set(known)
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ _KINDS = {
     "connections.bucket": _Kind("{}"),
     "connections.domain": _Kind("d{}", ("domain_name",)),
     "connections.function": _Kind("{}", ("function_arn",)),
+    "connections.host": _Kind("{}.invalid", ("db_instance_endpoint_address",)),
     "connections.memory": _Kind("m{}-0000000000", ("memory_id",)),
     "connections.secret": _Kind("{}", ("secret_full_arn", "secret_name")),
     "sources.bucket": _BUCKET,

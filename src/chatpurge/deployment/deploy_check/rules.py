@@ -91,11 +91,15 @@ ENTRIES: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(("account", "account_tag", "actor", "session", "user", "users"), always),
         **dict.fromkeys(("account_field", "chat_field", "created_field"), always),
         **dict.fromkeys(("file_field", "folder_field", "user_field"), always),
+        **dict.fromkeys(("host", "port", "database", "tables", "time_zone", "ca"), always),
         # The default starts deleting from a store that was only observed.
         "mode": always,
+        "backup_days": if_lower,
         "snapshot_days": if_lower,
         "visible_days": if_higher,
         "version": never,
+        # The defaults of these are the stricter choices.
+        **dict.fromkeys(("may_change", "tls"), never),
     },
     "sources": {
         **dict.fromkeys(("table", "bucket", "buckets", "prefix", "account", "kms_key_arn"), always),
