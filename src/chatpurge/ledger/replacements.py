@@ -67,8 +67,16 @@ def save(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> Wri
     return stores.ledger.put(_note_key(revision), note.row() | _lasting(stores))
 
 
-def count(stores: Stores, revision: Subject) -> Write:
-    return stores.ledger.update(count_key(*_owner(revision)), _lasting(stores), add=ONE_MORE)
+def count(stores: Stores, revision: Subject, so_far: int | None) -> Write:
+    """`so_far` is the count in the owner's row.
+
+    A folder can outlive the ledger's count, which then goes on from the row's. If it began again at one, it
+    could equal the count of a row that a restore puts back.
+    """
+    key, more = count_key(*_owner(revision)), ONE_MORE
+    if so_far and revision.folder_id and stores.ledger.get(key) is None:
+        more = {"revisions": so_far + 1}
+    return stores.ledger.update(key, _lasting(stores), add=more)
 
 
 def of_revision(stores: Stores, revision: Subject) -> tuple[Replaced, ...]:

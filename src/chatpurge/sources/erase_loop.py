@@ -49,6 +49,9 @@ class Job:
     """The erasing of one subject in one pass."""
 
     result: PassResult = field(default_factory=PassResult)
+    # Set if the subject's record says `erased`. That claim is withdrawn before anything is destroyed, so that
+    # a crash cannot leave it standing with its old date.
+    look_only: bool = False
     layer: Layer = field(default_factory=dict)
     deleted: set[tuple[Deleter, Hashable]] = field(default_factory=set)
 
@@ -98,6 +101,9 @@ def drain(
         jobs = [job for job in jobs if not job.is_stopped and job.layer]
         for job in jobs:
             job.result.found = True
+            if job.look_only:
+                job.result.wait = Wait(None)
+        jobs = [job for job in jobs if not job.is_stopped]
         if not reading_is_slow and is_over(turn):
             break
         for deleter in dict.fromkeys(deleter for job in jobs for deleter in job.layer):

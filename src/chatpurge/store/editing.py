@@ -57,7 +57,8 @@ def delete(stores: Stores, chat: ChatRow, message_id: str) -> None:
 def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
     """From the last message backwards, so that one that is cut short leaves no gap and can be repeated."""
     revisions.require_support(stores)
-    last = visibility.reread(stores, chat).messages - 1
+    visibility.reread(stores, chat)
+    last = messages.last_number(stores, chat)
     while True:
         for _ in tries():
             listed = messages.rows(stores, chat, first, last, backwards=True, limit=revisions.MOST_ROWS)
@@ -84,6 +85,9 @@ def _replace(stores: Stores, chat: ChatRow, changes: Sequence[tuple[Row, Row]]) 
     ]
     kept = []
     for old, new in changes:
+        if "deleted" not in new and not revisions.is_current(chat, old):
+            # A restore put it back after the caller's handle was made. An edit would keep its old metadata.
+            raise Gone(f"message {messages.id_of(old)!r} was deleted")
         row = with_units(new | revisions.in_place_of(old))
         writes.append(stores.chats.put(key_of(old), row, when=Attr("nonce").eq(old["nonce"])))
         revision = messages.as_revision(chat, old) | {"number": messages.number_of(old)}

@@ -121,8 +121,7 @@ def _commit(stores: Stores, chat: ChatRow, new: Sequence[Row], message_id: str |
             stores.db.commit(*writes)
         except Refused as refusal:
             if "place" in refusal.labels and "chat" not in refusal.labels:
-                # The chat's row was copied back from a backup, and does not count the messages since.
-                free = number_of(next(stores.chats.rows(_span(chat), backwards=True, limit=1))) + 1
+                free = last_number(stores, chat) + 1
             if refusal.labels != {"repeat"}:
                 continue
             return None
@@ -170,6 +169,12 @@ def _is_own_id(stores: Stores, chat: ChatRow, message_id: str) -> bool:
 
 def number_of(row: Row) -> int:
     return int(row[keys.SORT].removeprefix(keys.MESSAGE_ROWS))
+
+
+def last_number(stores: Stores, chat: ChatRow) -> int:
+    """-1 if it has none. A chat's row that was copied back from a backup counts too few messages."""
+    last = next(stores.chats.rows(_span(chat), attributes=(keys.SORT,), backwards=True, limit=1), None)
+    return -1 if last is None else number_of(last)
 
 
 def id_of(row: Row) -> str:

@@ -18,7 +18,7 @@ from chatpurge.core.model import VERSION, Cause, Subject
 from chatpurge.ledger import audit, hiding, records, replacements
 from chatpurge.ledger.replacements import Replaced
 from chatpurge.sources.builtin import old_content
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, with_units
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, new_nonce, with_units
 from chatpurge.store import visibility
 
 # With a write for each row that is replaced, this many fit into a transaction of 100 writes and 4 MB.
@@ -53,11 +53,16 @@ def keep(
     start = keys.revision_rows(subject.account, subject.chat_id, subject.folder_id, subject.id)
     record = hiding.new_record(stores, subject, Cause(reason="edited"), urgent=False)
     replaced = [one for one in (_replaced(owner, row, in_rows) for row in old) if one != Replaced()]
+    is_counted = any(one.stamp for one in replaced)
     rows = [with_units(row | {"version": VERSION, "replaced_at": now}) for row in old]
     return [
         *(stores.chats.put(Key(start.pk, f"{start.sk}{n:02d}"), row) for n, row in enumerate(rows)),
         *([replacements.save(stores, subject, replaced)] if replaced else []),
-        *([replacements.count(stores, subject)] if any(one.stamp for one in replaced) else []),
+        *(
+            [replacements.count(stores, subject, owner.revisions)]
+            if any(one.stamp for one in replaced)
+            else []
+        ),
         records.save(stores, record),
         audit.about(stores, record, "Hidden"),
     ]
@@ -102,7 +107,7 @@ def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, change
         unchanged = as_read(VISIBLE, before | {f"{what}_nonce": getattr(owner, f"{what}_nonce")})
         # An earlier release's eraser cannot read a revision's record, so there a rename still overwrites.
         is_kept = bool(before[what]) and stores.config.revisions
-        new, counts = changes | old_content.new_nonce(what), replacements.ONE_MORE if is_kept else None
+        new, counts = changes | new_nonce(what), replacements.ONE_MORE if is_kept else None
         writes = [stores.chats.update(owner.key, new, add=counts, when=unchanged)]
         if is_kept:
             writes += keep(stores, owner, [{"what": what, **{n: v for n, v in before.items() if v}}])

@@ -7,6 +7,8 @@ tombstones itself, so a thing is gone from the instant that any of them says so.
 from collections.abc import Sequence
 from typing import TypeVar
 
+from chatpurge import clock, keys, rules
+from chatpurge.aws.dynamo import Row
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.errors import Gone, NotFound
@@ -67,18 +69,24 @@ class View:
         count = self._ledger.get(replacements.count_key(*name))
         if count is None or count["revisions"] == owner.revisions:
             return owner
-        replaced = frozenset(replacements.by_stamp(self._stores, *name))
-        # The counts also differ if somebody made an edit between the two reads. So the row is read after
-        # the notes, and then only what a restore has put back can be in both.
-        row = self._stores.chats.get(owner.key)
-        if row is None or "hidden_at" in row:
-            raise Gone(f"{name[1]} {owner.id!r} is gone")
+        # The counts also differ if somebody made an edit between the two reads. That needs no notes, of
+        # which a busy chat has thousands.
+        row = self._read_again(owner)
         if row.get("revisions") == count["revisions"]:
             return type(owner).model_validate(row)
+        # The row is read after the notes, so that only what a restore has put back can be in both.
+        replaced = frozenset(replacements.by_stamp(self._stores, *name))
+        row = self._read_again(owner)
         for stamp, field in old_content.stamps(row).items():
             if field is not None and stamp in replaced:
                 row |= old_content.EMPTY[field]
         return type(owner).model_validate(row).but(replaced=replaced)
+
+    def _read_again(self, owner: SubjectRow) -> Row:
+        row = self._stores.chats.get(owner.key)
+        if row is None or "hidden_at" in row:
+            raise Gone(f"{owner.subject.kind} {owner.id!r} is gone")
+        return row
 
     def folder(self, folder_id: str) -> FolderRow:
         return self._without_old_content(self._folder(folder_id))

@@ -165,7 +165,11 @@ class _Owners:
         self._tombstones = records.read_many(stores, (owner.tombstone for owner in owners))
         self.rows = stores.chats.get_many((owner.row for owner in owners), IDS_ONLY)
         missing = [o for o in owners if o.tombstone not in self._tombstones and not self._is_visible(o)]
-        self._tombstones |= records.read_many(stores, (owner.tombstone for owner in missing))
+        # A tombstone can lapse, and a new chat take its id, between the two reads. So a visible row is under
+        # a tombstone only if that is still there afterwards.
+        doubtful = {o.tombstone for o in owners if self._is_visible(o)} & self._tombstones.keys()
+        self._tombstones = {key: one for key, one in self._tombstones.items() if key not in doubtful}
+        self._tombstones |= records.read_many(stores, {*doubtful, *(owner.tombstone for owner in missing)})
         names = list({owner.account for owner in owners})
         closed = each(lambda name: _offboarding(stores, name), names, stores.threads)
         self._closed = dict(zip(names, closed, strict=True))

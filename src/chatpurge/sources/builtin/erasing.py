@@ -8,7 +8,7 @@ stage before was read empty.
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -45,8 +45,8 @@ class Footprint:
     prefix: str | None = None
     # Single objects: every version of a key or, if a version is named, only those that it replaced.
     objects: tuple[tuple[str, str | None], ...] = ()
-    # Single rows outside the partition's range.
-    rows: tuple[Key, ...] = ()
+    # Rows that mark where something was deleted, each with the nonce of the message that was there.
+    placeholders: tuple[tuple[Key, str | None], ...] = ()
     # Finds the old content that a restore has put back among what lives.
     restored: Callable[[], Sequence[old_content.Restored]] | None = None
     partition: str | None = None
@@ -73,7 +73,9 @@ _Listings = Sequence[Sequence[Hashable] | Exception]
 _Lister = Callable[[Stores, Sequence[Footprint]], _Listings]
 
 
-def erase(stores: Stores, footprints: Mapping[Key, Footprint], deadline: Deadline) -> dict[Key, PassResult]:
+def erase(
+    stores: Stores, footprints: Mapping[Key, Footprint], deadline: Deadline, look_only: Container[Key] = ()
+) -> dict[Key, PassResult]:
     def of_rows(stop: Deadline | None) -> Deleter:
         return Deleter("dynamodb", "rows", MAX_BATCH_WRITE, partial(_delete_rows, stores, stop))
 
@@ -83,12 +85,12 @@ def erase(stores: Stores, footprints: Mapping[Key, Footprint], deadline: Deadlin
         (_list_versions, erase_loop.of_versions(stores.bucket)),
         (_list_objects, erase_loop.of_versions(stores.bucket)),
         (_list_restored, Deleter("dynamodb", "rows", 1, partial(old_content.erase, stores))),
-        (_list_rows, of_rows(None)),
+        (_list_placeholders, of_rows(None)),
         (_list_partitions, of_rows(Deadline(_DELETING_SECONDS))),
         (partial(_list_row, "own_row"), of_rows(None)),
         (partial(_list_row, "member_row"), of_rows(None)),
     ]
-    jobs = {key: _Job(footprint) for key, footprint in footprints.items()}
+    jobs = {key: _Job(footprint, look_only=key in look_only) for key, footprint in footprints.items()}
     empty = list(jobs.values())
     for lister, deleter in stages:
         read = partial(_read, stores, lister, deleter)
@@ -161,11 +163,19 @@ def _list_restored(stores: Stores, footprints: Sequence[Footprint]) -> _Listings
     return try_each(lambda one: one.restored() if one.restored else [], footprints, threads)
 
 
-def _list_rows(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
-    def present(one: Footprint) -> list[_DoomedRow]:
-        return list(map(_doomed, stores.chats.get_many(one.rows, _ROW_FIELDS).values())) if one.rows else []
+def _list_placeholders(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
+    """After a restore, a living row can be in a placeholder's place. It stays."""
 
-    return try_each(present, footprints, stores.threads if any(one.rows for one in footprints) else 1)
+    def present(one: Footprint) -> list[_DoomedRow]:
+        nonces = dict(one.placeholders)
+        rows = stores.chats.get_many(nonces, (*_ROW_FIELDS, "deleted", "hidden_at", "nonce"))
+        return [
+            _doomed(row)
+            for key, row in rows.items()
+            if "deleted" in row or "hidden_at" in row or ("nonce" in row and row["nonce"] == nonces[key])
+        ]
+
+    return try_each(present, footprints, stores.threads if any(one.placeholders for one in footprints) else 1)
 
 
 def _list_partitions(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:

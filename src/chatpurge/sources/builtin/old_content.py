@@ -4,21 +4,22 @@ The danger is that its place is in use, so the app may write new content there a
 is conditional on the stamp that was just read. `ledger/replacements.py` says where the stamps are kept.
 """
 
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from boto3.dynamodb.conditions import ConditionBase
 
-from chatpurge.aws.dynamo import EXISTS, Refused, Row
+from chatpurge import keys
+from chatpurge.aws.dynamo import EXISTS, Refused, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Subject
 from chatpurge.ledger.replacements import Replaced
-from chatpurge.sources.builtin.rows import as_read
+from chatpurge.model import Subject
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, as_read, new_nonce
 
 # The fields of a chat's or folder's row that can be replaced, each with what its absence looks like.
 EMPTY: dict[str, Row] = {
@@ -45,12 +46,16 @@ def stamp(row: Row) -> str:
 
 
 def field_stamp(owner: Row, field: str) -> str:
-    """A field has no nonce until it is first replaced."""
-    return keys.digest(field, str(owner["created_at"]), owner.get(f"{field}_nonce") or "-")
+    """Earlier releases wrote no nonce, so there the owner's time of creation stands in for it."""
+    return keys.digest(field, owner.get(f"{field}_nonce") or str(owner["created_at"]))
 
 
-def new_nonce(field: str) -> Row:
-    return {f"{field}_nonce": uuid.uuid4().hex}
+def redate(stores: Stores, chat: ChatRow, created_at: int) -> Write:
+    """Change a chat's time of creation, and keep the stamps that were made of the old time."""
+    nonces = {"title_nonce": chat.title_nonce, "metadata_nonce": chat.metadata_nonce}
+    kept = {name: nonce or str(chat.created_at) for name, nonce in nonces.items()}
+    unchanged = as_read(VISIBLE, nonces | {"created_at": chat.created_at})
+    return stores.chats.update(chat.key, kept | {"created_at": created_at}, when=unchanged)
 
 
 def stamps(row: Row) -> dict[str, str | None]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import uuid
 
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.types import Binary
@@ -28,6 +29,11 @@ def as_read(condition: ConditionBase, values: Row) -> ConditionBase:
     for name, value in values.items():
         condition &= Attr(name).not_exists() if value is None else Attr(name).eq(value)
     return condition
+
+
+def new_nonce(field: str) -> Row:
+    """Tells this value of a title, a name or metadata from every other: see `old_content.py`."""
+    return {f"{field}_nonce": uuid.uuid4().hex}
 
 
 def with_units(row: Row, index_entries: int = 0) -> Row:
@@ -62,7 +68,11 @@ class SubjectRow(Stored):
         return {}
 
     def stored(self) -> Row:
-        return with_units(self.row() | self.index_keys(), len(self.index_keys()))
+        """As a new row is written."""
+        row = self.row() | self.index_keys()
+        for field in [name for name in row if row[name] and f"{name}_nonce" in type(self).model_fields]:
+            row |= new_nonce(field)
+        return with_units(row, len(self.index_keys()))
 
     def hiding(self, stores: Stores) -> Write:
         return stores.chats.update(self.key, {"hidden_at": clock.now()}, when=VISIBLE)
@@ -118,9 +128,10 @@ class ChatRow(SubjectRow):
     def hiding(self, stores: Stores) -> Write:
         # Leaving the indexes is what keeps a sweep from meeting a hidden or held chat again.
         changes = {"hidden_at": clock.now(), **dict.fromkeys(self.index_keys())}
-        return stores.chats.update(self.key, changes, when=VISIBLE).touching_indexes(
-            len(self.index_keys()) + 1
-        )
+        # The purge record finds the folder's row for the chat by this time, which a copied thread changes.
+        as_found = as_read(VISIBLE, {"created_at": self.created_at})
+        write = stores.chats.update(self.key, changes, when=as_found)
+        return write.touching_indexes(len(self.index_keys()) + 1)
 
     def member_row(self) -> Row:
         """What its folder lists of it."""

@@ -7,6 +7,7 @@ from functools import partial
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
+from chatpurge import keys, rules
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
@@ -155,19 +156,36 @@ class Search:
     def _erased_from(self, folder_id: str, position: str | None) -> SearchPage:
         """Chats that the folder no longer lists. Only their purge records say that they were in it."""
         purges = in_partition(keys.record(self._account, "chat", "-").pk, "chat#")
-        erased = Attr("folder_id").eq(folder_id) & Attr("state").ne("hidden") & Attr("source").eq(BUILTIN)
+        inside = Attr("folder_id").eq(folder_id) & Attr("source").eq(BUILTIN)
         page = self._stores.ledger.page(
-            purges, where=erased, attributes=("account", "kind", "id"), cursor=position
+            purges, where=inside, attributes=("account", "kind", "id", "created_at"), cursor=position
         )
-        return SearchPage([Target(Subject.model_validate(row)) for row in page.rows], page.cursor)
+        chats = {
+            keys.folder_member(self._account, folder_id, one.created_at or 0, one.id): one
+            for one in map(Subject.model_validate, page.rows)
+        }
+        # The record's state does not tell: a late upload makes an erased chat's record `hidden` again.
+        listed = self._stores.chats.get_many(chats, IDS_ONLY)
+        targets = [Target(one) for key, one in chats.items() if key not in listed]
+        if page.cursor is not None and "file" in (self._selection.by_index or ()):
+            # The files are only being counted, which is not worth reading all of a large account's records.
+            return SearchPage(targets, by_index="file")
+        return SearchPage(targets, page.cursor)
 
     def _exported_from(
         self, find_chats: Callable[[str, str | None], SearchPage], folder_id: str, position: str | None
     ) -> SearchPage:
         """Files that the folder's chats left in other folders."""
         chats = find_chats(folder_id, position)
-        files = self._files_from_chats(tuple(chat.subject.id for chat in chats.targets))
-        return SearchPage([file for file in files if file.subject.folder_id != folder_id], chats.cursor)
+        # A file that is older than its chat came from an earlier chat that had the same id.
+        since = {one.subject.id: (one.subject.created_at or 0) - rules.MARGIN for one in chats.targets}
+        files = [
+            file
+            for file in self._files_from_chats(tuple(since))
+            if file.subject.folder_id != folder_id
+            and (file.subject.created_at or 0) >= since[str(file.subject.chat_id)]
+        ]
+        return replace(chats, targets=files)
 
     def _listing(
         self,

@@ -61,7 +61,8 @@ def footprint(stores: Stores, subject: Subject) -> Footprint:
 def _of_revision(stores: Stores, revision: Subject) -> Footprint:
     """Its rows name what else is its own. They go last, and nothing can be added to them."""
     start = keys.revision_rows(revision.account, revision.chat_id, revision.folder_id, revision.id)
-    rows = list(stores.chats.rows(in_partition(*start), attributes=("object", "replaced_by", "placeholder")))
+    attributes = ("object", "replaced_by", "placeholder", "nonce")
+    rows = list(stores.chats.rows(in_partition(*start), attributes=attributes))
     replaced = replacements.of_revision(stores, revision)
     named = [row for row in (*rows, *(one.row() for one in replaced)) if "object" in row]
     # The app writes all of these, and must not be able to aim the eraser outside the chat.
@@ -69,7 +70,9 @@ def _of_revision(stores: Stores, revision: Subject) -> Footprint:
     return Footprint(
         objects=tuple(dict.fromkeys((own + row["object"], row.get("replaced_by")) for row in named)),
         restored=partial(old_content.find, stores, revision, replaced),
-        rows=tuple(Key(start.pk, row["placeholder"]) for row in rows if "placeholder" in row),
+        placeholders=tuple(
+            (Key(start.pk, row["placeholder"]), row.get("nonce")) for row in rows if "placeholder" in row
+        ),
         partition=start.pk,
         sort_prefix=start.sk,
     )
@@ -145,7 +148,8 @@ class BuiltinSource:
                 stopped[record.key] = PassResult(
                     wait=Wait("error", error=error_code(answer), store="dynamodb")
                 )
-        return stopped | erase(self._stores, free, deadline)
+        erased = {record.key for record in records if record.state == "erased"}
+        return stopped | erase(self._stores, free, deadline, look_only=erased)
 
     def _obstacle(self, parent: PurgeRecord, holds: Sequence[Hold]) -> PassResult | None:
         """A parent goes only when no member is left, and no hold covers a file in it."""
