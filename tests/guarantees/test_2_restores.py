@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from chatpurge import Gone, clock, keys
+from chatpurge import Gone
+from chatpurge.core import clock, keys
 from chatpurge.store.backdating import backdate
 from tests.guarantees.test_4_late_uploads import deliver, land, purge
 from tests.guarantees.test_4_restores import check, restore_whole

@@ -7,7 +7,6 @@ tombstones itself, so a thing is gone from the instant that any of them says so.
 from collections.abc import Sequence
 from typing import TypeVar
 
-from chatpurge import clock, keys, rules
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules

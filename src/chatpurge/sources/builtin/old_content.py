@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from boto3.dynamodb.conditions import ConditionBase
 
-from chatpurge import keys
 from chatpurge.aws.dynamo import EXISTS, Refused, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
@@ -18,7 +17,6 @@ from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Subject
 from chatpurge.ledger.replacements import Replaced
-from chatpurge.model import Subject
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, as_read, new_nonce
 
 # The fields of a chat's or folder's row that can be replaced, each with what its absence looks like.

@@ -7,12 +7,11 @@ from functools import partial
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge import keys, rules
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition, key_of
-from chatpurge.core import keys
+from chatpurge.core import keys, rules
 from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, Selection, Subject
 from chatpurge.core.paging import Cursor, StageCursor, page_of
