@@ -6,11 +6,13 @@ import pytest
 
 from chatpurge import Gone
 from chatpurge.core import clock, keys
+from chatpurge.core.model import Selection
+from chatpurge.sources.builtin.search import Search
 from chatpurge.store.backdating import backdate
 from tests.guarantees.test_4_late_uploads import deliver, land, purge
 from tests.guarantees.test_4_restores import check, restore_whole
 from tests.library.kit import offboard
-from tests.library.test_editing import said, traces
+from tests.library.test_editing import LARGE, said, traces
 from tests.library.test_revisions_elsewhere import restore
 
 
@@ -215,3 +217,24 @@ def test_guarantee_3_truncating_takes_the_messages_that_a_copied_back_row_does_n
     chat.truncate("m1")
     world.settle()
     assert (said(chat), traces(world)) == (["<BEFORE>"], {"BEFORE"})
+
+
+def test_guarantee_2_a_restore_that_no_sweep_saw_keeps_the_objects_of_lost_rows(world):
+    chat = world.account().create_chat("u1", chat_id="c1")
+    backup = world.rows()
+    chat.append("user", LARGE)
+    restore_whole(world, backup)
+    before = world.content()
+    world.advance(days=2)
+    world.settings = world.settings.model_copy(update={"chats_table": "chats"})
+    check(world)
+    assert world.content() == before
+
+
+def test_counting_the_files_that_a_folder_leaves_reads_one_page_of_purge_records(world):
+    more = {"Items": [], "LastEvaluatedKey": {"pk": {"S": "p"}, "sk": {"S": "s"}}}
+    search = Search(world.stores, "acme", Selection(folder_id="f1", with_files=True, by_index=("file",)))
+    world.account().create_folder("work", "f1")
+    with world.hook("Query", lambda _: more, when=lambda call: call["TableName"] == "ledger", times=1):
+        last = search.page(search.page(search.page(None).cursor).cursor)
+    assert (last.cursor, last.by_index) == (None, "file")

@@ -53,7 +53,6 @@ def keep(
     start = keys.revision_rows(subject.account, subject.chat_id, subject.folder_id, subject.id)
     record = hiding.new_record(stores, subject, Cause(reason="edited"), urgent=False)
     replaced = [one for one in (_replaced(owner, row, in_rows) for row in old) if one != Replaced()]
-    is_counted = any(one.stamp for one in replaced)
     rows = [with_units(row | {"version": VERSION, "replaced_at": now}) for row in old]
     return [
         *(stores.chats.put(Key(start.pk, f"{start.sk}{n:02d}"), row) for n, row in enumerate(rows)),

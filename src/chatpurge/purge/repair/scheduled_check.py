@@ -80,6 +80,8 @@ def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
     with suppress(Refused):
         state = _after_unfinished_uploads(stores, state)
         if starting:
+            # No sweep may have seen the table before this one, and the round must spare what lost its rows.
+            lost_chats.note_table(stores, has_lost=bool(settings.chats_table))
             state = state.but(table=table, started_at=clock.now(), cursor=None, so_far=Found())
         while starting or state.cursor is not None:
             starting, state = False, _after_page(stores, settings, state)
