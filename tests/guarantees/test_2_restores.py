@@ -6,12 +6,15 @@ import pytest
 
 from chatpurge import Gone
 from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
 from chatpurge.core.model import Selection
+from chatpurge.ledger import records
+from chatpurge.purge.repair import scheduled_check
 from chatpurge.sources.builtin.search import Search
 from chatpurge.store.backdating import backdate
 from tests.guarantees.test_4_late_uploads import deliver, land, purge
 from tests.guarantees.test_4_restores import check, restore_whole
-from tests.library.kit import offboard
+from tests.library.kit import offboard, place_hold
 from tests.library.test_editing import LARGE, said, traces
 from tests.library.test_revisions_elsewhere import restore
 
@@ -232,9 +235,66 @@ def test_guarantee_2_a_restore_that_no_sweep_saw_keeps_the_objects_of_lost_rows(
 
 
 def test_counting_the_files_that_a_folder_leaves_reads_one_page_of_purge_records(world):
-    more = {"Items": [], "LastEvaluatedKey": {"pk": {"S": "p"}, "sk": {"S": "s"}}}
+    more = {"Items": [], "Count": 0, "LastEvaluatedKey": {"pk": {"S": "p"}, "sk": {"S": "s"}}}
     search = Search(world.stores, "acme", Selection(folder_id="f1", with_files=True, by_index=("file",)))
     world.account().create_folder("work", "f1")
     with world.hook("Query", lambda _: more, when=lambda call: call["TableName"] == "ledger", times=1):
         last = search.page(search.page(search.page(None).cursor).cursor)
     assert (last.cursor, last.by_index) == (None, "file")
+
+
+def test_guarantee_5_a_hold_keeps_an_upload_that_lands_in_a_folder_during_its_first_pass(world):
+    world.account().create_folder("work", "f1").delete()
+    place_hold(world, chat_id="elsewhere")
+    prefix = keys.folder_prefix("acme", "f1")
+
+    def lands(_):
+        world.s3.put_object(Bucket="files", Key=f"{prefix}files/erased/data", Body=b"late")
+
+    with world.hook("ListObjectVersions", lands, after=True, when=lambda c: c["Prefix"] == prefix, times=1):
+        world.settle()
+    assert [key for key, _ in world.objects()] == [f"{prefix}files/erased/data"]
+
+
+def test_guarantee_2_an_edit_that_is_sent_twice_around_another_is_not_taken_for_old_content(world):
+    chat = world.account().create_chat("u1")
+    chat.append("user", "<OLD>", "m1")
+
+    def works_unseen(call):
+        world.dynamodb.transact_write_items(TransactItems=call["TransactItems"])
+        chat.edit_message("m1", "<OLD>")
+
+    with world.hook("TransactWriteItems", works_unseen, times=1):
+        chat.edit_message("m1", "<NEW>")
+    world.settle()
+    assert (said(chat), traces(world)) == (["<NEW>"], {"NEW"})
+
+
+@pytest.mark.parametrize("found", ["row", "object"])
+def test_guarantee_7_the_check_reopens_every_purge_that_speaks_for_what_it_finds(world, found):
+    world.account().create_chat("u1", chat_id="c1")
+    backup = world.rows()
+    purge(world, user_id="u1")
+    world.settle()
+    if found == "row":
+        restore(world, backup)
+    else:
+        offboard(world)
+        world.settle()
+        world.s3.put_object(Bucket="files", Key=keys.scratch_prefix("acme", "c1") + "slow", Body=b"late")
+    scheduled_check.run_slice(world.stores, world.settings, Deadline(60))
+    purges = [keys.record("acme", "chat", "c1"), keys.record("acme", "request", "r1")]
+    assert [records.read(world.stores, key).state for key in purges] == ["hidden", "hidden"]
+    world.settle()
+    assert world.content() == {}
+
+
+def test_guarantee_7_a_chats_receipt_counts_its_deleted_export_until_that_is_erased(world):
+    chat = world.account().create_chat("u1", chat_id="c1")
+    export = chat.export(to_folder=world.account().create_folder("work", "f1"))
+    chat.delete()
+    world.settle()
+    export.delete()
+    assert world.receipt(chat_id="c1")["stayed"]["folder_files"] == 1
+    world.settle()
+    assert (world.receipt(chat_id="c1")["stayed"]["folder_files"], world.objects()) == (0, {})
