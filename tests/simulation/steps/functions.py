@@ -117,8 +117,8 @@ class Functions(Feature):
 
     @step(3, meanwhile=0, pipeline=True)
     def fix_function_after_a_purge(self):
-        for entry in [one for one in sorted(self._entries) if one[0] in self._misconfigured][:1]:
-            chat = self._copy(entry).chat
+        chats = [self._copy(one).chat for one in sorted(self._entries) if one[0] in self._misconfigured]
+        for chat in [one for one in chats if not one.has_lapsed][:1]:
             self.sim.purge(chat.account, things=[chat])
             self.sim.run_for(4300)
             self._misconfigured.clear()
