@@ -243,9 +243,9 @@ class Guarantees:
                 (account, "user", user), [chat for chat in theirs if chat.recorded], began=clock.now()
             )
         for request in self.model.requests:
-            own = [
-                t for t in request.covers if request.by_id or not t.recorded or (t.kind, t.id) in request.hid
-            ]
+            purged = [thing for thing in request.covers if thing.recorded or thing.has_lapsed]
+            own = [thing for thing in purged if request.by_id or (thing.kind, thing.id) in request.hid]
+            own += [thing for thing in request.left_to_it() if not thing.outlived_at]
             purge = {"began": request.at, "passed_by": request.passed_by}
             self._check_leftovers((request.account, "request", request.id), own, **purge)
             if self._may_be_false(request.account, request.id, request.covers):

@@ -41,13 +41,13 @@ class SharedCopies(Feature):
         """Mostly one that is there already."""
         there = [one for one in self._kinds if one in self.world.provider.copies]
         is_new = not there or self.rng.random() < 0.3
-        remote_id = f"shared{next(self._numbers)}" if is_new else self.rng.choice(there)
+        remote_id = f"joint{next(self._numbers)}" if is_new else self.rng.choice(there)
         for _ in range(1 + is_new):
             self._track(self.pick("chat", "chat", "chat", "folder"), remote_id)
 
     @step(2, meanwhile=0, stalls=MINUTES, pipeline=True)
     def hold_one_owner_and_delete_both(self):
-        held, other, remote_id = self.pick("chat"), self.pick("chat"), f"shared{next(self._numbers)}"
+        held, other, remote_id = self.pick("chat"), self.pick("chat"), f"joint{next(self._numbers)}"
         with self.sim.injecting():
             for chat in (held, other):
                 self._track(chat, remote_id)

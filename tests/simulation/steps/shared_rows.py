@@ -57,7 +57,7 @@ class SharedRows(Feature):
     def finish(self):
         """Stores that file by chat id keep a root's purge waiting until the other root has expired too."""
         waiting = {record[2] for record in self.sim.open_records()}
-        if any(twin.id in waiting and twin.may_go_from is None for twin in self.model.of_kind("twin")):
+        if any(twin.id in waiting and not twin.recorded for twin in self.model.of_kind("twin")):
             self.world.advance(days=self.model.tenants[ACCOUNT].days)
 
     # No check can stop a delete that is already on its way.
