@@ -77,8 +77,10 @@ def test_guarantee_4_a_late_object_is_found_and_only_its_chat_is_listed_alone(wo
     listed = []
     with world.hook("ListObjectVersions", lambda params: listed.append(params["Prefix"])):
         states = one_pass(world, world.config.second_pass_seconds)
-    assert states == dict.fromkeys(DOOMED, "confirmed") | {"c10": "erased"}
-    assert listed == ["accounts/acme/chats/", *["accounts/acme/chats/c10/"] * 2]
+    assert states == dict.fromkeys(DOOMED, "confirmed") | {"c10": "hidden"}
+    assert listed == ["accounts/acme/chats/", "accounts/acme/chats/c10/"]
+    # That pass only withdrew the claim that c10 was erased. The next one is due at once.
+    assert one_pass(world, 0)["c10"] == "erased"
     assert world.content() == staying
 
 
