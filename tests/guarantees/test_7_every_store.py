@@ -510,6 +510,72 @@ def test_a_request_for_users_says_which_of_them_matched_nothing(make_world, has_
     assert "typo" not in repr(world.rows("ledger"))
 
 
+def test_a_request_too_large_to_read_counts_its_unmatched_users(world, outside, monkeypatch):
+    monkeypatch.setattr("chatpurge.pipeline.reporting.purge_progress.COUNTED_AFRESH", 1)
+    monkeypatch.setattr("chatpurge.ledger.members.PAGE", 2)
+    monkeypatch.setattr("chatpurge.evidence.receipts.MOST_USERS_LISTED", 2)
+    outside.deploy(connections={"memory": MEMORY})
+    outside.held.add(("user", "remembered"))
+    request = purge(world, user_ids=["typo-1", "u1", "remembered", "typo-2", "u2", "typo-3"])
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert ([one["position"] for one in receipt["users_not_found"]], receipt["more_users_not_found"]) == ([1, 4], 1)
+    assert "The data of 3 of the 6 users in the request was erased" in text(receipt)
+    assert "3 users in the request matched nothing" in text(receipt)
+    assert "先頭の一部" in text(receipt, "ja")
+
+
+def test_a_request_still_counts_its_unmatched_users_when_its_members_have_lapsed(world, outside):
+    request = purge(world, user_ids=["u1", "typo", "u2"])
+    world.run_for(hours=4)
+    for pk, sk in world.rows("ledger"):
+        if pk.startswith("PURGE#") and sk.startswith("chat#"):
+            world.dynamodb.delete_item(TableName="ledger", Key={"pk": {"S": pk}, "sk": {"S": sk}})
+    assert [one["position"] for one in world.receipt(**request)["users_not_found"]] == [2]
+
+
+def test_a_store_that_did_not_look_makes_no_mistyped_user_a_match(world, outside):
+    users = {"user_field": "user_id", "created_field": "created", "mode": "observe"}
+    outside.deploy(connections={"search": INDEX | users})
+    request = purge(world, user_ids=["u1", "typo"])
+    world.run_for(hours=4)
+    assert "The data of 1 of the 2 users in the request was erased" in text(world.receipt(**request))
+
+
+def test_purging_again_asks_a_store_that_could_not_reach_everything(world, outside):
+    outside.deploy(connections={"search": INDEX})
+    purge(world, chat_ids=["c10"])
+    world.run_for(hours=4)
+    connector = world.pipeline.connectors["search"]
+    erase, connector.erase = connector.erase, lambda some, *_: [Attempt("undeletable", "OutOfReach")] * len(some)
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    connector.erase = erase
+    again = purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    receipt = world.receipt(**again)
+    assert (outside.held, [one["outcome"] for one in receipt["copies"]]) == (set(), ["deleted"])
+
+
+def test_a_function_that_finds_chats_has_not_proven_its_lookup_by_user(world, outside):
+    outside.deploy(connections={"memory": MEMORY})
+    purge(world, folder_id="f1")
+    world.run_for(hours=4)
+    assert (outside.held, problems(world)) == ({("chat", "c10")}, [])
+    request = purge(world, user_id="u2")
+    world.run_for(hours=4)
+    receipt = world.receipt(**request)
+    assert [(one["part"], one["answer"]) for one in receipt["stores"][1:]] == [("lookup by user", "unproven")]
+    assert "ユーザーによる検索" in text(receipt, "ja").replace(" ", "")
+    assert (problems(world), answers(world.receipt(chat_id="c10"))) == ([("memory", "unproven")], {"memory": "answered"})
+
+    # Its owner corrects the function, which changes no setting.
+    outside.held.add(("user", "u2"))
+    again = purge(world, user_id="u2")
+    world.run_for(hours=4)
+    assert (outside.held, answers(world.receipt(**again)), problems(world)) == (set(), {"memory": "answered"}, [])
+
+
 def test_a_chats_receipt_names_what_a_store_keeps_of_its_user(make_world):
     world = make_world(connections={"memory": MEMORY, "search": SEARCH})
     outside = Outside(world)

@@ -110,6 +110,7 @@ class AgentCoreMemory:
         self._memory = MemoryCalls(connection, access)
         self._breaker = Breaker()
         self._threads = min(_THREADS, threads)
+        self.matching_kinds: set[SubjectKind] = set()
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         answers = [self._without_asking(one) for one in subjects]
@@ -192,7 +193,9 @@ class AgentCoreMemory:
                 if self._actors.is_ambiguous(actor):
                     state.ambiguous |= any(collection.pages())
                 else:
-                    yield from self._empty(collection, state)
+                    for _ in self._empty(collection, state):
+                        self._note_actor_found(subject)
+                        yield
             if not actor:
                 yield
 
@@ -215,11 +218,22 @@ class AgentCoreMemory:
                 raise Fault(answer.error)
             return 0
         collections = list(self._of_session_alone(batch, subject))
+        of_actors: list[_Collection] = []
         for actor in set(filter(None, self._actors_of(batch, subject, _State()))):
             if self._actors.is_ambiguous(actor):
                 raise Fault("AmbiguousId")
-            collections += self._collections(batch, subject, actor)
-        return sum(len(page) for one in collections for page in one.pages())
+            of_actors += self._collections(batch, subject, actor)
+        alone, under_actors = (
+            sum(len(page) for one in some for page in one.pages()) for some in (collections, of_actors)
+        )
+        if under_actors:
+            self._note_actor_found(subject)
+        return alone + under_actors
+
+    def _note_actor_found(self, subject: Subject) -> None:
+        """A chat is found under its user's actor, which is all that the lookup by user needs."""
+        if subject.user_id or subject.user_digest:
+            self.matching_kinds.add("user")
 
     def _actors_of(self, batch: _Batch, subject: Subject, state: _State) -> Iterator[str]:
         """Those that may hold something of the subject, and "" each time that `state` has moved on.

@@ -95,6 +95,7 @@ class Langfuse:
     def __init__(self, connection: LangfuseConnection, access: Access) -> None:
         self._connection = connection
         self._names = TraceNames(connection)
+        self.matching_kinds: set[SubjectKind] = set()
         self._breaker = Breaker()
         self._api = LangfuseApi(connection, Channel(connection, access, self._breaker, timeout_seconds=10))
 
@@ -218,6 +219,10 @@ class Langfuse:
         traces = old | self._api.whole_traces({id for its in found.values() for id in its.traces}, deadline)
         for one, its in found.items():
             self._spare_unclear(one, its, traces)
+            if its.traces:
+                self.matching_kinds.add(one.kind)
+            if any(self._names.names_user(one, traces[id]) for id in its.traces):
+                self.matching_kinds.add("user")
             self._spare_needed(one, its, traces, owners, is_dry_run=is_dry_run)
         return found
 

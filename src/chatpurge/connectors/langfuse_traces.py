@@ -60,6 +60,11 @@ class TraceNames:
             return False
         return any(seen.session or seen.started_at >= subject.created_before for seen in trace)
 
+    def names_user(self, subject: Subject, trace: Trace) -> bool:
+        """Whether it names the subject's user as the setting `user` says."""
+        ids = (self._users.id_in(subject.account, one.user) for one in trace if self._users and one.user)
+        return any(map(subject.is_user, filter(None, ids)))
+
     def obstacle(self, subject: Subject, trace: Trace) -> str | None:
         """Why nobody can tell who the trace's owners are."""
         readings, accounts = self._readings(trace), self._accounts(subject, trace)

@@ -75,6 +75,7 @@ class OpenSearch:
         self._breaker = Breaker()
         self._index = Index(connection, Channel(connection, access, self._breaker, timeout_seconds=10))
         self._queries = Queries(connection)
+        self.matching_kinds: set[SubjectKind] = set()
 
     @property
     def kinds(self) -> frozenset[SubjectKind]:
@@ -205,12 +206,24 @@ class OpenSearch:
     def _others_named(self, subject: Subject, owners: Owners, deadline: float) -> set[Owner]:
         """The other owners of the subject's documents, and the chats and users in them that could be held."""
         kinds = {"account", *_owning(subject), *(_HOLDABLE if owners.has_holds(subject.account) else ())}
-        fields = {kind: name for kind, name in self._queries.id_fields.items() if kind in kinds}
+        unseen = {"user", "folder"} - self.matching_kinds
+        fields = {kind: name for kind, name in self._queries.id_fields.items() if kind in kinds | unseen}
         values = self._index.ids_in(self._queries.of_subject(subject), fields.values(), deadline)
         ids = {kind: values[name] for kind, name in fields.items()}
+        self._note_matching(subject, ids)
+        ids = {kind: own for kind, own in ids.items() if kind in kinds}
         accounts = ids.pop("account", None) or {subject.account}
         named = {Owner(account, kind, id) for account in accounts for kind in ids for id in ids[kind]}
         return (named | {Owner(one, "account", one) for one in accounts}) - subject.own_names()
+
+    def _note_matching(self, subject: Subject, ids: dict[OwnerKind, set[str]]) -> None:
+        """`ids` are those that the subject's documents name."""
+        if subject.id in ids.get(subject.as_owner().kind, ()):
+            self.matching_kinds.add(subject.kind)
+        if subject.folder_id in ids.get("folder", ()):
+            self.matching_kinds.add("folder")
+        if any(map(subject.is_user, ids.get("user", ()))):
+            self.matching_kinds.add("user")
 
     def _matching(
         self, subjects: Sequence[Subject], query: Callable[[Subject], Query], deadline: float

@@ -67,7 +67,7 @@ class StoreAnswer(BaseModel):
     name: str = Field(description="The name of the source or the connection in the settings.")
     kind: Literal["source", "connection"]
     provider: str | None = Field(None, description="Of a connection.")
-    part: str | None = Field(None, description="Of a source: the table or the bucket that is meant.")
+    part: str | None = Field(None, description="The table or the bucket of a source, or the one lookup of a connection, that is meant.")
     answer: Answer = Field(
         description="`unproven`: it found nothing, and has never found anything under the same settings."
     )
@@ -162,6 +162,11 @@ class Receipt(BaseModel):
     users_not_found: list[UserNotFound] | None = Field(
         None, description="The users of a request for whom nothing was found. Null if that is not known."
     )
+    more_users_not_found: int = Field(0, description="How many more there are than `users_not_found` lists.")
+
+    @property
+    def unmatched_users(self) -> int:
+        return len(self.users_not_found or ()) + self.more_users_not_found
 
     def unchecked(self, answer: Answer) -> list[StoreAnswer]:
         """The stores with this answer that may still hold some of what the receipt covers."""

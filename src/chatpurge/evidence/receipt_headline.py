@@ -45,7 +45,7 @@ def outcomes(receipt: Receipt) -> dict[str, int]:
 def empty_users(receipt: Receipt) -> int:
     """Any id in a request gets a member for its user's own data, a mistyped one too."""
     has_such_members = receipt.members is not None and "user" in receipt.members.kinds
-    return len(receipt.users_not_found or ()) if has_such_members else 0
+    return receipt.unmatched_users if has_such_members else 0
 
 
 def found_nothing(receipt: Receipt) -> bool:
@@ -102,7 +102,7 @@ def _requested_for_users(receipt: Receipt, users: int, _: Translator) -> str:
     if receipt.users_not_found is None and users > 1:
         # It is not known how many of them had any.
         return _("The data that was found for a list of {count} users", count=_.number(users))
-    if receipt.users_not_found and (matched := users - len(receipt.users_not_found)):
+    if receipt.users_not_found and (matched := users - receipt.unmatched_users):
         return _(
             "The data of {matched} of the {count} users in the request",
             matched=_.number(matched),
@@ -212,7 +212,7 @@ def _details(receipt: Receipt, _: Translator) -> list[str]:
                 absent,
             )
         )
-    if unknown := len(receipt.users_not_found or ()):
+    if unknown := receipt.unmatched_users:
         details.append(
             _.plural(
                 "{count} user in the request matched nothing.",

@@ -375,9 +375,10 @@ class Wording:
         _ = self._translator
         # A user's own data has no id that a reader knows. It is counted, and listed under its stores.
         items = [one for one in self._receipt.items if one.kind != "user"]
-        groups = [
-            ("not_found", _("Users that matched nothing"), receipt_stores.users_not_found(self._receipt, _))
-        ]
+        users = _("Users that matched nothing")
+        if self._receipt.more_users_not_found:
+            users = _("The first of the users that matched nothing")
+        groups = [("not_found", users, receipt_stores.users_not_found(self._receipt, _))]
         for name, heading in _OUTCOMES.items():
             groups.append((name, _(heading), [self._item(one) for one in items if one.outcome == name]))
         return [(name, f"{heading} ({_.number(len(ids))})", ids) for name, heading, ids in groups if ids]

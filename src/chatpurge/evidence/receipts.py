@@ -19,6 +19,9 @@ from chatpurge.purge.listing import asking_again
 from chatpurge.purge.progress import purge_progress, unmatched_users
 from chatpurge.retention import remaining_copies, store_answers
 
+# Keeps an answer under the 6 MB that a function may return.
+MOST_USERS_LISTED = 20_000
+
 UNTRACKED = "Calls to model providers that the app did not track are not covered."
 _FILES_STAY = "Files that they left in work folders stay, unless the request also took files."
 EARLIER_CHATS = (
@@ -67,7 +70,7 @@ def receipt(
     if is_erased:
         erased_at = _latest(now.erased_at, *(one.erased_at for one in known))
     subjects = now.subjects if kind == "request" else known
-    if kind == "request" and any(map(_has_lapsed, now.members or ())):
+    if kind == "request" and any(map(unmatched_users.has_lapsed, now.members or ())):
         # The request has outlived them, so their copies can no longer be listed one by one.
         subjects = None
     if record.progress is not None and now.tally is not None and kind == "request":
@@ -80,6 +83,7 @@ def receipt(
 
     remaining = left.remaining
     answers = store_answers.of(pipeline, record, subjects, left, is_done=state == "confirmed")
+    unmatched = unmatched_users.of(pipeline, now)
     items, cursor = members.page(stores, record, cursor, in_force) if kind == "request" else ([], None)
     return Receipt(
         deployment=pipeline.config.name,
@@ -121,7 +125,8 @@ def receipt(
         discovery=left.discovery,
         last_copy_lapses_at=last_lapse(remaining, state, waiting_on, answers),
         stores=answers,
-        users_not_found=unmatched_users.of(stores, now),
+        users_not_found=unmatched and unmatched[:MOST_USERS_LISTED],
+        more_users_not_found=len((unmatched or [])[MOST_USERS_LISTED:]),
         notes=[*_notes(pipeline, record, tally), *left.assumptions],
     )
 
@@ -143,10 +148,6 @@ def last_lapse(
     ends = [copy.lapses_at for copy in remaining if copy.lapses_at is not None]
     has_end = state in ("erased", "confirmed") and waiting_on is None and len(ends) == len(remaining)
     return max(ends, default=None) if has_end else None
-
-
-def _has_lapsed(member: Member) -> bool:
-    return member.record is None and member.outcome in ("purged", "already_gone")
 
 
 def _latest(*instants: int | None) -> int | None:

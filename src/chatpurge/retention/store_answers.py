@@ -5,9 +5,9 @@ is made from every edition of the terms. Where a store's answers differ between 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -18,13 +18,25 @@ from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, ToldStore
 from chatpurge.ledger import findings, store_proofs
-from chatpurge.retention.remaining_copies import WhatRemains
+from chatpurge.model import BUILTIN, Copy, PurgeRecord, Selection
+from chatpurge.pipeline import known_stores
+from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.reporting import lookup_proofs
+from chatpurge.pipeline.reporting.remaining_copies import WhatRemains
+from chatpurge.pipeline.terms import Span, ToldStore
+from chatpurge.receipt import Answer, StoreAnswer, WhyNotAsked
 from chatpurge.sources.protocol import SourceTerms
 
 
 class _Said(NamedTuple):
     answer: Answer
     why: WhyNotAsked | None = None
+    # Of a connection: the kinds of subject whose lookups are unproven, if others are proven.
+    kinds: frozenset[str] = frozenset()
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"answer": self.answer, "why": self.why}
 
 
 _ANSWERED, _PENDING, _UNPROVEN = _Said("answered"), _Said("pending"), _Said("unproven")
@@ -32,7 +44,8 @@ _WEAKEST_FIRST: tuple[Answer, ...] = ("not_asked", "unproven", "pending", "answe
 
 
 def _weakest(said: Sequence[_Said]) -> _Said:
-    return min(said, key=lambda one: _WEAKEST_FIRST.index(one.answer))
+    weakest = min(said, key=lambda one: _WEAKEST_FIRST.index(one.answer))
+    return weakest._replace(kinds=frozenset().union(*(one.kinds for one in said if one.answer == weakest.answer)))
 
 
 class StoreToAsk(BaseModel):
@@ -63,7 +76,7 @@ def to_ask(pipeline: Pipeline, account: str, selection: Selection) -> list[Store
             provider=one.provider,
             of_user=takes_users and "user" in one.kinds,
             enforced=one.enforced,
-            proven=proofs.get(one.lookup or "", store_proofs.Proof()).found_at is not None,
+            proven=lookup_proofs.found_at(proofs, one.lookup) is not None,
         )
         for one in told
     ]
@@ -187,7 +200,7 @@ class _Answers:
     ) -> Iterator[StoreAnswer]:
         if isinstance(searched, _Said) or not self._is_done:
             said = searched if isinstance(searched, _Said) else _PENDING
-            yield StoreAnswer(name=name, kind="source", part=store, **said._asdict())
+            yield StoreAnswer(name=name, kind="source", part=store, **said.fields)
             return
         source = self._source_in(searched, store)
         lookups = self._history.lookups(searched, source) if source else {}
@@ -197,7 +210,7 @@ class _Answers:
                 part == store or (len(lookups) == 2 and any(one.objects for one in own))
             )
             said = _ANSWERED if has_found or self._is_proven(lookups.get(part)) else _UNPROVEN
-            yield StoreAnswer(name=name, kind="source", part=part, **said._asdict())
+            yield StoreAnswer(name=name, kind="source", part=part, **said.fields)
 
     def of_told_stores(self) -> Iterator[StoreAnswer]:
         # Each store as its last edition has it, with the instant at which it left the settings.
@@ -208,9 +221,10 @@ class _Answers:
             ever += [(store, None if number >= self._history.number else until) for store in present]
         for store, left_at in ever:
             if said := self._of_told(store, left_at):
-                yield StoreAnswer(
-                    name=store.name, kind="connection", provider=store.provider, **said._asdict()
-                )
+                for part in [*map(lookup_proofs.part, sorted(said.kinds))] or [None]:
+                    yield StoreAnswer(
+                        name=store.name, kind="connection", provider=store.provider, part=part, **said.fields
+                    )
 
     def _of_told(self, store: ToldStore, left_at: int | None) -> _Said | None:
         """None if the store can have nothing of the subjects."""
@@ -236,9 +250,6 @@ class _Answers:
         said += [_Said("not_asked", "observed") for copy in own if copy.error == "Observed"]
         said += [_Said("not_asked", "unknown_user") for copy in own if copy.error == "UnknownUser"]
         said += [_PENDING for copy in own if copy.outcome == "pending"]
-        if any(copy.outcome == "deleted" for copy in own):
-            # For answers from before proofs were kept.
-            said = [_ANSWERED if one == _UNPROVEN else one for one in said]
         return _weakest(said)
 
     @cached_property
@@ -260,8 +271,23 @@ class _Answers:
         kinds = store.kinds & known_stores.kinds_told(subject)
         same = [one for one in self._asked.ever(subject) if one.is_same(store) and kinds <= one.kinds]
         if asked := [one for one in same if one.enforced]:
-            return _ANSWERED if any(self._is_proven(one.lookup) for one in asked) else _UNPROVEN
+            unproven = {kind for kind in kinds if not self._has_found(store, asked, lookup_proofs.proving(store.provider, kind))}
+            if not unproven:
+                return _ANSWERED
+            is_partly_proven = self._has_found(store, asked, lookup_proofs.KINDS)
+            return _Said("unproven", kinds=frozenset(unproven if is_partly_proven else ()))
         return _Said("not_asked", "observed" if same else "added_later" if left_at is None else "removed")
+
+    def _has_found(self, store: ToldStore, asked: Sequence[ToldStore], kinds: Collection[str]) -> bool:
+        """Whether the store has found one of these kinds, under settings with which it was asked."""
+        return any((store.name, kind) in self._deleted for kind in kinds) or any(
+            self._is_proven(one.lookup and lookup_proofs.key(one.lookup, kind)) for one in asked for kind in kinds
+        )
+
+    @cached_property
+    def _deleted(self) -> set[tuple[str, str]]:
+        """Connections and kinds. They speak for answers from before proofs were kept."""
+        return {(one.connection, one.kind) for one in self._copies if one.outcome == "deleted"}
 
     def of_tracked_stores(self) -> Iterator[StoreAnswer]:
         """The user's own stores that are asked only for the keys that the app tracked."""
@@ -272,7 +298,7 @@ class _Answers:
             if any(one.outcome == "deleted" for one in own):
                 said = [_ANSWERED if one == _UNPROVEN else one for one in said]
             yield StoreAnswer(
-                name=name, kind="connection", provider=own[0].provider, **_weakest(said)._asdict()
+                name=name, kind="connection", provider=own[0].provider, **_weakest(said).fields
             )
 
     def _for_key(self, copy: Copy) -> _Said:

@@ -15,15 +15,15 @@ from typing import Literal
 from chatpurge.aws.dynamo import Refused, Write, tries
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_partition
-from chatpurge.core import clock, keys
-from chatpurge.core.clock import Deadline
-from chatpurge.core.errors import Conflict
-from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
-from chatpurge.core.paging import Cursor
-from chatpurge.deployment import known_stores
-from chatpurge.deployment.context import Pipeline
+from chatpurge.clock import Deadline
+from chatpurge.connectors.protocol import OUT_OF_REACH
+from chatpurge.cursor import Cursor
+from chatpurge.errors import Conflict
 from chatpurge.ledger import accounts, audit, copies, members, records, store_proofs
-from chatpurge.purge.progress import earlier_chats
+from chatpurge.model import Copy, Progress, PurgeRecord, Selection
+from chatpurge.pipeline import known_stores
+from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.reporting import earlier_chats, lookup_proofs
 
 
 class _Position(Cursor):
@@ -56,9 +56,17 @@ class _Unanswered:
         # The rest is worth one try for each time that somebody asks, since the answer may stay the same.
         if (record.confirmed_at or 0) > self._asked_at:
             return None
-        if self._has_no_answer(record, {one.name for one in stores} & self._ever_without_answer):
+        answers = self._answers(record, {one.name for one in stores} & self._ever_without_answer)
+        if any(one.outcome == "waived" or one.error in known_stores.DID_NOT_LOOK for one in answers):
             return "not_asked"
-        found_at = (self._proofs.get(one.lookup or "", store_proofs.Proof()).found_at for one in stores)
+        if any(one.error == OUT_OF_REACH for one in answers):
+            # An operator may have brought the rest within reach, which changes no setting.
+            return "unproven"
+        found_at = (
+            lookup_proofs.found_at(self._proofs, one.lookup, lookup_proofs.proving(one.provider, kind))
+            for one in stores
+            for kind in one.kinds & kinds
+        )
         return "unproven" if any(at is None or at > (record.confirmed_at or 0) for at in found_at) else None
 
     @cached_property
@@ -70,16 +78,10 @@ class _Unanswered:
         usage = copies.usage(self._pipeline.stores, self._account)
         return {one.connection for one in usage if one.outcome in ("waived", "undeletable")}
 
-    def _has_no_answer(self, record: PurgeRecord, names: set[str]) -> bool:
-        def is_none(copy: Copy) -> bool:
-            return copy.connection in names and (
-                copy.outcome == "waived" or copy.error in known_stores.DID_NOT_LOOK
-            )
-
+    def _answers(self, record: PurgeRecord, names: set[str]) -> list[Copy]:
         prefix = record.path if record.kind == "folder" else keys.own_copies(record.path)
-        return bool(names) and any(
-            map(is_none, copies.all_outcomes(self._pipeline.stores, record.account, prefix))
-        )
+        outcomes = copies.all_outcomes(self._pipeline.stores, record.account, prefix) if names else ()
+        return [one for one in outcomes if one.connection in names]
 
 
 def is_behind(pipeline: Pipeline, parent: PurgeRecord) -> bool:

@@ -1,17 +1,21 @@
 """The stores that an operator should look at, although no purge is late."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel, Field
 
-from chatpurge.core import clock
-from chatpurge.core.copies import Attempt
-from chatpurge.core.model import BUILTIN, Copy
-from chatpurge.deployment.context import Pipeline
+from chatpurge import clock
+from chatpurge.connectors.kinds import is_told
+from chatpurge.connectors.observed import Observed
+from chatpurge.connectors.protocol import SHARED, SubjectKind
+from chatpurge.copies import Attempt
 from chatpurge.ledger import findings, missing_copies, store_proofs
-from chatpurge.retention import former_tables
+from chatpurge.model import BUILTIN, Copy
+from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.reporting import former_tables, lookup_proofs
 
 Problem = Literal["unproven", "copies_not_found", "former_table"]
 
@@ -32,32 +36,54 @@ _ADVICE: dict[Problem, str] = {
 
 class StoreProblem(BaseModel):
     name: str = Field(description="The name of the source or the connection in the settings.")
-    part: str | None = Field(description="Of a source: the table or the bucket that is meant.")
+    part: str | None = Field(description="The table or the bucket of a source, or the one lookup of a connection, that is meant.")
     problem: Problem
     since: datetime
     alarms: bool
     advice: str
 
 
+@runtime_checkable
+class _SeesIds(Protocol):
+    """A connector that can show that a lookup works, although that lookup has found nothing itself.
+
+    An index may hold no document that is a user's alone, so the lookup by user never finds anything. A chat's
+    document that names the chat's user in `user_field` shows all the same that the setting is right.
+    """
+
+    # The kinds of subject whose ids this process has seen in the store, where the settings say they are.
+    matching_kinds: set[SubjectKind]
+
+
 def note_answers(pipeline: Pipeline, answers: Iterable[tuple[Copy, Attempt | None]]) -> None:
     """Call it with what the connections of one batch answered."""
-    found: dict[str, bool] = {}
+    found: dict[str, set[str]] = defaultdict(set)
+    empty: dict[str, set[str]] = defaultdict(set)
     for copy, attempt in answers:
+        kind = copy.kind if is_told(copy.provider) else "copy"
         # What a store keeps for another owner was found too.
-        is_found = attempt is not None and (attempt.outcome == "deleted" or attempt.error == "SharedKey")
-        if is_found or (attempt is not None and attempt.outcome == "not_found"):
-            found[copy.connection] = is_found or found.get(copy.connection, False)
-    for connection, is_found in found.items():
-        _note(pipeline, connection, found=is_found)
+        is_found = attempt is not None and (attempt.outcome == "deleted" or attempt.error == SHARED)
+        found[copy.connection].update([kind] * is_found)
+        if attempt is not None and attempt.outcome == "not_found":
+            empty[copy.connection].add(kind)
+    for connection, kinds in found.items():
+        note_found(pipeline, connection, kinds)
+        _note(pipeline, connection, empty[connection], found=False)
 
 
-def note_found(pipeline: Pipeline, connection: str) -> None:
-    _note(pipeline, connection, found=True)
+def note_found(pipeline: Pipeline, connection: str, kinds: Collection[str] = ("chat",)) -> None:
+    """Note finds of these kinds of subject, and of those whose ids the connector has seen on its way."""
+    connector = pipeline.connectors.get(connection)
+    if isinstance(connector, Observed):
+        connector = connector.store
+    seen = connector.matching_kinds.copy() if isinstance(connector, _SeesIds) else ()
+    _note(pipeline, connection, {*kinds, *seen}, found=True)
 
 
-def _note(pipeline: Pipeline, connection: str, *, found: bool) -> None:
+def _note(pipeline: Pipeline, connection: str, kinds: Collection[str], *, found: bool) -> None:
     if (terms := pipeline.terms.present.connections.get(connection)) and terms.lookup:
-        pipeline.proofs.note(terms.lookup, found=found)
+        for kind in sorted(kinds):
+            pipeline.proofs.note(lookup_proofs.key(terms.lookup, kind), found=found)
 
 
 def problems(pipeline: Pipeline) -> list[StoreProblem]:
@@ -75,21 +101,34 @@ def problems(pipeline: Pipeline) -> list[StoreProblem]:
     ]
 
 
+def _unproven(
+    proofs: Mapping[str, store_proofs.Proof], provider: str, lookup: str
+) -> list[tuple[str | None, int]]:
+    """A lookup that no purge has used has given no empty answer, and so is no problem."""
+    empty = {
+        kind: proof.empty_at
+        for kind in lookup_proofs.KINDS
+        if (proof := proofs.get(lookup_proofs.key(lookup, kind))) and proof.empty_at is not None
+        if kind != "copy" and lookup_proofs.found_at(proofs, lookup, lookup_proofs.proving(provider, kind)) is None
+    }
+    if empty and lookup_proofs.found_at(proofs, lookup) is None:
+        return [(None, min(empty.values()))]
+    return [(lookup_proofs.part(kind), since) for kind, since in empty.items()]
+
+
 def _problems(pipeline: Pipeline) -> Iterator[tuple[str, str | None, Problem, int]]:
     present = pipeline.terms.present
-    parts: list[tuple[str, str | None, str | None]] = [
-        *((name, None, one.lookup) for name, one in present.connections.items() if one.enforced),
-        *(
-            (name, *part)
-            for name, one in present.sources.items()
-            if one.enforced
-            for part in one.lookups.items()
-        ),
-    ]
-    proofs = store_proofs.read(pipeline.stores) if parts else {}
-    for name, part, lookup in parts:
-        if (proof := proofs.get(lookup or "")) and proof.found_at is None and proof.empty_at is not None:
-            yield name, part, "unproven", proof.empty_at
+    sources = {name: one for name, one in present.sources.items() if one.enforced and one.lookups}
+    proofs = store_proofs.read(pipeline.stores) if sources or present.connections else {}
+    for name, connection in present.connections.items():
+        if connection.enforced and connection.lookup:
+            provider = pipeline.settings.connections[name].provider
+            for part, since in _unproven(proofs, provider, connection.lookup):
+                yield name, part, "unproven", since
+    for name, source in sources.items():
+        for part, lookup in source.lookups.items():
+            if (proof := proofs.get(lookup)) and proof.found_at is None and proof.empty_at is not None:
+                yield name, part, "unproven", proof.empty_at
     if pipeline.settings.connections:
         for name, since in missing_copies.suspect_connections(pipeline.stores).items():
             if name in pipeline.settings.connections:

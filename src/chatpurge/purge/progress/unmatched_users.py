@@ -1,27 +1,87 @@
-"""The users of a request for whom nothing was found, as happens to a mistyped id."""
+"""The users of a request for whom nothing was found, as happens to a mistyped id.
 
+A receipt cannot read the members of a large request, and members' records can lapse before their request's
+does. So the eraser notes in its count which users have matched, as one bit for each place in the list.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from chatpurge import keys
 from chatpurge.aws.stores import Stores
-from chatpurge.core.receipt import UserNotFound
+from chatpurge.connectors.protocol import SHARED
 from chatpurge.ledger import copies, id_lists
-from chatpurge.purge.progress.purge_progress import PurgeProgress
+from chatpurge.ledger.members import Member
+from chatpurge.model import Copy, PurgeRecord, Subject, Tally
+from chatpurge.pipeline.context import Pipeline
+from chatpurge.pipeline.reporting.purge_progress import PurgeProgress
+from chatpurge.receipt import UserNotFound
 
 
-def of(stores: Stores, now: PurgeProgress) -> list[UserNotFound] | None:
-    """None while the request is still searching, and if it has too many members to read."""
+class ListedUsers:
+    """The users that a request names. For any other parent, it reads and notes nothing."""
+
+    def __init__(self, stores: Stores, request: PurgeRecord) -> None:
+        self._stores, self._request = stores, request
+        last = request.progress.tally if request.progress else None
+        self.last_noted = last.matched_users if last else None
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """By digest, from 0."""
+        return {one: at for at, one in enumerate(id_lists.user_digests(self._stores, self._request))}
+
+    def bits(self, records: Iterable[PurgeRecord | None]) -> int:
+        # Any id gets a member for its user's own data, so such a member is no match.
+        users = {one.user for one in records if one is not None and one.kind != "user"}
+        return sum(1 << self.places[one] for one in users if one is not None and one in self.places)
+
+    def noted(self, tally: Tally, page: Sequence[Member]) -> Tally:
+        """Call it with a tally that has just counted this page."""
+        is_first_page = tally.total == len(page)
+        # A count that an earlier release began, or one that met a lapsed record first, cannot know them all.
+        is_blind = self.last_noted is None and (
+            any(map(has_lapsed, page)) or not (is_first_page or tally.matched_users)
+        )
+        if is_blind or not self._request.by_user:
+            return tally.but(matched_users=None)
+        bits = int(tally.matched_users or self.last_noted or "0", 16) | self.bits(one.record for one in page)
+        return tally.but(matched_users=f"{bits:x}")
+
+
+def of(pipeline: Pipeline, now: PurgeProgress) -> list[UserNotFound] | None:
+    """None while the request is still searching, and if the user of one of its members is not known."""
     request = now.record
-    if not request.by_user or now.members is None or not now.complete:
+    if not (request.by_user and now.complete and now.tally) or now.tally.outcomes.get("not_understood"):
         return None
-    if any(one.record is None for one in now.members):
-        # It is not understood or has lapsed, so its user is not known.
+    users = ListedUsers(pipeline.stores, request)
+    if users.last_noted is None and (now.members is None or any(map(has_lapsed, now.members))):
         return None
-    known = [*(one.record for one in now.members if one.record is not None), *(now.earlier or ())]
-    matched = {one.user for one in known if one.kind != "user" or one.state != "confirmed"}
-    # Any id gets a member for its user's own data, so only the stores' answers tell whether there was any.
-    if asked := {one.path: one.user for one in known if one.kind == "user" and one.user not in matched}:
-        outcomes = copies.all_outcomes(stores, request.account, "user/")
-        matched |= {asked[one.path] for one in outcomes if one.path in asked and one.outcome != "not_found"}
-    return [
-        UserNotFound(position=position, digest=digest)
-        for position, digest in enumerate(id_lists.user_digests(stores, request), start=1)
-        if digest not in matched
-    ]
+    known = [*(one.record for one in now.members or ()), *(now.earlier or ())]
+    bits = f"{int(users.last_noted or '0', 16) | users.bits(known):b}"[::-1]
+    unmatched = [one for one, at in users.places.items() if bits[at : at + 1] != "1"]
+    if unmatched and "user" in now.tally.kinds:
+        unmatched = _without_own_data(pipeline, now, unmatched)
+    return [UserNotFound(position=users.places[one] + 1, digest=one) for one in unmatched]
+
+
+def has_lapsed(member: Member) -> bool:
+    return member.record is None and member.outcome in ("purged", "already_gone")
+
+
+def _without_own_data(pipeline: Pipeline, now: PurgeProgress, users: Sequence[str]) -> list[str]:
+    """Those of whom every store of users' data has answered, and none has found anything."""
+    request = now.record
+    answers: dict[str, list[Copy]] = defaultdict(list)
+    for one in copies.all_outcomes(pipeline.stores, request.account, "user/"):
+        answers[one.path].append(one)
+    awaited = () if now.state == "confirmed" else pipeline.terms.present.told_of("user", request.account)
+
+    def has_none(user: str) -> bool:
+        own = answers[Subject(account=request.account, kind="user", id=keys.digest(user, request.id)).path]
+        # A store that was only observed, or could not see all that it keeps, has not found the user either.
+        is_found = any(one.outcome == "deleted" or one.error == SHARED for one in own)
+        return not is_found and {one.connection for one in own}.issuperset(awaited)
+
+    return list(filter(has_none, users))

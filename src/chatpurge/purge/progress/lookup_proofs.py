@@ -1,0 +1,35 @@
+"""Which of a connection's lookups have ever found anything.
+
+A store is searched by other settings for each kind of subject. So a find by chat says nothing about the
+lookup by user, and each kind has its own row in `ledger/store_proofs.py`.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import get_args
+
+from chatpurge.connectors.protocol import SubjectKind
+from chatpurge.ledger.store_proofs import Proof
+
+KINDS: tuple[SubjectKind, ...] = get_args(SubjectKind)
+
+
+def key(lookup: str, kind: str) -> str:
+    return lookup if kind in ("chat", "copy") else f"{lookup}#{kind}"
+
+
+def proving(provider: str, kind: str) -> Collection[str]:
+    """The kinds of which a find proves the lookup of this kind."""
+    # Every lookup names the account. And a function is told of every kind but users without asking for it,
+    # so it may rightly never have anything of some.
+    return KINDS if kind == "account" or (provider == "lambda" and kind != "user") else (kind,)
+
+
+def found_at(proofs: Mapping[str, Proof], lookup: str | None, kinds: Collection[str] = KINDS) -> int | None:
+    """When the store first found something of one of these kinds."""
+    rows = (proofs.get(key(lookup or "", kind)) for kind in kinds)
+    return min((one.found_at for one in rows if one and one.found_at is not None), default=None)
+
+
+def part(kind: str) -> str:
+    """For a receipt or the status, where the store's other lookups are proven."""
+    return f"lookup by {kind}"
