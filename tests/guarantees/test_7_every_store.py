@@ -511,7 +511,7 @@ def test_a_request_for_users_says_which_of_them_matched_nothing(make_world, has_
 
 
 def test_a_request_too_large_to_read_counts_its_unmatched_users(world, outside, monkeypatch):
-    monkeypatch.setattr("chatpurge.pipeline.reporting.purge_progress.COUNTED_AFRESH", 1)
+    monkeypatch.setattr("chatpurge.purge.progress.purge_progress.COUNTED_AFRESH", 1)
     monkeypatch.setattr("chatpurge.ledger.members.PAGE", 2)
     monkeypatch.setattr("chatpurge.evidence.receipts.MOST_USERS_LISTED", 2)
     outside.deploy(connections={"memory": MEMORY})
@@ -519,7 +519,10 @@ def test_a_request_too_large_to_read_counts_its_unmatched_users(world, outside, 
     request = purge(world, user_ids=["typo-1", "u1", "remembered", "typo-2", "u2", "typo-3"])
     world.run_for(hours=4)
     receipt = world.receipt(**request)
-    assert ([one["position"] for one in receipt["users_not_found"]], receipt["more_users_not_found"]) == ([1, 4], 1)
+    assert ([one["position"] for one in receipt["users_not_found"]], receipt["more_users_not_found"]) == (
+        [1, 4],
+        1,
+    )
     assert "The data of 3 of the 6 users in the request was erased" in text(receipt)
     assert "3 users in the request matched nothing" in text(receipt)
     assert "先頭の一部" in text(receipt, "ja")
@@ -547,7 +550,10 @@ def test_purging_again_asks_a_store_that_could_not_reach_everything(world, outsi
     purge(world, chat_ids=["c10"])
     world.run_for(hours=4)
     connector = world.pipeline.connectors["search"]
-    erase, connector.erase = connector.erase, lambda some, *_: [Attempt("undeletable", "OutOfReach")] * len(some)
+    erase, connector.erase = (
+        connector.erase,
+        lambda some, *_: [Attempt("undeletable", "OutOfReach")] * len(some),
+    )
     purge(world, chat_ids=["c1"])
     world.run_for(hours=4)
     connector.erase = erase
@@ -567,13 +573,20 @@ def test_a_function_that_finds_chats_has_not_proven_its_lookup_by_user(world, ou
     receipt = world.receipt(**request)
     assert [(one["part"], one["answer"]) for one in receipt["stores"][1:]] == [("lookup by user", "unproven")]
     assert "ユーザーによる検索" in text(receipt, "ja").replace(" ", "")
-    assert (problems(world), answers(world.receipt(chat_id="c10"))) == ([("memory", "unproven")], {"memory": "answered"})
+    assert (problems(world), answers(world.receipt(chat_id="c10"))) == (
+        [("memory", "unproven")],
+        {"memory": "answered"},
+    )
 
     # Its owner corrects the function, which changes no setting.
     outside.held.add(("user", "u2"))
     again = purge(world, user_id="u2")
     world.run_for(hours=4)
-    assert (outside.held, answers(world.receipt(**again)), problems(world)) == (set(), {"memory": "answered"}, [])
+    assert (outside.held, answers(world.receipt(**again)), problems(world)) == (
+        set(),
+        {"memory": "answered"},
+        [],
+    )
 
 
 def test_a_chats_receipt_names_what_a_store_keeps_of_its_user(make_world):

@@ -67,7 +67,10 @@ class StoreAnswer(BaseModel):
     name: str = Field(description="The name of the source or the connection in the settings.")
     kind: Literal["source", "connection"]
     provider: str | None = Field(None, description="Of a connection.")
-    part: str | None = Field(None, description="The table or the bucket of a source, or the one lookup of a connection, that is meant.")
+    part: str | None = Field(
+        None,
+        description="The table or the bucket of a source, or the one lookup of a connection, that is meant.",
+    )
     answer: Answer = Field(
         description="`unproven`: it found nothing, and has never found anything under the same settings."
     )

@@ -18,13 +18,8 @@ from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, ToldStore
 from chatpurge.ledger import findings, store_proofs
-from chatpurge.model import BUILTIN, Copy, PurgeRecord, Selection
-from chatpurge.pipeline import known_stores
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import lookup_proofs
-from chatpurge.pipeline.reporting.remaining_copies import WhatRemains
-from chatpurge.pipeline.terms import Span, ToldStore
-from chatpurge.receipt import Answer, StoreAnswer, WhyNotAsked
+from chatpurge.purge.progress import lookup_proofs
+from chatpurge.retention.remaining_copies import WhatRemains
 from chatpurge.sources.protocol import SourceTerms
 
 
@@ -45,7 +40,9 @@ _WEAKEST_FIRST: tuple[Answer, ...] = ("not_asked", "unproven", "pending", "answe
 
 def _weakest(said: Sequence[_Said]) -> _Said:
     weakest = min(said, key=lambda one: _WEAKEST_FIRST.index(one.answer))
-    return weakest._replace(kinds=frozenset().union(*(one.kinds for one in said if one.answer == weakest.answer)))
+    return weakest._replace(
+        kinds=frozenset().union(*(one.kinds for one in said if one.answer == weakest.answer))
+    )
 
 
 class StoreToAsk(BaseModel):
@@ -271,7 +268,11 @@ class _Answers:
         kinds = store.kinds & known_stores.kinds_told(subject)
         same = [one for one in self._asked.ever(subject) if one.is_same(store) and kinds <= one.kinds]
         if asked := [one for one in same if one.enforced]:
-            unproven = {kind for kind in kinds if not self._has_found(store, asked, lookup_proofs.proving(store.provider, kind))}
+            unproven = {
+                kind
+                for kind in kinds
+                if not self._has_found(store, asked, lookup_proofs.proving(store.provider, kind))
+            }
             if not unproven:
                 return _ANSWERED
             is_partly_proven = self._has_found(store, asked, lookup_proofs.KINDS)
@@ -281,7 +282,9 @@ class _Answers:
     def _has_found(self, store: ToldStore, asked: Sequence[ToldStore], kinds: Collection[str]) -> bool:
         """Whether the store has found one of these kinds, under settings with which it was asked."""
         return any((store.name, kind) in self._deleted for kind in kinds) or any(
-            self._is_proven(one.lookup and lookup_proofs.key(one.lookup, kind)) for one in asked for kind in kinds
+            self._is_proven(one.lookup and lookup_proofs.key(one.lookup, kind))
+            for one in asked
+            for kind in kinds
         )
 
     @cached_property
@@ -297,9 +300,7 @@ class _Answers:
             said = [self._for_key(one) for one in own]
             if any(one.outcome == "deleted" for one in own):
                 said = [_ANSWERED if one == _UNPROVEN else one for one in said]
-            yield StoreAnswer(
-                name=name, kind="connection", provider=own[0].provider, **_weakest(said).fields
-            )
+            yield StoreAnswer(name=name, kind="connection", provider=own[0].provider, **_weakest(said).fields)
 
     def _for_key(self, copy: Copy) -> _Said:
         if copy.outcome in ("pending", "waived"):

@@ -15,15 +15,15 @@ from typing import Literal
 from chatpurge.aws.dynamo import Refused, Write, tries
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_partition
-from chatpurge.clock import Deadline
 from chatpurge.connectors.protocol import OUT_OF_REACH
-from chatpurge.cursor import Cursor
-from chatpurge.errors import Conflict
+from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict
+from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
+from chatpurge.core.paging import Cursor
+from chatpurge.deployment import known_stores
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts, audit, copies, members, records, store_proofs
-from chatpurge.model import Copy, Progress, PurgeRecord, Selection
-from chatpurge.pipeline import known_stores
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import earlier_chats, lookup_proofs
+from chatpurge.purge.progress import earlier_chats, lookup_proofs
 
 
 class _Position(Cursor):

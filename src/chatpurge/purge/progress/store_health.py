@@ -7,15 +7,16 @@ from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel, Field
 
-from chatpurge import clock
 from chatpurge.connectors.kinds import is_told
 from chatpurge.connectors.observed import Observed
 from chatpurge.connectors.protocol import SHARED, SubjectKind
-from chatpurge.copies import Attempt
+from chatpurge.core import clock
+from chatpurge.core.copies import Attempt
+from chatpurge.core.model import BUILTIN, Copy
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import findings, missing_copies, store_proofs
-from chatpurge.model import BUILTIN, Copy
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting import former_tables, lookup_proofs
+from chatpurge.purge.progress import lookup_proofs
+from chatpurge.retention import former_tables
 
 Problem = Literal["unproven", "copies_not_found", "former_table"]
 
@@ -36,7 +37,9 @@ _ADVICE: dict[Problem, str] = {
 
 class StoreProblem(BaseModel):
     name: str = Field(description="The name of the source or the connection in the settings.")
-    part: str | None = Field(description="The table or the bucket of a source, or the one lookup of a connection, that is meant.")
+    part: str | None = Field(
+        description="The table or the bucket of a source, or the one lookup of a connection, that is meant."
+    )
     problem: Problem
     since: datetime
     alarms: bool
@@ -109,7 +112,8 @@ def _unproven(
         kind: proof.empty_at
         for kind in lookup_proofs.KINDS
         if (proof := proofs.get(lookup_proofs.key(lookup, kind))) and proof.empty_at is not None
-        if kind != "copy" and lookup_proofs.found_at(proofs, lookup, lookup_proofs.proving(provider, kind)) is None
+        if kind != "copy"
+        and lookup_proofs.found_at(proofs, lookup, lookup_proofs.proving(provider, kind)) is None
     }
     if empty and lookup_proofs.found_at(proofs, lookup) is None:
         return [(None, min(empty.values()))]

@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from chatpurge import keys
 from chatpurge.aws.stores import Stores
 from chatpurge.connectors.protocol import SHARED
+from chatpurge.core import keys
+from chatpurge.core.model import Copy, PurgeRecord, Subject, Tally
+from chatpurge.core.receipt import UserNotFound
+from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import copies, id_lists
 from chatpurge.ledger.members import Member
-from chatpurge.model import Copy, PurgeRecord, Subject, Tally
-from chatpurge.pipeline.context import Pipeline
-from chatpurge.pipeline.reporting.purge_progress import PurgeProgress
-from chatpurge.receipt import UserNotFound
+from chatpurge.purge.progress.purge_progress import PurgeProgress
 
 
 class ListedUsers:
