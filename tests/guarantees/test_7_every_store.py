@@ -405,6 +405,32 @@ def test_a_request_that_outlives_its_members_does_not_call_its_list_of_copies_co
     assert answers(receipt) == {"search": "answered"}
 
 
+def test_an_accounts_receipt_keeps_its_dates_while_its_outcomes_lapse_one_by_one(connect):
+    world = connect()
+    for chat_id in ("early", "late"):
+        chat = world.account().create_chat(user="u1", chat_id=chat_id)
+        world.account().track(connection="main", remote_id=f"resp_{chat_id}", chat_id=chat_id)
+        chat.delete()
+        world.run_for(hours=4)
+        world.advance(days=10)
+    world.api("POST", "/v1/offboardings", account_id="acme", ticket="T-1")
+    world.run_for(hours=4)
+
+    def last_end():
+        lines = world.receipt()["remaining_copies"]
+        return max(
+            one["lapses_at"] for one in lines if one["lapses_at"] and "openai" in one["holder"].lower()
+        )
+
+    before = last_end()
+    world.advance(days=395)
+    # TTL keeps no order, so the later outcome may go first.
+    for (pk, sk), row in world.rows("ledger").items():
+        if pk.startswith("OUTCOME#") and "resp_late" in repr(row):
+            world.dynamodb.delete_item(TableName="ledger", Key={"pk": {"S": pk}, "sk": {"S": sk}})
+    assert last_end() >= before
+
+
 def test_a_renamed_connection_is_the_same_store(world, outside):
     outside.deploy(connections={"search": INDEX})
     purge(world, chat_ids=["c1"])

@@ -69,7 +69,7 @@ class StoreAnswer(BaseModel):
     provider: str | None = Field(None, description="Of a connection.")
     part: str | None = Field(
         None,
-        description="The table or the bucket of a source, or the one lookup of a connection, that is meant.",
+        description="Which table or bucket of a source, or which lookup of a connection.",
     )
     answer: Answer = Field(
         description="`unproven`: it found nothing, and has never found anything under the same settings."

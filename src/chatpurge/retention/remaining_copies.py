@@ -218,7 +218,14 @@ def _tracked(
     if complete:
         # An account's receipt outlives the outcomes, and then the summary speaks for them.
         covered = {copies.usage_group(copy) for copy in (*tracked, *former)}
-        summary = [copy for copy in summary if copies.usage_group(copy) not in covered]
+        # The outcomes of one group lapse one by one, so those that are left may not speak for all of it.
+        kept_since = clock.now() - stores.config.receipt_days * clock.DAY
+        summary = [
+            copy
+            for copy in summary
+            if copies.usage_group(copy) not in covered
+            or (copy.first_tracked_at or record.hidden_at or 0) < kept_since
+        ]
     if reopened_at is not None:
         summary = [copy for copy in summary if (copy.first_tracked_at or 0) < reopened_at]
     return tracked, former, summary, complete

@@ -14,11 +14,10 @@ from pydantic import BaseModel, Field
 from chatpurge.connectors.kinds import is_told
 from chatpurge.core.model import BUILTIN, Copy, PurgeRecord, Selection
 from chatpurge.core.receipt import Answer, StoreAnswer, WhyNotAsked
-from chatpurge.deployment import known_stores
+from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, ToldStore
 from chatpurge.ledger import findings, store_proofs
-from chatpurge.purge.progress import lookup_proofs
 from chatpurge.retention.remaining_copies import WhatRemains
 from chatpurge.sources.protocol import SourceTerms
 

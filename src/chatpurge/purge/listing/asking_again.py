@@ -20,10 +20,10 @@ from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
 from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
 from chatpurge.core.paging import Cursor
-from chatpurge.deployment import known_stores
+from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts, audit, copies, members, records, store_proofs
-from chatpurge.purge.progress import earlier_chats, lookup_proofs
+from chatpurge.purge.progress import earlier_chats
 
 
 class _Position(Cursor):

@@ -13,9 +13,9 @@ from chatpurge.connectors.protocol import SHARED, SubjectKind
 from chatpurge.core import clock
 from chatpurge.core.copies import Attempt
 from chatpurge.core.model import BUILTIN, Copy
+from chatpurge.deployment import lookup_proofs
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import findings, missing_copies, store_proofs
-from chatpurge.purge.progress import lookup_proofs
 from chatpurge.retention import former_tables
 
 Problem = Literal["unproven", "copies_not_found", "former_table"]
@@ -38,7 +38,7 @@ _ADVICE: dict[Problem, str] = {
 class StoreProblem(BaseModel):
     name: str = Field(description="The name of the source or the connection in the settings.")
     part: str | None = Field(
-        description="The table or the bucket of a source, or the one lookup of a connection, that is meant."
+        description="Which table or bucket of a source, or which lookup of a connection."
     )
     problem: Problem
     since: datetime

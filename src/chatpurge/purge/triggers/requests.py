@@ -43,6 +43,9 @@ def preview(
     if pipeline.may_go_by_index(selection):
         # No index has all of a user's files, so those that would go are always looked for in each folder.
         selection = selection.but(by_index=("chat",) if selection.with_files else ("chat", "file"))
+    if selection.folder_id is not None and not selection.with_files:
+        # Files that stay are only counted, so the search for those of erased chats may stop early.
+        selection = selection.but(by_index=("file",))
     # Each search with whether the files that it finds would go.
     searches = [(selection, selection.with_files or selection.everything or selection.file_id is not None)]
     if selection.folder_id is not None:
