@@ -28,12 +28,15 @@ from chatpurge.sources.protocol import SearchPage, SourceTerms
 
 # The settings of a connection that say where its store is, and those that have no bearing on what it finds.
 _PLACING = {"provider", "base_url", "index", "memory", "project", "bucket", "region", "function", "database"}
-_NOT_SEARCHING = {"mode", "users", "snapshot_days", "backup_days"}
+_NOT_SEARCHING = {"mode", "users", "snapshot_days", "backup_days", "ca", "tls", "may_change"}
+# A database can have its address in its secret.
+_ALSO_PLACING = {"postgres": {"secret", "host", "port"}}
 
 
 def _connection_terms(connection: Connection) -> ConnectionTerms:
     # Without defaults, so that a setting which a later release adds changes no digest.
-    place = connection.model_dump_json(include=_PLACING, exclude_defaults=True)
+    placing = _PLACING | _ALSO_PLACING.get(connection.provider, set())
+    place = connection.model_dump_json(include=placing, exclude_defaults=True)
     lookup = connection.model_dump_json(exclude=_NOT_SEARCHING, exclude_defaults=True)
     return ConnectionTerms(
         place=None if place == "{}" else keys.digest(connection.provider, place),
@@ -85,7 +88,8 @@ class Pipeline:
             stores={
                 name: self._store_terms(name, one.provider)
                 for name, one in connections.items()
-                if kinds.is_told(one.provider) and (not isinstance(one, LambdaConnection) or one.users)
+                if kinds.is_told(one.provider)
+                and (not isinstance(one, LambdaConnection) or one.users or self.connectors[name].keeps)
             },
             providers=self.catalogue.providers,
             connections={

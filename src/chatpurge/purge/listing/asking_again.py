@@ -16,6 +16,7 @@ from chatpurge.aws.dynamo import Refused, Write, tries
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_partition
 from chatpurge.connectors.protocol import OUT_OF_REACH
+from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
 from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection

@@ -14,7 +14,7 @@ from chatpurge.core import keys
 from chatpurge.core.model import Copy, PurgeRecord, Subject, Tally
 from chatpurge.core.receipt import UserNotFound
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import copies, id_lists
+from chatpurge.ledger import copies, id_lists, members
 from chatpurge.ledger.members import Member
 from chatpurge.purge.progress.purge_progress import PurgeProgress
 
@@ -37,16 +37,15 @@ class ListedUsers:
         users = {one.user for one in records if one is not None and one.kind != "user"}
         return sum(1 << self.places[one] for one in users if one is not None and one in self.places)
 
-    def noted(self, tally: Tally, page: Sequence[Member]) -> Tally:
-        """Call it with a tally that has just counted this page."""
-        is_first_page = tally.total == len(page)
-        # A count that an earlier release began, or one that met a lapsed record first, cannot know them all.
-        is_blind = self.last_noted is None and (
-            any(map(has_lapsed, page)) or not (is_first_page or tally.matched_users)
-        )
-        if is_blind or not self._request.by_user:
-            return tally.but(matched_users=None)
-        bits = int(tally.matched_users or self.last_noted or "0", 16) | self.bits(one.record for one in page)
+    def count(self, page: Sequence[Member], so_far: Tally | None) -> Tally:
+        """As `members.count`, and with the users who have matched."""
+        tally = members.count(self._request, page, so_far)
+        noted = (so_far.matched_users if so_far else None) or self.last_noted
+        # A count that an earlier release began, or one that meets a lapsed record, cannot know them all.
+        is_blind = noted is None and so_far is not None
+        if not self._request.by_user or is_blind or (self.last_noted is None and any(map(has_lapsed, page))):
+            return tally
+        bits = int(noted or "0", 16) | self.bits(one.record for one in page)
         return tally.but(matched_users=f"{bits:x}")
 
 
