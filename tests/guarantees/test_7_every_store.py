@@ -126,6 +126,16 @@ def test_purging_again_asks_a_store_that_has_not_answered(world, outside, way, b
     assert answers(world.receipt(chat_id="c10")) == {"search": said}
 
 
+def test_purging_a_user_again_without_the_index_spares_other_users(world, outside, monkeypatch):
+    purge(world, chat_ids=["c1", "c10"])
+    world.run_for(hours=4)
+    outside.deploy(connections={"search": SEARCH})
+    monkeypatch.setattr("chatpurge.purge.progress.earlier_chats._MOST_USERS", 0)
+    purge(world, user_id="u1")
+    world.run_for(hours=4)
+    assert outside.held == {("chat", "c10")}
+
+
 def test_purging_again_asks_no_store_that_has_answered(world, outside):
     outside.deploy(connections={"search": SEARCH})
     purge(world, chat_ids=["c1"])
