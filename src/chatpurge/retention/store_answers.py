@@ -217,7 +217,8 @@ class _Answers:
             ever += [(store, None if number >= self._history.number else until) for store in present]
         for store, left_at in ever:
             if said := self._of_told(store, left_at):
-                for part in [*map(lookup_proofs.part, sorted(said.kinds))] or [None]:
+                parts: list[str | None] = [lookup_proofs.part(kind) for kind in sorted(said.kinds)]
+                for part in parts or [None]:
                     yield StoreAnswer(
                         name=store.name, kind="connection", provider=store.provider, part=part, **said.fields
                     )
