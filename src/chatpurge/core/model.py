@@ -169,6 +169,8 @@ class Tally(Rewritten):
     objects: int = 0
     uploads: int = 0
     left_to_others: int = 0
+    # Of a request for users, in hexadecimal: bit n is set if the nth user of its list has a chat or a file.
+    matched_users: str | None = None
     last_erased_at: int | None = None
     last_confirmed_at: int | None = None
     # By state, the latest due time of members that are under way; and the earliest of those that wait.

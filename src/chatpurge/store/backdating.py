@@ -1,12 +1,11 @@
 """Making a chat as old as another whose content it is given, so that the copy does not outlive its source."""
 
-from boto3.dynamodb.conditions import Attr
-
 from chatpurge.aws.dynamo import Refused, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import too_many_writers
 from chatpurge.ledger import sweep_times
+from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow
 from chatpurge.store import revisions, visibility
 
@@ -19,8 +18,7 @@ def backdate(stores: Stores, account: str, chat_id: str, created_at: int) -> Non
         if chat.created_at <= created_at:
             return
         sweep_times.expect_import(stores, view.policy, created_at)
-        as_read = VISIBLE & Attr("created_at").eq(chat.created_at)
-        writes = [stores.chats.update(chat.key, {"created_at": created_at}, when=as_read)]
+        writes = [old_content.redate(stores, chat, created_at)]
         if chat.folder_id is not None:
             writes += _relisted(stores, view.folder(chat.folder_id), chat, created_at)
         try:
