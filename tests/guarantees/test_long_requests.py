@@ -61,8 +61,9 @@ def test_a_request_finishes_when_its_source_returns_after_more_than_a_receipts_p
     assert (stored_chats(world), app.state()) == ({"stays"}, before)
 
 
-def send(world, part, expect=200, **named):
-    return world.api("PUT", "/v1/purge-ids", expect, account_id="acme", request_id="r", part=part, **named)
+def send(world, part, expect=200, request_id="r", **named):
+    where = {"account_id": "acme", "request_id": request_id, "part": part}
+    return world.api("PUT", "/v1/purge-ids", expect, **where, **named)
 
 
 def test_users_memories_go_when_a_source_returns_after_weeks(make_world):
@@ -114,7 +115,7 @@ def test_only_the_ids_of_the_users_whom_a_request_names_are_kept(make_world):
     world = make_world(connections=MEMORY)
     attach_an_app(world, connections=MEMORY)
     send(world, 0, user_ids=[ANN, BOB])
-    send(world, 1, user_ids=["unused@example.com"])
+    send(world, 0, request_id="never-started", user_ids=["unused@example.com"])
     purge_while_listing_fails(world, id_parts=1, request_id="r")
     redeploy(world, connections=MEMORY)
     purge(world, 409, user_ids=["refused@example.com"], request_id="r")
