@@ -12,10 +12,10 @@ import boto3
 from botocore.exceptions import ClientError
 
 from chatpurge import NotFound
-from chatpurge.cli.client import Client
 from chatpurge.core.config import Config, parameter_name
 from chatpurge.deployment.settings import Settings
 from chatpurge.local import applied, isolated
+from tests.e2e.raw_client import RawClient
 
 # A test can wait for the schedule, and has time to act inside each period on a busy machine.
 SETTINGS = {"sweep_minutes": 1, "cooldown_seconds": 10, "second_pass_seconds": 10, "grace_seconds": 20}
@@ -137,7 +137,7 @@ class Deployed:
     def _api(self, role="operator"):
         """The CLI's client in this process, for a call that must land inside a cooldown."""
         with self.acting_as(role):
-            return Client(self.stack.name)
+            return RawClient(self.stack.name)
 
     def _client(self, service, role=None):
         with self.acting_as(role):

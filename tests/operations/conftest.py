@@ -8,6 +8,7 @@ from tests.provider_mock import ProviderMock
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
     """The API's deadlines run on real time, and a busy machine must not change what a call gets done."""
+    monkeypatch.setattr("chatpurge.operations.api.app.CALL_SECONDS", 600)
     monkeypatch.setattr(purging, "_HIDING_SECONDS", 600)
     monkeypatch.setattr(purging, "WORK_SECONDS", 600)
     monkeypatch.setattr(pause_and_repair, "WORK_SECONDS", 600)

@@ -50,6 +50,7 @@ def test_every_route_answers_as_the_openapi_document_says(make_world):
     for path in ("/v1/console-links", "/v1/console-links/revoke"):
         call("POST", path)
     call("GET", "/v1/accounts")
+    call("GET", "/v1/roles")
     call("GET", "/v1/places", **acme)
     export_id = call("POST", "/v1/exports", **decision)["export_id"]
     call("POST", "/v1/exports/finish", **decision, export_id=export_id, chats=2, manifest_sha256="0" * 64)

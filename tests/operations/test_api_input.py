@@ -127,7 +127,9 @@ def test_no_route_reads_content_from_the_built_in_store(world, sample):
         world.api("POST", "/v1/offboardings", **acme, ticket="T")
         world.receipt()
         world.api("GET", "/v1/status")
-    assert set(read) == set(IDS_ONLY)
+    # These are random hex strings that tell one version of a text from the next. None is made from the text.
+    stamps = {"nonce", "replaces", "title_nonce", "metadata_nonce", "name_nonce"}
+    assert set(read) - stamps == set(IDS_ONLY)
 
 
 def readable(cursor):

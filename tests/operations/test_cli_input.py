@@ -3,7 +3,7 @@
 import pytest
 from openpyxl import Workbook
 
-from chatpurge.cli import previews, purge
+from chatpurge.operations import client
 from tests.operations.sample import as_json, chats, stored_chats
 
 PURGE = ("purge", "acme", "--ticket", "T", "--yes")
@@ -42,8 +42,8 @@ def test_several_users_are_one_request_and_the_unknown_are_named(world):
 
 
 def test_a_workbook_of_300_users_is_one_request(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(purge, "IDS_PER_PART", 200)
-    monkeypatch.setattr(previews, "MAX_PREVIEWED_IDS", 200)
+    monkeypatch.setattr(client, "IDS_PER_PART", 200)
+    monkeypatch.setattr(client, "MAX_PREVIEWED_IDS", 200)
     leavers = [f"leaver{number}@example.com" for number in range(300)]
     for number in (0, 299):
         chats(world, f"c{number}", user=leavers[number])

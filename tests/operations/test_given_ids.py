@@ -39,7 +39,7 @@ def test_an_id_that_is_stored_with_its_edges_means_itself(world):
     assert stored_chats(world) == {"plain"}
 
 
-@pytest.mark.parametrize(("account", "code"), [("acne", 1), ("acme ", 2)])
+@pytest.mark.parametrize(("account", "code"), [("acne", 1), ("acne ", 2)])
 def test_a_hold_on_an_unknown_account_is_placed_only_on_purpose_and_stays_pointed_out(world, account, code):
     chats(world, "c1")
     assert world.cli("hold", "place", account, "--ticket", "T").code == code

@@ -4,9 +4,8 @@ from datetime import timedelta
 import pytest
 
 import chatpurge
-from chatpurge.cli import previews
-from chatpurge.cli import purge as purge_command
 from chatpurge.ledger import members
+from chatpurge.operations import client
 from chatpurge.operations import purging as routes
 from chatpurge.sources.builtin import search
 from tests.operations.sample import DENIED, actions, as_json, chats, hold, outcomes, purge, stored_chats
@@ -192,8 +191,8 @@ def test_a_request_that_could_not_start_hiding_is_finished_by_the_eraser(world):
 
 
 def test_every_id_of_a_spreadsheet_has_an_outcome(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(purge_command, "IDS_PER_PART", 2)
-    monkeypatch.setattr(previews, "MAX_PREVIEWED_IDS", 3)
+    monkeypatch.setattr(client, "IDS_PER_PART", 2)
+    monkeypatch.setattr(client, "MAX_PREVIEWED_IDS", 3)
     monkeypatch.setattr(members, "PAGE", 2)
     earlier, *_ = chats(world, "chat-1", "chat-2", "chat-3", "chat-4", "chat-20")
     earlier.delete()

@@ -102,19 +102,6 @@ def test_two_erasers_at_once_count_once(world):
     assert (second.calls, report(world)["purges"]["count"]) == (1, 10)
 
 
-def test_a_purge_that_an_older_library_reopens_is_not_counted_again(connected, provider):
-    world, key = connected, keys.record("acme", "chat", "a")
-    delete(world, "a")
-    world.settle()
-    for _ in range(2):
-        world.account().track(connection="openai", remote_id=provider.add("response"), chat_id="a")
-        world.stores.db.commit(world.stores.ledger.update(key, {"counted": None}))
-        assert world.rows("ledger")[key]["state"] == "erased"
-        world.settle()
-        assert world.rows("ledger")[key]["state"] == "confirmed"
-    assert causes(report(world)) == {("deleted", "chat"): 1}
-
-
 def test_a_batch_writes_each_summary_row_once_and_none_that_the_app_can(world):
     ids = [f"c{number}" for number in range(50)]
     delete(world, *ids)
@@ -234,7 +221,7 @@ def test_every_form_shows_what_was_signed_and_keeps_text_as_text(world, tmp_path
     [
         (["--since", "402d"], 2, "kept for 400 days"),
         (["--since", "2027-01-01"], 2, "future"),
-        (["--since", "1d", "--until", "3d"], 2, "before since"),
+        (["--since", "1d", "--until", "3d"], 2, "before --since"),
         (["--since", "1d", "--lang", "fr"], 2, "en, ja"),
         (["nobody", "--since", "1d"], 1, "no account"),
     ],

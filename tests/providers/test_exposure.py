@@ -147,14 +147,14 @@ def test_an_account_adds_our_own_copies_and_the_deployments_terms(monkeypatch, b
     tables = dict.fromkeys(("chats_table", "ledger_table", "audit_table", "bucket"), "x")
     contract = {"source": "ZDR approval 17", "checked": "2026-12-01", "remove": ["flagged-traffic"]}
     answers = {
-        ("/v1/catalogue", None): {"bedrock": contract},
-        ("/v1/retention", "acme"): {"retention_days": 14},
+        ("get_catalogue", None): {"bedrock": contract},
+        ("get_retention", "acme"): SimpleNamespace(retention_days=14),
     }
     client = SimpleNamespace(
         config=Config(region="eu-west-1", backup_days=backup_days, cooldown_seconds=120, **tables),
-        get=lambda path, account_id=None: answers[path, account_id],
+        run=lambda operation, account_id=None: answers[operation.__name__, account_id],
     )
-    monkeypatch.setattr("chatpurge.cli.exposure.Client", {"prod": client}.get)
+    monkeypatch.setattr("chatpurge.cli.client.Client", {"prod": client}.get)
 
     found = report(*LUNA, "--account", "acme", "--name", "prod")
 

@@ -122,7 +122,7 @@ def test_an_id_from_a_link_is_purged_exactly_unless_it_is_edited(world, operator
 
 
 def test_a_long_list_is_sent_in_parts(world, operator, monkeypatch):
-    monkeypatch.setattr("chatpurge.web.console.purging.IDS_PER_PART", 2)
+    monkeypatch.setattr("chatpurge.operations.client.IDS_PER_PART", 2)
     chats(world, *"abcdef")
     preview(operator, ids="\n".join("abcde"))
     operator.submit("purge", ticket="SUP-1")
@@ -137,7 +137,7 @@ def test_a_long_list_is_sent_in_parts(world, operator, monkeypatch):
         ({}, "Either type the ids or upload"),
         ({"ids": "c1", "list": ("a.csv", b"c2")}, "Either type the ids or upload"),
         ({"list": ("a.csv", b"chat_id\nc1\n1.2E+15\n")}, "a.csv: line 3 has a number in scientific"),
-        ({"list": ("a.csv", b"a,b\n1,2\n")}, "with the field Column"),
+        ({"list": ("a.csv", b"a,b\n1,2\n")}, "with “Column”"),
         ({"ids": "x" * 129}, "too long to be an id"),
         ({"ids": "\n".join(map(str, range(20_001)))}, "more than 20,000 ids"),
         ({"kind": "before", "before": "2026-06-02"}, "today or an earlier day"),

@@ -1,18 +1,25 @@
-"""The caller's side of the API. It needs only one of the deployment's managed policies."""
+"""The CLI's connection to a deployment. It needs only one of the deployment's managed policies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from chatpurge.aws.api import Api, problem, result
+from pydantic_core import ValidationError, to_jsonable_python
+
+from chatpurge.aws.api import Api, problem
 from chatpurge.aws.clients import Clients, default_session
 from chatpurge.core import validate
 from chatpurge.core.errors import ChatpurgeError
+from chatpurge.operations import client, holds, purging
+from chatpurge.operations.api.routes import PREFIXED, ROLES, ROUTES, Route
+from chatpurge.operations.roles import roles_of, shape
 from chatpurge.store.connecting import read_config
 
 _MAX_TEXT_BYTES = 64 * 1024
-_PREFIXES = ("", "/support", "/legal", "/auditor", "/export")
+_ROUTE_OF = {route.operation: route for route in ROUTES}
+# If the answer to one of these is lost, a retry would place a second hold or report a false error.
+_NOT_RETRIED = (holds.place_hold, holds.release_hold, purging.cancel_offboarding, purging.reopen)
 
 
 def _given(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -24,49 +31,62 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-class Client:
-    def __init__(self, name: str) -> None:
+class Client(client.Client):
+    def __init__(self, name: str, *, role: str | None = None) -> None:
+        """With `role`, every call is made in that role. Otherwise each is made in one that may make it."""
+        super().__init__(self._run)
         self.clients = Clients(default_session())
         self.config = read_config(self.clients, name)
-        self._prefix = ""
         self._api = Api(self.clients, self.config.api_url, self.config.region)
+        self._role = role
+        self._last_prefix = ""
 
     @cached_property
     def where(self) -> str:
-        """For a command that destroys: which deployment, in which AWS account."""
+        """Names the deployment and its AWS account, for a command that is about to destroy something."""
         account = self.clients["sts"].get_caller_identity()["Account"]
         return f"deployment {self.config.name} in AWS account {account} ({self.config.region})"
 
-    def get(self, path: str, **query: Any) -> Any:
-        given = _given(query)
-        return self._call("GET", f"{path}?{urlencode(given, quote_via=quote)}" if given else path, None)
-
-    def post(self, path: str, *, repeatable: bool = True, **body: Any) -> Any:
-        return self._call("POST", path, body, repeatable)
-
-    def put(self, path: str, **body: Any) -> Any:
-        return self._call("PUT", path, body)
-
-    def pages(self, method: str, path: str, **arguments: Any) -> Iterator[Any]:
-        cursor = None
-        while True:
-            page = (self.get if method == "GET" else self.post)(path, **arguments, cursor=cursor)
-            yield page
-            if (cursor := page["cursor"]) is None:
-                return
-
-    def _call(self, method: str, path: str, body: dict[str, Any] | None, repeatable: bool = True) -> Any:
-        given, refusals = None if body is None else _given(body), []
-        # Which policies the credentials have shows only in which paths IAM lets through.
-        for prefix in dict.fromkeys([self._prefix, *_PREFIXES]):
-            answer = self._api.send(method, prefix + path, given, repeatable=repeatable)
-            if answer.status_code not in (401, 403):
-                self._prefix = prefix
-                break
-            refusals.append(problem(answer))
-        else:
-            reasons = [f": {one['message']}" for one in refusals if one.get("error") == "Forbidden"]
+    def _run(self, operation: Callable[..., Any], /, *_: Any, **arguments: Any) -> Any:
+        if "body" in arguments:
+            arguments = arguments["body"].model_dump(exclude_unset=True)
+        answer = self.call(_ROUTE_OF[operation], arguments)
+        try:
+            return shape(operation, "return").validate_python(answer)
+        except ValidationError:
             raise ChatpurgeError(
-                f"these credentials may not call {method} {path.partition('?')[0]}{''.join(reasons[:1])}"
-            )
-        return result(answer)
+                "the call was made, but its answer cannot be read: use the deployment's version of chatpurge"
+            ) from None
+
+    def call(self, route: Route, arguments: dict[str, Any]) -> Any:
+        """The JSON of the route's answer."""
+        given, reason = _given(arguments), ""
+        path, body = (f"{route.path}{_query(given)}", None) if route.method == "GET" else (route.path, given)
+        repeatable = route.operation not in _NOT_RETRIED or given.get("dry_run", False)
+        for prefix in self._prefixes(route):
+            answer = self._api.send(route.method, prefix + path, body, repeatable=repeatable)
+            if answer.status_code not in (401, 403):
+                self._last_prefix = prefix
+                return client.json_of(answer)
+            if (refusal := problem(answer)).get("error") == "Forbidden":
+                reason = reason or f": {refusal['message']}"
+        raise ChatpurgeError(f"these credentials may not call {route.method} {route.path}{reason}")
+
+    def _prefixes(self, route: Route) -> Iterator[str]:
+        """The plain path serves operators, so they never have to ask for their role."""
+        if self._role is not None:
+            yield f"/{self._role}" if self._role in PREFIXED else ""
+            return
+        yield self._last_prefix
+        allowed = ["", *(f"/{role}" for role in self._roles if role in roles_of(route.operation))]
+        yield from (prefix for prefix in allowed if prefix != self._last_prefix)
+
+    @cached_property
+    def _roles(self) -> list[str]:
+        answer = self._api.send("GET", ROLES, None)
+        # IAM cannot always tell, such as when a policy has conditions. Then the caller may have any role.
+        return (client.json_of(answer)["roles"] if answer.status_code == 200 else []) or list(PREFIXED)
+
+
+def _query(arguments: dict[str, Any]) -> str:
+    return f"?{urlencode(to_jsonable_python(arguments), quote_via=quote)}" if arguments else ""

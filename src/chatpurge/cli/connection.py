@@ -1,6 +1,6 @@
 """`chatpurge connection`: trying an outside store before it is trusted."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,6 +8,7 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Name, err, out, print_json, print_table
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count
+from chatpurge.operations import connections
 from chatpurge.purge.monitoring.connection_trial import Trial
 
 connection_app = typer.Typer(help="Look at an outside store.", no_args_is_help=True)
@@ -58,19 +59,14 @@ def try_connection(
     as_json: Json = False,
 ) -> None:
     """Say what a purge would delete in a store, with the eraser's own access. It deletes nothing."""
-    asked: dict[str, Any] = {
-        "connection": connection,
-        "account_id": account,
-        "chat_id": chat,
-        "user_id": user,
-    }
-    trial = Trial.model_validate(Client(name).post("/v1/connection-trials", **asked))
+    asked = connections.TrialRequest(connection=connection, account_id=account, chat_id=chat, user_id=user)
+    trial = Client(name).run(connections.try_connection, body=asked)
     if as_json:
         print_json(trial)
     elif trial.error is None:
         _show(trial)
     if trial.error is not None:
-        cause = _CAUSES.get(trial.error.rpartition(":")[2], "")
+        cause = trial.cause or _CAUSES.get(trial.error.rpartition(":")[2], "")
         err.print(f"Error: connection {trial.connection}: {trial.error}. {cause}".rstrip())
         raise typer.Exit(1)
 
@@ -86,5 +82,7 @@ def _show(trial: Trial) -> None:
         out.print("\nIf the store holds any of this, the settings do not match how the app writes its ids.")
     if not trial.complete:
         out.print("\nOnly a part was tried, so a purge may delete more.")
+    for warning in trial.warnings:
+        out.print(f"\nWarning: {warning}")
     if trial.keeps:
         out.print("\nIt cannot delete:" + "".join(f"\n  {one}" for one in trial.keeps))

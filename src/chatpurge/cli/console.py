@@ -1,16 +1,21 @@
 """`console`: a link that signs in to the pages, and ending their sessions."""
 
-from typing import Annotated
+from contextlib import ExitStack
+from typing import Annotated, cast
 
 import typer
+from botocore.exceptions import BotoCoreError, ClientError
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, err, print_json, report
 from chatpurge.core import validate
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.errors import InvalidInput
-
-_PREFIXES = {"operator": "", "support": "/support", "legal": "/legal", "auditor": "/auditor"}
+from chatpurge.evidence.translation import LANGUAGES, Language
+from chatpurge.local import LocalStack, applied
+from chatpurge.operations import signing_in
+from chatpurge.operations.roles import STAFF
+from chatpurge.store.connecting import NoDeployment
 
 
 def console(
@@ -36,16 +41,40 @@ def console(
         raise InvalidInput("--actor goes with --revoke")
     if role is not None and (revoke or account is not None):
         raise InvalidInput("--role goes with neither --account nor --revoke")
-    prefix = "" if role is None else _PREFIXES[validate.choice("--role", role, _PREFIXES)]
-    path = "/v1/console-links" if account is None else "/v1/admin-links"
-    client = Client(name)
+    if role is not None:
+        validate.choice("role", role, STAFF)
     if revoke:
-        return report(client.post(f"{path}/revoke", account_id=account, actor=actor), "Signed out.", as_json)
-    link = client.post(prefix + path, account_id=account, lang=lang)
-    if role not in (None, link["role"]):
+        return report(_revoke(Client(name), account, actor), "Signed out.", as_json)
+    with ExitStack() as environment:
+        link = _link(_connect(name, role, environment), account, lang)
+    if role not in (None, link.role):
         raise InvalidInput(f"these credentials do not have the role {role}")
     if as_json:
         return print_json(link)
-    err.print(f"This link signs you in as {link['role']}. It works once, for five minutes.")
-    # Not through Rich, which could break the line.
-    return print(link["url"])
+    err.print(f"This link signs you in as {link.role}. It works once, for five minutes.")
+    # Rich is not used here, because it could break the line.
+    return print(link.url)
+
+
+def _connect(name: str, role: str | None, environment: ExitStack) -> Client:
+    try:
+        return Client(name, role=role)
+    except (NoDeployment, BotoCoreError, ClientError):
+        if (local := LocalStack.find(name)) is None:
+            raise
+    err.print("This shell reaches no deployment, so this link is to the one on this machine.")
+    environment.enter_context(applied(local.variables))
+    return Client(name, role=role)
+
+
+def _link(client: Client, account: str | None, lang: str | None) -> signing_in.Link:
+    language = cast(Language | None, lang and validate.choice("lang", lang, LANGUAGES))
+    if account is None:
+        return client.run(signing_in.console_link, body=signing_in.ConsoleLink(lang=language))
+    return client.run(signing_in.admin_link, body=signing_in.AdminLink(account_id=account, lang=language))
+
+
+def _revoke(client: Client, account: str | None, actor: str | None) -> signing_in.Revoked:
+    if account is None:
+        return client.run(signing_in.revoke_sessions, body=signing_in.RevokeSessions(actor=actor))
+    return client.run(signing_in.revoke_admins, body=signing_in.RevokeAdmins(account_id=account, actor=actor))

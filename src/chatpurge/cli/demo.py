@@ -5,17 +5,18 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import boto3
 import typer
 from rich.console import Console
 
 import chatpurge
-from chatpurge.cli import demo_pages, receipts
+from chatpurge.cli import demo_pages, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, err, out, print_json, print_table
-from chatpurge.cli.signatures import fetch_signed
+from chatpurge.cli.verifying import verified
+from chatpurge.core.clock import Deadline
 from chatpurge.core.config import DEFAULT_NAME, Policy
 from chatpurge.core.errors import ChatpurgeError, InvalidInput
 from chatpurge.core.receipt import Receipt
@@ -24,6 +25,8 @@ from chatpurge.evidence import receipt_views
 from chatpurge.local import applied, sample_account, sample_provider, temporary_stack
 from chatpurge.local.sample_account import ACCOUNT_ID, CHATS, FIRST_PERIOD_DAYS
 from chatpurge.local.store_counts import StoreCounts, count_stores
+from chatpurge.operations import signing
+from chatpurge.operations.client import Selector, new_request_id
 
 _NEW_PERIOD_DAYS = 14
 # Long enough to read the stores in, on a busy machine.
@@ -107,7 +110,7 @@ def demo(
         say.step("4. The pipeline hides, waits, erases and checks")
         gone = [chat.id for chat in CHATS if chat.id not in readable]
         stores |= _follow_the_purge(client, account, gone, say)
-        receipt = receipts.fetch(client, account_id=ACCOUNT_ID, chat_id=sample_account.RECEIPT_CHAT_ID)
+        receipt = client.receipt(account_id=ACCOUNT_ID, chat_id=sample_account.RECEIPT_CHAT_ID)
         if not as_json:
             _show_stores(stores)
             say.step("6. The receipt of one chat\n")
@@ -119,6 +122,7 @@ def demo(
             shown = {"account_id": ACCOUNT_ID, "expired": gone, "stores": stores, "receipt": receipt}
             print_json(shown | {"signed_receipt": signed})
         if stay:
+            running.enter_context(stack.findable())
             say.step("8. More accounts, a hold, provider copies and a failing purge to look at")
             secrets = boto3.Session().client("secretsmanager")
             secrets.create_secret(Name=sample_provider.SECRET, SecretString="sample")
@@ -133,15 +137,15 @@ def _follow_the_purge(
     config, usual = client.config, Policy()
 
     def reach(*states: str) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = Deadline(_PATIENCE_SECONDS)
         for chat_id in chat_ids:
             while _state(client, chat_id) not in states:
-                if time.monotonic() > deadline:
+                if deadline.passed:
                     raise ChatpurgeError(f"chat {chat_id} was not {states[0]} within {_PATIENCE_SECONDS} s")
                 time.sleep(0.5)
 
     # The schedule would do this within a quarter of an hour.
-    client.post("/v1/runs")
+    waiting.start_work(client, sweep=True)
     reach("hidden", "erased", "confirmed")
     during = count_stores(config, account)
     say.note(
@@ -159,22 +163,19 @@ def _follow_the_purge(
 
 
 def _erase_a_user(client: Client, folder: Path, say: _Narrator) -> Receipt:
-    # Imported here, so that other commands do not wait for the cryptography package to load.
-    from chatpurge.cli.verifying import verified
-
-    user = {"account_id": ACCOUNT_ID, "user_id": sample_account.ADMIN}
-    client.post("/v1/purges", repeatable=False, **user, ticket="SUP-1234", with_files=True)
+    user: dict[str, Any] = {"account_id": ACCOUNT_ID, "user_id": sample_account.ADMIN}
+    client.purge(Selector(**user, with_files=True), request_id=new_request_id(), ticket="SUP-1234")
     say.note(f"Purging {sample_account.ADMIN}, with the files that they left in folders.")
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while client.get("/v1/receipts", **user, ticket="SUP-1234")["state"] != "confirmed":
-        if time.monotonic() > deadline:
+    deadline = Deadline(_PATIENCE_SECONDS)
+    while client.receipt(**user, ticket="SUP-1234").state != "confirmed":
+        if deadline.passed:
             raise ChatpurgeError(f"the user was not erased within {_PATIENCE_SECONDS} s")
-        client.post("/v1/runs", sweep=False)
+        waiting.start_work(client, sweep=False)
         time.sleep(2)
     folder.mkdir(exist_ok=True)
     file, key, page = folder / "receipt.jws", folder / "key.pem", folder / "receipt.html"
-    file.write_text(fetch_signed(client, **user)[0], encoding="ascii")
-    key.write_text(client.get("/v1/public-key")["pem"], encoding="ascii")
+    file.write_text(client.signed_receipt(**user), encoding="ascii")
+    key.write_text(client.run(signing.get_public_key).pem, encoding="ascii")
     say.note("The stores were read once more, and the stack's KMS key signed the receipt.")
     receipt = Receipt.model_validate_json(verified(file.read_bytes(), key.read_bytes()).payload)
     page.write_text(receipt_views.as_html(receipt, "ja", "Asia/Tokyo"), encoding="utf-8")
@@ -186,7 +187,7 @@ def _erase_a_user(client: Client, folder: Path, say: _Narrator) -> Receipt:
 
 def _state(client: Client, chat_id: str) -> str | None:
     try:
-        return str(client.get("/v1/receipts", account_id=ACCOUNT_ID, chat_id=chat_id)["state"])
+        return client.receipt(account_id=ACCOUNT_ID, chat_id=chat_id).state
     except chatpurge.NotFound:
         return None
 

@@ -8,6 +8,9 @@ from chatpurge import Deployment
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import out
 from chatpurge.local.sample_provider import UNDELETABLE
+from chatpurge.operations import holds, signing_in
+from chatpurge.operations.client import Selector, new_request_id
+from chatpurge.operations.schemas import PlaceHold
 
 CONNECTION = "openai"
 # Its period is the longest, so that its admin can shorten it.
@@ -27,15 +30,15 @@ def fill(deployment: Deployment, client: Client) -> None:
             chat.append("user", "Summarise last week's orders.")
             remote_id = UNDELETABLE if (name, number) == ("globex", 1) else f"resp_{name}_{number}"
             account.track(connection=CONNECTION, remote_id=remote_id, chat_id=chat.id)
-    client.post("/v1/holds", account_id=_SHOWN, chat_id="c-2", ticket="LEGAL-7")
+    client.run(holds.place_hold, body=PlaceHold(account_id=_SHOWN, chat_id="c-2", ticket="LEGAL-7"))
     deployment.account(_SHOWN).chat("c-2").delete()
-    client.post("/v1/purges", account_id="globex", user_id="u-2", ticket="SUP-2041")
+    client.purge(Selector(account_id="globex", user_id="u-2"), request_id=new_request_id(), ticket="SUP-2041")
 
 
 def print_links(deployment: Deployment, client: Client) -> None:
     links = {
         f"The page of {_SHOWN}'s admin": deployment.account(_SHOWN).admin_link(actor="u-1"),
-        "The console": client.post("/v1/console-links")["url"],
+        "The console": client.run(signing_in.console_link, body=signing_in.ConsoleLink()).url,
     }
     for title, url in links.items():
         out.print(f"\n   {title}:")

@@ -1,4 +1,4 @@
-"""`discover`."""
+"""`discover`: the backups, streams, replicas and logs that AWS keeps of chats."""
 
 import time
 from collections import defaultdict
@@ -13,7 +13,14 @@ from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.errors import ChatpurgeError
 from chatpurge.core.wording import count, moment, shown
 from chatpurge.ledger.findings import TITLES
-from chatpurge.operations.discovering import Asked, Discovered, FoundCopy, LookStarted
+from chatpurge.operations.discovering import (
+    Asked,
+    Discovered,
+    FoundCopy,
+    StartLook,
+    get_discovered,
+    start_look,
+)
 
 # The function's timeout, and some time for it to start.
 _PATIENCE_SECONDS = 360
@@ -29,7 +36,7 @@ def discover(
     client = Client(name)
     if not last:
         _look(client)
-    pages = [Discovered.model_validate(page) for page in client.pages("GET", "/v1/discovery")]
+    pages = list(client.pages(get_discovered))
     found = pages[0].model_copy(update={"findings": [one for page in pages for one in page.findings]})
     if as_json:
         print_json(found.model_dump(mode="json", exclude={"cursor"}))
@@ -41,10 +48,10 @@ def discover(
 
 
 def _look(client: Client) -> None:
-    started = LookStarted.model_validate(client.post("/v1/discovery"))
+    started = client.run(start_look, body=StartLook())
     deadline = Deadline(_PATIENCE_SECONDS)
     while True:
-        looked_at = Discovered.model_validate(client.get("/v1/discovery")).looked_at
+        looked_at = client.run(get_discovered).looked_at
         if looked_at is not None and looked_at >= started.at:
             return
         if deadline.passed:

@@ -21,7 +21,12 @@ from chatpurge.core.model import Hold
 from chatpurge.core.wording import count
 from chatpurge.evidence.export import archive, writing
 from chatpurge.evidence.export.scope import Scope
-from chatpurge.operations.exporting import ExportStarted
+from chatpurge.operations.exporting import (
+    FinishExport,
+    StartExport,
+    finish_export,
+    start_export,
+)
 from chatpurge.sources.mapped.attachment import Attachment
 
 
@@ -37,12 +42,12 @@ def export(
 ) -> None:
     """Write messages, titles and files to a ZIP. It needs the export policy, and is audited."""
     client = Client(name)
-    post = partial(client.post, account_id=account, ticket=ticket)
+    request = StartExport(account_id=account, ticket=ticket, user_id=user, chat_id=chat, hold_id=hold)
     columns = (SpinnerColumn(), TextColumn("{task.description}"), DownloadColumn(), TimeElapsedColumn())
     progress = Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
     task = progress.add_task("Exporting", total=None)
     with progress, archive.writing(to, partial(progress.advance, task)) as zipped:
-        started = ExportStarted.model_validate(post("/v1/exports", user_id=user, chat_id=chat, hold_id=hold))
+        started = client.run(start_export, body=request)
         scope = Scope(account, user, chat)
         if view := started.hold:
             known = dict(view) | {"account": account, "placed_at": clock.to_instant(view.placed_at)}
@@ -65,12 +70,14 @@ def export(
             raise NotFound(
                 f"there is nothing to export: check the id. Only --hold includes what is hidden{absent}"
             )
-        post(
-            "/v1/exports/finish",
+        finished = FinishExport(
+            account_id=account,
+            ticket=ticket,
             export_id=started.export_id,
             chats=written.chats,
             manifest_sha256=written.manifest_sha256,
         )
+        client.run(finish_export, body=finished)
     text = (
         f"Wrote {to}: {count(written.chats, 'chat')}, in {count(written.files, 'file')} of "
         f"{filesize.decimal(written.bytes)}.\nSHA-256 of its {archive.MANIFEST}: {written.manifest_sha256}"

@@ -1,16 +1,16 @@
-"""`chatpurge exposure`: who holds a prompt, and for how long."""
+"""`chatpurge exposure`: who holds a prompt, and for how long.
+
+Without --account and --live it needs no AWS, so the modules that call AWS are imported only where used.
+"""
 
 import re
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
-import botocore.session
 import typer
 
-from chatpurge.catalogue.bedrock_account import read_account
 from chatpurge.catalogue.catalogue import Catalogue, Overrides
-from chatpurge.catalogue.exposure import describe, own_copies
-from chatpurge.cli.client import Client
+from chatpurge.catalogue.exposure import HeldCopy, describe, own_copies
 from chatpurge.cli.exposure_text import markdown, print_table
 from chatpurge.cli.options import Json, Name, out, print_json
 from chatpurge.core.config import DEFAULT_NAME
@@ -23,6 +23,21 @@ class Format(StrEnum):
     table = "table"
     markdown = "markdown"
     json = "json"
+
+
+def _session() -> Any:
+    import botocore.session
+
+    return botocore.session.get_session()
+
+
+def _of_deployment(name: str, account: str) -> tuple[Overrides | None, list[HeldCopy]]:
+    from chatpurge.cli.client import Client
+    from chatpurge.operations import purging, reading
+
+    client = Client(name)
+    days = client.run(purging.get_retention, account_id=account).retention_days
+    return Overrides.model_validate(client.run(reading.get_catalogue)), own_copies(client.config, days)
 
 
 def exposure(
@@ -48,8 +63,7 @@ def exposure(
         raise InvalidInput("Choose one of --json and --format markdown.")
     if live and provider != "bedrock":
         raise InvalidInput("--live reads an AWS account, so it needs --provider bedrock.")
-    session = botocore.session.get_session()
-    if live and not (region := region or session.get_config_variable("region")):
+    if live and not (region := region or _session().get_config_variable("region")):
         raise InvalidInput("--live needs --region: Bedrock's settings are per Region.")
     for flag, value in (("--model", model), ("--region", region)):
         if value is not None and not re.fullmatch(r"[!-~]{1,2048}", value):
@@ -57,17 +71,15 @@ def exposure(
     if provider == "bedrock" and region and not _AWS_REGION.fullmatch(region):
         raise InvalidInput("--region takes an AWS Region's code, such as ap-northeast-1.")
 
-    overrides, ours = None, []
-    if account is not None:
-        client = Client(name)
-        overrides = Overrides.model_validate(client.get("/v1/catalogue"))
-        ours = own_copies(client.config, client.get("/v1/retention", account_id=account)["retention_days"])
+    overrides, ours = (None, []) if account is None else _of_deployment(name, account)
     report = describe(Catalogue(overrides), provider, model=model, region=region, store=not no_store)
     report.account, report.own_copies = account, ours
     if account is None:
         report.notes.append("These are the published terms. --account applies your deployment's own.")
     if live and region:
-        report.live = read_account(session, region=region, model=model)
+        from chatpurge.catalogue.bedrock_account import read_account
+
+        report.live = read_account(_session(), region=region, model=model)
 
     if as_json or output is Format.json:
         print_json(report)

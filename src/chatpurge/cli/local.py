@@ -13,9 +13,6 @@ from chatpurge.local import LocalStack, isolated, tools
 
 local_app = typer.Typer(help="Run the real stack on a local emulator.", no_args_is_help=True)
 
-# What `cdk` must be registered with, so that every argument it does not know reaches the CDK CLI.
-PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
-
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting, as JSON if it is a list or an object."),
@@ -24,7 +21,7 @@ Assignments = Annotated[
 
 @local_app.command()
 def up(assignments: Assignments = None, name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
-    """Start the emulator and deploy to it. Run it again to redeploy with other settings; data is kept."""
+    """Start the emulator and deploy to it. To redeploy, run it again with all settings; data is kept."""
     stack = LocalStack(name)
     stack.up(dict(map(_split, assignments or [])), progress=err.print)
     if as_json:
@@ -40,7 +37,7 @@ def up(assignments: Assignments = None, name: Name = DEFAULT_NAME, as_json: Json
 @local_app.command()
 def env(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """Print the shell exports that point the library, the CLI and AWS tools at the emulator."""
-    variables = LocalStack(name).variables
+    variables = (LocalStack.find(name) or LocalStack(name)).variables
     if as_json:
         print_json(variables)
         return
@@ -54,7 +51,7 @@ def env(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
 @local_app.command()
 def down(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """Stop the emulator. Its data goes with it."""
-    stopped = LocalStack(name).down()
+    stopped = LocalStack(name).down(progress=err.print)
     if as_json:
         print_json({"name": name, "stopped": stopped})
     else:

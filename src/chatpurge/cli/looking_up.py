@@ -11,6 +11,7 @@ from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, first_few, moment, shown
 from chatpurge.evidence import whereabouts
 from chatpurge.evidence.whereabouts import Keeper, Place
+from chatpurge.operations import looking_up
 
 _KEPT_BY: dict[Keeper, str] = {
     "period": "the retention period",
@@ -37,8 +38,8 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Say where every copy is now, what keeps it, and the day it goes."""
-    pages = Client(name).pages("GET", "/v1/places", account_id=account, user_id=user, chat_id=chat)
-    places = whereabouts.merged(Place.model_validate(one) for page in pages for one in page["places"])
+    pages = Client(name).pages(looking_up.show, account_id=account, user_id=user, chat_id=chat)
+    places = whereabouts.merged(one for page in pages for one in page.places)
     last = whereabouts.last_copy_goes_at(places)
     if as_json:
         subject = {"account_id": account, "user_id": user, "chat_id": chat}
@@ -75,20 +76,17 @@ def _when(place: Place) -> str:
 
 def accounts(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """List the accounts, each with its period, its state and its holds."""
-    found = [one for page in Client(name).pages("GET", "/v1/accounts") for one in page["accounts"]]
-    found.sort(key=lambda one: one["account_id"])
+    found = [one for page in Client(name).pages(looking_up.list_accounts) for one in page.accounts]
+    found.sort(key=lambda one: one.account_id)
     if as_json:
         print_json({"accounts": found})
     elif not found:
         out.print("There is no account yet. The chat app's first write creates one.")
     else:
-        rows = (
-            (one["account_id"], count(one["retention_days"], "day"), _state(one), one["holds"])
-            for one in found
-        )
+        rows = ((one.account_id, count(one.retention_days, "day"), _state(one), one.holds) for one in found)
         print_table(("Account", "Period", "State", "Holds"), rows)
 
 
-def _state(account: dict[str, str]) -> str:
-    ends = account["grace_ends_at"]
-    return f"offboarding starts {moment(ends)}" if ends else account["state"]
+def _state(account: looking_up.AccountSummary) -> str:
+    ends = account.grace_ends_at
+    return f"offboarding starts {moment(ends)}" if ends else account.state

@@ -11,10 +11,12 @@ import typer
 from chatpurge.cli import confirmation, previews, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, DryRun, Json, Name, Ticket, Wait, Yes, report
-from chatpurge.core import validate
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.errors import Conflict
 from chatpurge.core.wording import shown
+from chatpurge.operations import purging, reading
+from chatpurge.operations.client import Selector
+from chatpurge.operations.schemas import Decision
 
 
 def offboard(
@@ -28,11 +30,11 @@ def offboard(
     as_json: Json = False,
 ) -> None:
     """Erase everything of an account, with no grace period, and close its id."""
-    validate.ticket(ticket)
+    decision = Decision(account_id=account, ticket=ticket)
     client = Client(name)
     if cancel:
-        return _cancel(client, account, ticket, dry_run=dry_run, as_json=as_json)
-    counts = previews.fetch(client, account, {"everything": True})
+        return _cancel(client, decision, dry_run=dry_run, as_json=as_json)
+    counts = client.preview(Selector(account_id=account, everything=True))
     confirmation.show_plan(
         client,
         [
@@ -42,23 +44,24 @@ def offboard(
         ],
     )
     if dry_run:
-        return report({"dry_run": True, "preview": counts}, "Nothing was changed.", as_json)
+        return report({"dry_run": True, "preview": previews.as_json(counts)}, "Nothing was changed.", as_json)
     confirmation.confirm("There is no undo. Offboard?", yes=yes)
-    answer = client.post("/v1/offboardings", account_id=account, ticket=ticket)
+    answer = client.run(purging.offboard, body=decision)
     if wait:
         return waiting.for_receipt(client, as_json, account_id=account)
     return report(
-        {**answer, "preview": counts},
-        f"Account {shown(account)} is closed. Its receipt says: {answer['state']}.",
+        {**dict(answer), "preview": previews.as_json(counts)},
+        f"Account {shown(account)} is closed. Its receipt says: {answer.state}.",
         as_json,
     )
 
 
-def _cancel(client: Client, account: str, ticket: str, *, dry_run: bool, as_json: bool) -> None:
+def _cancel(client: Client, decision: Decision, *, dry_run: bool, as_json: bool) -> None:
+    account = decision.account_id
     if not dry_run:
-        answer = client.post("/v1/offboardings/cancel", repeatable=False, account_id=account, ticket=ticket)
+        answer = client.run(purging.cancel_offboarding, body=decision)
         report(answer, f"The offboarding of {shown(account)} is cancelled. Nothing was lost.", as_json)
-    elif client.get("/v1/progress", account_id=account)["state"] == "scheduled":
+    elif client.run(reading.get_progress, account_id=account).state == "scheduled":
         report({"dry_run": True, "state": "scheduled"}, "It can be cancelled. Nothing was changed.", as_json)
     else:
         raise Conflict(f"no offboarding of account {account!r} is in its grace period")
@@ -66,5 +69,5 @@ def _cancel(client: Client, account: str, ticket: str, *, dry_run: bool, as_json
 
 def reopen(account: AccountId, ticket: Ticket, name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """Let an offboarded account's id be used again. Nothing comes back."""
-    answer = Client(name).post("/v1/reopenings", repeatable=False, account_id=account, ticket=ticket)
+    answer = Client(name).run(purging.reopen, body=Decision(account_id=account, ticket=ticket))
     report(answer, f"Account {shown(account)} is open, and empty.", as_json)

@@ -1,65 +1,51 @@
-"""What a purge or an offboarding would erase, counted and put into words."""
+"""What a purge or an offboarding would erase, in words and as JSON."""
 
-from collections import Counter
 from typing import Any
 
-from chatpurge.aws.parallel import chunks
-from chatpurge.cli.client import Client
-from chatpurge.core.wording import count, first_few, listed
-from chatpurge.operations.schemas import MAX_PREVIEWED_IDS
-
-_COUNTED = ("chats", "folders", "files", "copies", "held", "files_staying", "not_understood")
+from chatpurge.core.wording import count, listed, shown
+from chatpurge.operations.client import Totals
+from chatpurge.retention.store_answers import StoreToAsk
 
 
-def fetch(client: Client, account: str, selector: dict[str, Any]) -> dict[str, Any]:
-    field = "user_ids" if "user_ids" in selector else "chat_ids"
-    ids = selector.get(field, [])
-    counts: Counter[str] = Counter()
-    users_found = set()
-    first: dict[str, Any] = {}
-    for part in [selector | {field: part} for part in chunks(ids, MAX_PREVIEWED_IDS)] or [selector]:
-        for page in client.pages("POST", "/v1/previews", account_id=account, **part):
-            counts.update({name: page[name] for name in _COUNTED})
-            counts["folders_skipped"] |= page.get("folders_skipped", False)
-            first = first or page
-            users_found.update(page.get("users_found", ()))
-    preview: dict[str, Any] = {name: counts[name] for name in _COUNTED}
-    preview |= {name: first[name] for name in ("previewed_at", "stores")}
-    if counts["folders_skipped"]:
-        preview["folders_skipped"] = True
-    if field == "user_ids":
-        preview["absent_users"] = [one for one in ids if one not in users_found]
-    elif ids:
-        preview["absent"] = max(0, len(ids) - counts["chats"] - counts["not_understood"])
-    return preview
+def as_json(totals: Totals) -> dict[str, Any]:
+    return totals.model_dump(exclude_defaults=True)
 
 
-def describe(counts: dict[str, Any]) -> list[str]:
-    covered = [count(counts[f"{noun}s"], noun) for noun in ("chat", "folder", "file") if counts[f"{noun}s"]]
-    covered += [count(counts["copies"], "provider copy", "provider copies")] * bool(counts["copies"])
+def counted(chats: int, folders: int, files: int, copies: int, *, file: str = "file") -> list[str]:
+    """Such as `["2 chats", "1 file"]`. What there is none of is left out."""
+    parts = [
+        count(number, noun)
+        for number, noun in ((chats, "chat"), (folders, "folder"), (files, file))
+        if number
+    ]
+    return parts + [count(copies, "provider copy", "provider copies")] * bool(copies)
+
+
+def describe(totals: Totals) -> list[str]:
+    covered = counted(totals.chats, totals.folders, totals.files, totals.copies)
     notes = {
-        "absent": "Ids that are erased already or unknown",
-        "held": "Under a hold, to be hidden but not erased",
-        "files_staying": "Files that stay in their folders (--with-files takes them)",
-        "not_understood": "Chats that stay and keep the receipt open (`chatpurge source plan` says why)",
+        "Ids that are erased already or unknown": totals.absent,
+        "Under a hold, to be hidden but not erased": totals.held,
+        "Files that stay in their folders (--with-files takes them)": totals.files_staying,
+        "Chats that stay and keep the receipt open (`chatpurge source plan` says why)": totals.not_understood,
     }
-    nothing = "Takes nothing." if counts["not_understood"] else "Nothing that is stored matches."
-    if counts["stores"]:
+    nothing = "Takes nothing." if totals.not_understood else "Nothing that is stored matches."
+    if totals.stores:
         nothing = "Takes no chat, folder or file."
     first = f"Takes {listed(covered)}, with all that they own." if covered else nothing
-    lines = [first, *(f"{note}: {counts[name]:,}" for name, note in notes.items() if counts.get(name))]
-    if counts.get("folders_skipped"):
+    lines = [first, *(f"{note}: {number:,}" for note, number in notes.items() if number)]
+    if totals.folders_skipped:
         lines.append("More of their files may stay in folders. A preview with --with-files counts them all.")
-    if absent := counts.get("absent_users"):
-        stored = "no chat or file" if counts["stores"] else "nothing"
-        lines.append(f"Users of whom {stored} is stored: {len(absent):,} ({first_few(absent)})")
-    return [*lines, *map(_store, counts["stores"])]
+    if absent := totals.absent_users:
+        stored = "no chat or file" if totals.stores else "nothing"
+        lines.append(f"Users of whom {stored} is stored: {len(absent):,} ({', '.join(map(shown, absent))})")
+    return [*lines, *map(_store, totals.stores)]
 
 
-def _store(store: Any) -> str:
-    name = f"{store['name']} ({store['provider']})"
-    if not store["enforced"]:
+def _store(store: StoreToAsk) -> str:
+    name = f"{store.name} ({store.provider})"
+    if not store.enforced:
         return f"Deletes nothing in {name}, which is only observed."
-    own = ", and what it keeps of the users themselves, such as memories" * store["of_user"]
-    doubt = " Nothing has ever been found there." * (not store["proven"])
+    own = ", and what it keeps of the users themselves, such as memories" * store.of_user
+    doubt = " Nothing has ever been found there." * (not store.proven)
     return f"Also erases the copies in {name}{own}.{doubt}"

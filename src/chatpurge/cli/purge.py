@@ -4,13 +4,11 @@ The danger is that a slip of the keyboard erases the wrong chats for good. So th
 deployment and what the selection covers, and starts nothing until the operator agrees or passes `--yes`.
 """
 
-import uuid
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from chatpurge.aws.parallel import chunks
 from chatpurge.cli import confirmation, previews, spreadsheet, waiting
 from chatpurge.cli.client import Client
 from chatpurge.cli.dates import parse_moment
@@ -19,8 +17,7 @@ from chatpurge.core import validate
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.wording import count, first_few, moment, shown
-from chatpurge.ledger.id_lists import IDS_PER_PART
-from chatpurge.operations.schemas import has_grown
+from chatpurge.operations.client import Selector, new_request_id
 
 
 # Every selector is a list, so that a repeated flag is an error and not a silent choice of the last.
@@ -82,31 +79,21 @@ def purge(
         [(kind, one)] = [(k, v[0]) for k, v in (("folder", folder), ("file", file), ("user", user)) if v]
         selector[f"{kind}_id"], what = one, f"{kind} {shown(one)}"
 
-    client = Client(name)
-    counts = previews.fetch(client, account, selector)
+    selection, client = Selector(account_id=account, **selector), Client(name)
+    counts = client.preview(selection)
     confirmation.show_plan(client, [f"Purge {what} of account {shown(account)}.", *previews.describe(counts)])
+    preview = {"preview": previews.as_json(counts)}
     if dry_run or ticket is None:
-        return report({"dry_run": True, "preview": counts}, "Nothing was changed.", as_json)
+        return report({"dry_run": True, **preview}, "Nothing was changed.", as_json)
     confirmation.confirm("There is no undo. Purge?", yes=yes)
-    if kind == "user":
-        selector["previewed_at"] = counts["previewed_at"]
-    elif not yes and has_grown(counts, previews.fetch(client, account, selector)):
+    # What a user has created since the preview stays anyway, so only other selections are counted again.
+    if not (yes or selection.is_by_user) and client.preview(selection).exceeds(counts.sizes):
         raise Conflict("the selection has grown since it was shown, so nothing was purged; run this again")
 
-    request = {"account_id": account, "request_id": request_id or f"req-{uuid.uuid4().hex[:20]}"}
-    accepted = _submit(client, request, selector, ticket)
+    request_id = request_id or new_request_id()
+    accepted = client.purge(selection, request_id=request_id, ticket=ticket, previewed_at=counts.previewed_at)
     if not wait:
-        return report({**accepted, "preview": counts}, request["request_id"], as_json)
-    (err if as_json else out).print(request["request_id"])
-    return waiting.for_receipt(client, as_json, ids if kind == "user" else (), **request)
-
-
-def _submit(client: Client, request: dict[str, Any], selector: dict[str, Any], ticket: str) -> Any:
-    """A long list goes in parts. They purge nothing until the request that counts them has arrived."""
-    field = "user_ids" if "user_ids" in selector else "chat_ids"
-    if len(selector.get(field, ())) > IDS_PER_PART:
-        parts = chunks(selector[field], IDS_PER_PART)
-        for number, part in enumerate(parts):
-            client.put("/v1/purge-ids", **request, part=number, **{field: part})
-        selector = selector | {field: None, "id_parts": len(parts)}
-    return client.post("/v1/purges", **request, **selector, ticket=ticket)
+        return report(dict(accepted) | preview, request_id, as_json)
+    (err if as_json else out).print(request_id)
+    user_ids = ids if kind == "user" else ()
+    return waiting.for_receipt(client, as_json, user_ids, account_id=account, request_id=request_id)

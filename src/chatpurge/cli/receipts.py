@@ -1,25 +1,19 @@
 """`receipt`: what was erased, what stayed, and what copies remain."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from chatpurge.cli import spreadsheet
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Lang, Name, Timezone, err, out, print_json
-from chatpurge.cli.signatures import Signed, fetch_signed
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipt_views
 from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.evidence.translation import Translator
-
-
-def fetch(client: Client, **subject: str | None) -> Receipt:
-    """The receipt with all of its items. The last page's summary is the newest, so that is the one kept."""
-    pages = [Receipt.model_validate(page) for page in client.pages("GET", "/v1/receipts", **subject)]
-    return pages[-1].model_copy(update={"items": [item for page in pages for item in page.items]})
+from chatpurge.operations.client import payload_of
 
 
 def show(receipt: Receipt, *, as_json: bool, lang: str = "en", timezone: str = "UTC") -> None:
@@ -45,7 +39,9 @@ def receipt(
     lang: Lang = "en",
     timezone: Timezone = "UTC",
     show_holds: Annotated[bool, typer.Option("--show-holds", help="Let the files reveal a hold.")] = False,
-    signed: Signed = None,
+    signed: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it as a signed file, which `verify` checks.")
+    ] = None,
     from_file: Annotated[
         Path | None, typer.Option(metavar="F", help="The request's list, to name users who matched nothing.")
     ] = None,
@@ -57,7 +53,7 @@ def receipt(
     Translator(receipt_views.DOMAIN, lang, timezone)
     listed = spreadsheet.read_ids(from_file, column=column, encoding=encoding, of="user") if from_file else []
     client = Client(name)
-    subject = {
+    subject: dict[str, Any] = {
         "account_id": account,
         "chat_id": chat,
         "folder_id": folder,
@@ -67,9 +63,10 @@ def receipt(
         "ticket": ticket,
     }
     if signed is None:
-        found = fetch(client, **subject)
+        found = client.receipt(**subject)
     else:
-        jws, found = fetch_signed(client, show_holds=show_holds, **subject)
+        jws = client.signed_receipt(show_holds=show_holds, **subject)
+        found = Receipt.model_validate_json(payload_of(jws))
         signed.write_text(jws, encoding="ascii")
         err.print(f"Wrote {signed}.")
     found = with_user_ids(found, listed)

@@ -1,8 +1,7 @@
 """`report`: purges and decisions in a span of days."""
 
-import base64
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +12,8 @@ from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.evidence import report_views
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.translation import Translator
+from chatpurge.operations import reporting
+from chatpurge.operations.client import payload_of
 from chatpurge.operations.spreadsheets.writing import as_csv
 
 
@@ -47,17 +48,17 @@ def report(
 ) -> None:
     """Report purges, how long they took, holds, waivers, changes of period and what is still open."""
     translator = Translator(report_views.DOMAIN, lang, timezone)
-    asked = {
+    asked: dict[str, Any] = {
         "account_id": account,
-        "since": parse_moment("--since", since, relative=True).isoformat(),
-        "until": None if until is None else parse_moment("--until", until, relative=True).isoformat(),
+        "since": parse_moment("--since", since, relative=True),
+        "until": None if until is None else parse_moment("--until", until, relative=True),
     }
     if signed is None:
-        found = Report.model_validate(Client(name).get("/v1/reports", **asked))
+        found = Client(name).run(reporting.get_report, **asked)
     else:
-        jws = Client(name).get("/v1/signed-reports", **asked)["jws"]
+        jws = Client(name).run(reporting.get_signed_report, **asked).jws
         # The other forms show what was signed, and not a second reading.
-        found = Report.model_validate_json(base64.urlsafe_b64decode(jws.split(".")[1] + "=="))
+        found = Report.model_validate_json(payload_of(jws))
         signed.write_text(jws, encoding="ascii")
     if html is not None:
         html.write_text(report_views.as_html(found, lang, timezone), encoding="utf-8")

@@ -4,6 +4,8 @@ The danger is that a shorter period expires old chats at once, and a longer one 
 `set` first counts what would expire, and shortens an account's period only on a yes or with `--yes`.
 """
 
+from functools import partial
+
 import typer
 
 from chatpurge.cli import confirmation, waiting
@@ -11,6 +13,8 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, DryRun, Json, Name, Wait, Yes, report
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import shown
+from chatpurge.operations import purging
+from chatpurge.operations.schemas import SetRetention
 
 retention_app = typer.Typer(help="Show or set an account's retention period.", no_args_is_help=True)
 
@@ -18,10 +22,10 @@ retention_app = typer.Typer(help="Show or set an account's retention period.", n
 @retention_app.command("show")
 def show_retention(account: AccountId, name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """Show an account's period."""
-    answer = Client(name).get("/v1/retention", account_id=account)
-    remark = "" if answer["exists"] else " (the default: no such account yet)"
-    remark += " (it is offboarded)" * answer["closed"]
-    report(answer, f"{shown(account)} keeps chats for {answer['retention_days']} days{remark}.", as_json)
+    answer = Client(name).run(purging.get_retention, account_id=account)
+    remark = "" if answer.exists else " (the default: no such account yet)"
+    remark += " (it is offboarded)" * answer.closed
+    report(answer, f"{shown(account)} keeps chats for {answer.retention_days} days{remark}.", as_json)
 
 
 @retention_app.command("set")
@@ -36,28 +40,30 @@ def set_retention(
 ) -> None:
     """Set an account's period. A shorter one applies at once to existing chats."""
     client = Client(name)
-    plan = client.put("/v1/retention", account_id=account, retention_days=days, dry_run=True)
+    asked = partial(SetRetention, account_id=account, retention_days=days)
+    plan = client.run(purging.set_retention, body=asked(dry_run=True))
     lines = [
-        f"Change the period of account {shown(account)} from {plan['from_days']} to {days} days.",
-        f"Chats that expire at once: {plan['chats_expiring']:,}",
+        f"Change the period of account {shown(account)} from {plan.from_days} to {days} days.",
+        f"Chats that expire at once: {plan.chats_expiring:,}",
     ]
-    if not plan["all_counted"]:
+    if not plan.all_counted:
         lines.append(
             "Chats in attached sources expire too, and are not counted here: see `chatpurge source plan`."
         )
-    if not plan["exists"]:
+    if not plan.exists:
         lines.append("There is no such account yet. This creates it.")
     confirmation.show_plan(client, lines)
     if dry_run:
         return report(plan, "Nothing was changed.", as_json)
     # An attached app can have chats of an account that no sweep has met yet.
-    if days < plan["from_days"] and (plan["exists"] or plan["chats_expiring"] or not plan["all_counted"]):
+    if days < plan.from_days and (plan.exists or plan.chats_expiring or not plan.all_counted):
         confirmation.confirm("A longer period will not bring them back. Shorten it?", yes=yes)
-    seen = {"expect_expiring": plan["chats_expiring"], "expect_days": plan["from_days"]}
-    guard = {} if yes else seen | {"expect_all_counted": plan["all_counted"]}
-    answer = client.put("/v1/retention", account_id=account, retention_days=days, **guard)
+    confirmed = asked(
+        expect_expiring=plan.chats_expiring, expect_days=plan.from_days, expect_all_counted=plan.all_counted
+    )
+    answer = client.run(purging.set_retention, body=asked() if yes else confirmed)
     report(answer, f"{shown(account)} keeps chats for {days} days.", as_json)
     if wait:
-        client.post("/v1/runs")
+        waiting.start_work(client, sweep=True)
         waiting.require_no_trouble(waiting.for_all(client))
     return None

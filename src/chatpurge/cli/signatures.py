@@ -1,34 +1,24 @@
-"""`public-key` and `verify`, and fetching a signed receipt."""
+"""`public-key` and `verify`."""
 
 import json
 from pathlib import Path
 from typing import Annotated
+from uuid import UUID
 
 import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Lang, Name, Timezone, err, out, print_json, report
 from chatpurge.cli.report import show as show_report
+from chatpurge.cli.verifying import facts_of, verified
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.errors import ChatpurgeError, InvalidInput
 from chatpurge.core.receipt import Item, Receipt
 from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_views, report_views
 from chatpurge.evidence.reports import Report
-from chatpurge.evidence.signing import encoded
 from chatpurge.evidence.translation import Translator
-
-Signed = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write it as a signed file, which `verify` checks.")
-]
-
-
-def fetch_signed(client: Client, **query: object) -> tuple[str, Receipt]:
-    """The JWS, and the receipt in it."""
-    parts = list(client.pages("GET", "/v1/signed-receipts", **query))
-    payload = "".join(part["text"] for part in parts).encode()
-    jws = f"{parts[-1]['header']}.{encoded(payload)}.{parts[-1]['signature']}"
-    return jws, Receipt.model_validate_json(payload)
+from chatpurge.operations import signing
 
 
 def public_key(
@@ -39,8 +29,12 @@ def public_key(
     as_json: Json = False,
 ) -> None:
     """Print the public key that verifies signed receipts and reports, as PEM."""
-    key = Client(name).get("/v1/public-key", key_id=key_id)
-    report(key, key["pem"].rstrip(), as_json)
+    try:
+        wanted = None if key_id is None else UUID(key_id)
+    except ValueError:
+        raise InvalidInput("--key-id must be a UUID, as a signed file names it") from None
+    key = Client(name).run(signing.get_public_key, key_id=wanted)
+    report(key, key.pem.rstrip(), as_json)
 
 
 def verify(
@@ -59,9 +53,6 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check a signed file and show what it says. It needs no AWS and no network."""
-    # Imported here, so that other commands do not wait for the cryptography package to load.
-    from chatpurge.cli.verifying import facts_of, verified
-
     signed = verified(file.read_bytes(), key.read_bytes())
     facts = facts_of(signed)
     if isinstance(facts, Report) and chat is not None:

@@ -8,6 +8,7 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, err, out, print_json, print_table
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, moment, shown
+from chatpurge.operations.attached_apps import SurveyRequest, survey
 from chatpurge.sources.mapped import plan as planning
 from chatpurge.sources.mapped.survey_page import Survey
 
@@ -26,8 +27,8 @@ def plan(
     client = Client(name)
     pages: list[Survey] = []
     with err.status("Reading the source") as progress:
-        for page in client.pages("POST", "/v1/surveys", source=source):
-            pages.append(Survey.model_validate(page))
+        for page in client.pages(survey, body=SurveyRequest(source=source)):
+            pages.append(page)
             progress.update(f"Read {count(sum(one.rows_read for one in pages), 'row')}")
     made = planning.make(pages, client.config.retention_choices)
     if as_json:

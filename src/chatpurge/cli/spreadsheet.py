@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from chatpurge.cli.error_wording import worded
 from chatpurge.core.errors import InvalidInput
 from chatpurge.operations.spreadsheets import reading
 
@@ -16,4 +17,4 @@ def read_ids(
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror}.") from None
     except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
+        raise InvalidInput(f"{path}: {worded(error)}") from None

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -14,11 +14,14 @@ from chatpurge.cli.options import err
 from chatpurge.core.errors import ChatpurgeError
 from chatpurge.evidence.receipt_headline import found_nothing
 from chatpurge.evidence.receipts import with_user_ids
+from chatpurge.operations import pause_and_repair, reading, schemas
 
 # Several leases long, so a worker that crashed has been replaced by then.
 _STALLED_SECONDS = 30 * 60
 # An event that was sent just before the command may take this long to arrive.
 _IN_FLIGHT = timedelta(seconds=5)
+
+Reading = TypeVar("Reading", schemas.Activity, schemas.Progress)
 
 
 def _bar() -> Progress:
@@ -26,43 +29,47 @@ def _bar() -> Progress:
     return Progress(*columns, console=err, transient=err.is_terminal)
 
 
-def _readings(read: Callable[[], Any]) -> Iterator[Any]:
+def start_work(client: Client, *, sweep: bool, begun_by: datetime | None = None) -> schemas.Activity:
+    return client.run(pause_and_repair.run, body=schemas.Run(sweep=sweep, begun_by=begun_by))
+
+
+def _readings(read: Callable[[], Reading]) -> Iterator[Reading]:
     """Read again and again: seldom while nothing is due, and less often the longer it takes."""
     waited = stalled = 0.0
     position = None
     while True:
-        reading = read()
-        yield reading
-        if reading["position"] != position or reading["next_step_seconds"]:
-            position, stalled = reading["position"], 0
+        now = read()
+        yield now
+        if now.position != position or now.next_step_seconds:
+            position, stalled = now.position, 0
         if stalled >= _STALLED_SECONDS:
             raise ChatpurgeError(
                 f"nothing has moved for {_STALLED_SECONDS // 60} minutes. The work stays on record: "
                 "see `chatpurge status --overdue`"
             )
-        pause = max(1, min(15, waited / 10), min(60, reading["next_step_seconds"]))
+        pause = max(1, min(15, waited / 10), min(60, now.next_step_seconds))
         time.sleep(pause)
         waited, stalled = waited + pause, stalled + pause
 
 
-def _stage(progress: Any) -> tuple[str, int, int]:
-    members = progress["members"]
-    if members is None or not members["complete"]:
-        return "Hiding", 0, members["total"] if members else 0
-    confirmed = members["states"].get("confirmed", 0)
-    if progress["state"] == "hidden":
-        return "Erasing", confirmed + members["states"].get("erased", 0), members["total"]
-    return "Confirming", confirmed, members["total"]
+def _stage(progress: schemas.Progress) -> tuple[str, int, int]:
+    members = progress.members
+    if members is None or not members.complete:
+        return "Hiding", 0, members.total if members else 0
+    confirmed = members.states.get("confirmed", 0)
+    if progress.state == "hidden":
+        return "Erasing", confirmed + members.states.get("erased", 0), members.total
+    return "Confirming", confirmed, members.total
 
 
-def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **subject: str) -> None:
+def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **subject: Any) -> None:
     """Follow a request or an offboarding, show its receipt, and fail unless that is final."""
 
-    def read() -> Any:
-        progress = client.get("/v1/progress", **subject)
-        if not (progress["done"] or progress["next_step_seconds"]):
-            # The schedule would start each lane within a minute. This spares that minute.
-            client.post("/v1/runs", sweep=False)
+    def read() -> schemas.Progress:
+        progress = client.run(reading.get_progress, **subject)
+        if not (progress.done or progress.next_step_seconds):
+            # Start the work now, and not up to a minute later when the schedule would.
+            start_work(client, sweep=False)
         return progress
 
     with _bar() as bar:
@@ -70,9 +77,9 @@ def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **s
         for progress in _readings(read):
             stage, done, total = _stage(progress)
             bar.update(task, description=f"{stage} {done:,}/{total:,}", completed=done, total=total)
-            if progress["done"]:
+            if progress.done:
                 break
-    receipt = with_user_ids(receipts.fetch(client, **subject), user_ids)
+    receipt = with_user_ids(client.receipt(**subject), user_ids)
     receipts.show(receipt, as_json=as_json)
     if receipt.state != "confirmed":
         raise typer.Exit(1)
@@ -81,23 +88,23 @@ def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **s
         raise ChatpurgeError("the purge matched nothing. Check its ids, and their letter case")
 
 
-def for_all(client: Client) -> Any:
+def for_all(client: Client) -> schemas.Status:
     """The status once the sweep has ended, and nothing that was begun by then can move."""
     begun_by, quiet = None, 0
     with _bar() as bar:
         task = bar.add_task("Sweeping", total=None)
-        for activity in _readings(lambda: client.post("/v1/runs", sweep=False, begun_by=begun_by)):  # noqa: B023
-            if begun_by is None and not activity["sweeping"]:
-                begun_by = datetime.fromisoformat(activity["at"]) + _IN_FLIGHT
+        for activity in _readings(lambda: start_work(client, sweep=False, begun_by=begun_by)):  # noqa: B023
+            if begun_by is None and not activity.sweeping:
+                begun_by = activity.at + _IN_FLIGHT
                 bar.update(task, description="Purging")
             # The answer comes from an index that lags, so one quiet reading is not enough.
-            quiet = quiet + 1 if activity["done"] else 0
+            quiet = quiet + 1 if activity.done else 0
             if quiet == 3:
                 break
-    return client.get("/v1/status")
+    return client.run(reading.get_status)
 
 
-def require_no_trouble(status: Any) -> None:
+def require_no_trouble(status: schemas.Status) -> None:
     """Waiting for a hold, the pause or a provider is the pipeline working. An error is not."""
-    if status["waiting"]["error"] or any(sweep["errors"] for sweep in status["sweeps"]):
+    if status.waiting["error"] or any(sweep.errors for sweep in status.sweeps):
         raise ChatpurgeError("some work failed and will be tried again: see `chatpurge status --overdue`")

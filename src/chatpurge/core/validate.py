@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
+from typing import Any
 
 from chatpurge.core import clock
 from chatpurge.core.config import Policy
@@ -23,9 +24,9 @@ def text(field: str, value: object, *, max_bytes: int, min_bytes: int = 1) -> st
     try:
         size = len(value.encode())
     except UnicodeEncodeError:
-        raise InvalidInput(f"{field} must be valid Unicode, and it holds a lone surrogate") from None
+        raise InvalidInput.coded("not_unicode", field) from None
     if not min_bytes <= size <= max_bytes:
-        raise InvalidInput(f"{field} must be {min_bytes} to {max_bytes} bytes in UTF-8, not {size}")
+        raise InvalidInput.coded("wrong_length", field, low=min_bytes, high=max_bytes, size=size)
     return value
 
 
@@ -47,7 +48,7 @@ def without_edges(identifier: str) -> str:
 
 def choice(field: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise InvalidInput(f"{field} must be one of {', '.join(choices)}")
+        raise InvalidInput.coded("not_a_choice", field, choices=", ".join(choices))
     return value
 
 
@@ -59,7 +60,7 @@ def flag(field: str, value: object) -> bool:
 
 def whole_number(field: str, value: object, *, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
-        raise InvalidInput(f"{field} must be a whole number from {low} to {high}")
+        raise InvalidInput.coded("out_of_range", field, low=low, high=high)
     return value
 
 
@@ -67,14 +68,32 @@ def period(days: object, policy: Policy) -> int:
     if isinstance(days, bool) or not isinstance(days, int) or days not in policy.retention_choices:
         choices = ", ".join(map(str, policy.retention_choices))
         given = days if isinstance(days, int) else type(days).__name__
-        raise InvalidInput(f"retention_days must be one of {choices}, not {given}")
+        raise InvalidInput.coded("not_a_period", "retention_days", choices=choices, given=given)
     return days
 
 
+def at_most_one(**given: object) -> None:
+    if len(named := [name for name, value in given.items() if value is not None]) > 1:
+        raise InvalidInput.coded("at_most_one", named[-1], fields=list(given))
+
+
+def exactly_one(**given: object) -> None:
+    if sum(value is not None for value in given.values()) != 1:
+        raise InvalidInput.coded("exactly_one", fields=list(given))
+
+
+def from_pydantic(problem: Mapping[str, Any]) -> InvalidInput:
+    """One entry of a `ValidationError`, which may wrap an error that a check in this module raised."""
+    if isinstance(cause := problem.get("ctx", {}).get("error"), InvalidInput):
+        return cause
+    field = ".".join(map(str, problem["loc"])) or "body"
+    return InvalidInput.coded("invalid", field, detail=problem["msg"].removeprefix("Value error, "))
+
+
 def usable_year(field: str, value: datetime) -> datetime:
-    # At the ends of the calendar, a change of zone overflows.
+    # Converting a date near the year 1 or 9999 to another time zone can overflow.
     if not 1000 <= value.year <= 9000:
-        raise InvalidInput(f"{field} must be in a year from 1000 to 9000, not {value.year}")
+        raise InvalidInput.coded("wrong_year", field, year=value.year)
     return value
 
 
@@ -85,15 +104,13 @@ def past_instant(field: str, value: object, now: int) -> int:
         raise InvalidInput(f"{field} must be a datetime with a time zone, not a naive one")
     instant = clock.to_instant(value)
     if instant > now:
-        raise InvalidInput(
-            f"{field} must not be in the future (it is now {clock.to_datetime(now).isoformat()})"
-        )
+        raise InvalidInput.coded("in_the_future", field, now=clock.to_datetime(now).isoformat())
     return instant
 
 
 def ticket(value: str) -> str:
     if not _TICKET.fullmatch(value):
-        raise InvalidInput("ticket must be a reference such as SUP-1234: 1 to 64 letters, digits or ._:/#-")
+        raise InvalidInput.coded("not_a_ticket", "ticket")
     return value
 
 

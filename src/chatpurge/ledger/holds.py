@@ -3,17 +3,23 @@
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
+
+from boto3.dynamodb.conditions import ConditionBase
 
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.errors import InvalidInput, NotFound
+from chatpurge.core.errors import NotFound
 from chatpurge.core.model import VERSION, Hold, Stored
 from chatpurge.ledger import audit, history
 
-_ASKED_SINGLY = 4
+# About as many as fit in one read unit of 4 KB.
+_FEW_HOLDS = 16
+# What `keys.encode` puts before an id that is not plain.
+_ENCODED = "~"
 
 
 class Pause(Stored):
@@ -33,8 +39,7 @@ def place(
     ticket: str,
     actor: str,
 ) -> Hold:
-    if chat_id is not None and user_id is not None:
-        raise InvalidInput("a hold covers an account, a user or a chat: give user_id or chat_id, not both")
+    validate.at_most_one(user_id=user_id, chat_id=chat_id)
     hold = Hold(
         id=f"hold-{uuid.uuid4().hex[:16]}",
         account=account,
@@ -56,7 +61,7 @@ def place(
 def find(stores: Stores, hold_id: str) -> Hold:
     hold = next((hold for hold in placed(stores) if hold.id == hold_id), None)
     if hold is None:
-        raise NotFound(f"there is no hold {hold_id!r}")
+        raise NotFound.coded("no_hold", "id", id=hold_id)
     return hold
 
 
@@ -101,35 +106,50 @@ def _scope(hold: Hold) -> dict[str, str | None]:
 
 def placed(stores: Stores, account: str | None = None) -> list[Hold]:
     """The holds as they were placed, for listing and counting. What they cover is `in_force`."""
-    prefix = "" if account is None else keys.hold(account, "").sk
-    return [Hold.model_validate(row) for row in stores.ledger.rows(in_partition(keys.HOLDS, prefix))]
+    return _read(stores, in_partition(keys.HOLDS)) if account is None else _placed_on(stores, {account})
 
 
 def in_force(stores: Stores, account: str | None = None) -> list[Hold]:
-    return in_both_spellings(placed(stores, account))
+    return in_both_spellings(placed(stores)) if account is None else of_accounts(stores, [account])
 
 
 def in_both_spellings(stored: list[Hold]) -> list[Hold]:
-    """A hold on `"u1 "` may have been pasted with that space, so it covers `u1` as well."""
+    """A hold on `"u1 "` may have been pasted with that space, so it covers `u1` as well.
 
-    def trimmed(hold: Hold) -> Hold:
-        named = hold.model_dump(include={"chat_id", "user_id"}, exclude_none=True)
+    The same goes for the id of its chat and of its account.
+    """
+
+    def trimmed(hold: Hold, *fields: str) -> Hold:
+        named = hold.model_dump(include=set(fields), exclude_none=True)
         return hold.but(**{name: validate.without_edges(one) or one for name, one in named.items()})
 
-    return list(dict.fromkeys([*stored, *map(trimmed, stored)]))
+    found = [*stored, *(trimmed(hold, "chat_id", "user_id") for hold in stored)]
+    return list(dict.fromkeys([*found, *(trimmed(hold, "account") for hold in found)]))
 
 
 def of_accounts(stores: Stores, accounts: Iterable[str]) -> list[Hold]:
     wanted = set(accounts)
-    if len(wanted) > _ASKED_SINGLY:
-        # All holds share a partition key, which every lane reads. Mostly they are fewer than these queries.
-        page = stores.ledger.page(in_partition(keys.HOLDS), limit=4 * len(wanted))
-        if page.cursor is None:
-            return in_both_spellings(
-                [Hold.model_validate(row) for row in page.rows if row["account"] in wanted]
-            )
-    found = each(lambda account: in_force(stores, account), sorted(wanted), stores.threads)
-    return [hold for holds in found for hold in holds]
+    return [hold for hold in in_both_spellings(_placed_on(stores, wanted)) if hold.account in wanted]
+
+
+def _placed_on(stores: Stores, accounts: set[str]) -> list[Hold]:
+    found = dict.fromkeys(_candidates(stores, accounts)) if accounts else {}
+    return [hold for hold in found if {hold.account, validate.without_edges(hold.account)} & accounts]
+
+
+def _candidates(stores: Stores, accounts: set[str]) -> list[Hold]:
+    # All holds share a partition key. Most deployments have few, so one short page has them all.
+    page = stores.ledger.page(in_partition(keys.HOLDS), limit=max(_FEW_HOLDS, 4 * len(accounts)))
+    if page.cursor is None:
+        return [Hold.model_validate(row) for row in page.rows]
+    # An id with a pasted space is encoded in its key, so it does not sort beside the id that was meant.
+    prefixes = [keys.hold(account, "").sk for account in sorted(accounts)] + [_ENCODED]
+    found = each(lambda prefix: _read(stores, in_partition(keys.HOLDS, prefix)), prefixes, stores.threads)
+    return list(chain(*found))
+
+
+def _read(stores: Stores, span: ConditionBase) -> list[Hold]:
+    return [Hold.model_validate(row) for row in stores.ledger.rows(span)]
 
 
 def is_paused(stores: Stores) -> bool:

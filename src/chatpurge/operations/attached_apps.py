@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, cast
 from botocore.exceptions import ClientError
 
 from chatpurge.aws.clients import error_code
-from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
@@ -33,7 +32,7 @@ def survey(call: Call, body: SurveyRequest) -> Survey:
     position = cursors.unseal(call.stores, body.cursor, *listing)
     try:
         page = cast("MappedSource", call.pipeline.sources[body.source]).survey(
-            position, Deadline(WORK_SECONDS)
+            position, call.deadline.at_most(WORK_SECONDS)
         )
     except ClientError as error:
         if missing := _MISSING.get(error_code(error)):

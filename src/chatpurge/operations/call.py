@@ -1,13 +1,14 @@
 """What an operation needs beside its arguments: the deployment, and who is asking."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from aws_lambda_powertools import Logger
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
+from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import NotFound
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts
@@ -15,7 +16,9 @@ from chatpurge.purge.monitoring.connection_trial import Question, Trial
 
 logger = Logger(child=True)
 
-# API Gateway gives up after 30 s. Longer work stops here, and goes on by cursor or in the background.
+# API Gateway gives up after 30 s, so a call starts no more work after this long.
+CALL_SECONDS = 22
+# The share of that for one piece of work. What is left over continues by cursor or in the background.
 WORK_SECONDS = 8
 # A person is waiting for a page of a list.
 PAGE_SECONDS = 2
@@ -37,13 +40,14 @@ class Service:
 @dataclass(frozen=True)
 class Principal:
     role: Role
-    # For the audit trail. Of a call of the API, the ARN that IAM authenticated.
+    # Whom the audit trail names. For an API call, this is the ARN that IAM authenticated.
     identity: str
     # If set, the only account that it may ask about.
     account: str | None = None
-    # For a caller that is only known to be at least the app. It is slow, and so asked only if it matters.
+    # Asks IAM whether the caller is staff, on routes that the app shares with staff. That is slow, so it is
+    # called only when the answer would reveal a hold.
     may_list_holds: Callable[[], bool] | None = None
-    # It came through the pages, and not with credentials of its own.
+    # True if the call came from a signed-in page, and not with the caller's own AWS credentials.
     is_session: bool = False
 
     @property
@@ -58,6 +62,7 @@ class Principal:
 class Call:
     service: Service
     principal: Principal
+    deadline: Deadline = field(default_factory=lambda: Deadline(CALL_SECONDS))
 
     @property
     def pipeline(self) -> Pipeline:
@@ -75,8 +80,9 @@ class Call:
         """A mistyped id must not earn a receipt that says all is erased."""
         if not accounts.exists(accounts.read(self.stores, account)):
             from_rows = any(one.account is None for one in self.pipeline.settings.sources.values())
-            hint = "; those of an attached app are known once a sweep has met them" * from_rows
-            raise NotFound(f"there is no account {account!r}{hint}")
+            raise NotFound.coded(
+                "no_account_yet" if from_rows else "no_account", "account_id", account=account
+            )
 
     def nudge(self) -> None:
         """Start the work now. If that fails, the schedule starts it within a minute."""

@@ -5,7 +5,8 @@ from typing import Self
 from pydantic import model_validator
 
 from chatpurge.connectors.one_by_one import FunctionConnector, ProviderConnector
-from chatpurge.core.errors import Conflict, InvalidInput, NotFound
+from chatpurge.core import validate
+from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.operations import schemas
 from chatpurge.operations.call import Call
 from chatpurge.operations.roles import operation
@@ -20,8 +21,7 @@ class TrialRequest(schemas.Body):
 
     @model_validator(mode="after")
     def _names_one_subject(self) -> Self:
-        if (self.chat_id is None) == (self.user_id is None):
-            raise InvalidInput("name either a chat or a user")
+        validate.exactly_one(chat_id=self.chat_id, user_id=self.user_id)
         return self
 
 

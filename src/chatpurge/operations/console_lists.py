@@ -9,8 +9,8 @@ from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.clock import Deadline
 from chatpurge.core.model import Hold, State, WaitingOn
+from chatpurge.core.paging import Page, pages
 from chatpurge.ledger import history, records
 from chatpurge.ledger.audit import Entry
 from chatpurge.operations import cursors, holds, reading, schemas
@@ -34,7 +34,7 @@ def holds_page(call: Call, account_id: str | None = None, cursor: str | None = N
         limit=_A_PAGE,
         cursor=cursors.unseal(stores, cursor, "holds", account),
     )
-    deadline = Deadline(PAGE_SECONDS)
+    deadline = call.deadline.at_most(PAGE_SECONDS)
     return Holds(
         holds=each(
             lambda row: holds.with_cover(call, Hold.model_validate(row), deadline), page.rows, stores.threads
@@ -113,7 +113,7 @@ class Entries(BaseModel):
 
 
 class _Position(BaseModel):
-    """By time, so that it holds while older records lapse."""
+    """The position is a time and not an offset, so it stays valid when older records expire."""
 
     at: int
     # How many records of that very millisecond have been read.
@@ -132,7 +132,7 @@ def audit_page(call: Call, body: AuditSearch) -> Entries:
         start = _Position.model_validate_json(position)
     end = clock.to_instant(wanted.before) if wanted.before else None
     entries: list[schemas.AuditEntry] = []
-    at, deadline = start.model_copy(), Deadline(PAGE_SECONDS)
+    at, deadline = start.model_copy(), call.deadline.at_most(PAGE_SECONDS)
     for number, entry in enumerate(_trail(stores, wanted.account_id, start)):
         if end is not None and entry.at >= end:
             break
@@ -147,13 +147,10 @@ def audit_page(call: Call, body: AuditSearch) -> Entries:
 
 
 def _trail(stores: Stores, account: str | None, start: _Position) -> Iterator[Entry]:
-    after, to_skip = None, start.read
-    while True:
-        entries, after = history.trail(stores, account, start.at, after)
+    to_skip = start.read
+    for entries, _ in pages(lambda after: Page(*history.trail(stores, account, start.at, after))):
         for entry in entries:
             if to_skip and entry.at == start.at:
                 to_skip -= 1
             else:
                 yield entry
-        if after is None:
-            return

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StrictInt
 
 from chatpurge.aws.dynamo import Write
-from chatpurge.core import keys
-from chatpurge.core.errors import Conflict, InvalidInput, NotFound
+from chatpurge.core import keys, validate
+from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.core.model import Hold
 from chatpurge.ledger import accounts, audit, exports, holds
 from chatpurge.operations.call import Call
@@ -41,10 +41,12 @@ class ExportFinished(BaseModel):
 @operation("export", "operator")
 def start_export(call: Call, body: StartExport) -> ExportStarted:
     stores, account = call.stores, body.account_id
-    if sum(one is not None for one in (body.user_id, body.chat_id, body.hold_id)) > 1:
-        raise InvalidInput("give at most one of user_id, chat_id, hold_id")
+    validate.at_most_one(user_id=body.user_id, chat_id=body.chat_id, hold_id=body.hold_id)
     call.known_account(account)
-    hold = next((one for one in holds.placed(stores, account) if one.id == body.hold_id), None)
+    hold = next(
+        (one for one in holds.placed(stores, account) if (one.account, one.id) == (account, body.hold_id)),
+        None,
+    )
     if hold is None and body.hold_id is not None:
         raise NotFound(f"account {account!r} has no hold {body.hold_id!r}")
     if hold is None and accounts.read(stores, account).closed_at is not None:

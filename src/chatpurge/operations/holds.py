@@ -32,15 +32,25 @@ def list_holds(call: Call, account_id: str | None = None) -> schemas.Holds:
 
 @operation(*STAFF)
 def get_hold(call: Call, id: str) -> schemas.PlacedHold:
-    return with_cover(call, holds.find(call.stores, id), Deadline(2 * _COUNTING_SECONDS))
+    return with_cover(call, holds.find(call.stores, id), call.deadline.at_most(2 * _COUNTING_SECONDS))
 
 
 def hold_views(call: Call, placed: Sequence[Hold]) -> list[schemas.HoldView]:
-    known = call.stores.ledger.get_many(keys.account(hold.account) for hold in placed)
+    spellings = holds.in_both_spellings(list(placed))
+    known = call.stores.ledger.get_many({keys.account(hold.account) for hold in spellings})
+    has_account = {hold.id for hold in spellings if keys.account(hold.account) in known}
     return [
-        schemas.HoldView.of(hold, warning=None if keys.account(hold.account) in known else _no_account(hold))
+        schemas.HoldView.of(hold, warning=None if hold.id in has_account else _no_account(hold))
         for hold in placed
     ]
+
+
+def _on_its_account(call: Call, hold: Hold) -> Hold:
+    """A hold on `"acme "` is counted and released as one on `acme`, unless that account really exists."""
+    trimmed = validate.without_edges(hold.account) or hold.account
+    if trimmed == hold.account or accounts.exists(accounts.read(call.stores, hold.account)):
+        return hold
+    return hold.but(account=trimmed)
 
 
 def _no_account(hold: Hold) -> str:
@@ -53,8 +63,8 @@ def place_hold(call: Call, body: schemas.PlaceHold) -> schemas.PlacedHold:
     if not (body.as_given or named_by_source):
         try:
             call.known_account(body.account_id)
-        except NotFound as error:
-            raise NotFound(f"{error}. No hold was placed; --as-given (as_given) places it anyway") from None
+        except NotFound:
+            raise NotFound.coded("no_account_to_hold", "account_id", account=body.account_id) from None
     hold = holds.place(
         call.stores,
         body.account_id,
@@ -63,10 +73,11 @@ def place_hold(call: Call, body: schemas.PlaceHold) -> schemas.PlacedHold:
         ticket=body.ticket,
         actor=call.actor(),
     )
-    return with_cover(call, hold, Deadline(2 * _COUNTING_SECONDS))
+    return with_cover(call, hold, call.deadline.at_most(2 * _COUNTING_SECONDS))
 
 
-def with_cover(call: Call, hold: Hold, deadline: Deadline) -> schemas.PlacedHold:
+def with_cover(call: Call, placed: Hold, deadline: Deadline) -> schemas.PlacedHold:
+    hold = _on_its_account(call, placed)
     policy = accounts.read(call.stores, hold.account)
     too_late = _too_late(call, hold, deadline.at_most(deadline.left / 2))
     counted = [requests.covered_by(call.stores, one, deadline) for one in holds.in_both_spellings([hold])]
@@ -79,13 +90,13 @@ def with_cover(call: Call, hold: Hold, deadline: Deadline) -> schemas.PlacedHold
         complete=complete,
         attached=bool(policy.attached),
     )
-    # A chat or a user may still come, so the hold stands. But one with a mistyped id protects nothing.
+    # The hold stays in force, since its chat or user may be created later. The warning is for a mistyped id.
     warning = None
     if not accounts.exists(policy):
-        warning = _no_account(hold)
+        warning = _no_account(placed)
     elif complete and not counts and not policy.attached:
         warning = "the hold covers nothing that is stored now; check the id"
-    return schemas.PlacedHold.of(hold, covers=covers, too_late=too_late, warning=warning)
+    return schemas.PlacedHold.of(placed, covers=covers, too_late=too_late, warning=warning)
 
 
 def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
@@ -115,9 +126,11 @@ def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
 
 @operation("operator", "legal")
 def release_hold(call: Call, body: schemas.ReleaseHold) -> schemas.Released:
-    hold, frees = holds.find(call.stores, body.id), None
+    hold, frees = _on_its_account(call, holds.find(call.stores, body.id)), None
     if body.dry_run or body.expect_freed is not None:
-        purges, complete = purges_under_hold.freed_by_release(call.stores, hold, Deadline(WORK_SECONDS))
+        purges, complete = purges_under_hold.freed_by_release(
+            call.stores, hold, call.deadline.at_most(WORK_SECONDS)
+        )
         frees = schemas.Freed(total=len(purges), kinds=Counter(one.kind for one in purges), complete=complete)
         if body.expect_freed is not None and frees.total > body.expect_freed:
             raise Conflict(

@@ -8,8 +8,6 @@ from pydantic import BaseModel, Field
 
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.clock import Deadline
-from chatpurge.core.errors import InvalidInput
 from chatpurge.core.model import AccountPolicy, State
 from chatpurge.evidence.whereabouts import Place, Position, Whereabouts
 from chatpurge.ledger import accounts, holds, records
@@ -72,7 +70,7 @@ class TypedIds(schemas.Body):
 
 @operation(*STAFF)
 def find_slips(call: Call, body: TypedIds) -> dict[str, str]:
-    """For a form, which shows the ids that were meant where a route would refuse those that were typed."""
+    """Maps each id that was pasted with a stray space to the id that was meant, so that a form can ask."""
     return given_ids.slips(call.pipeline, body.account, body.kind, body.ids)
 
 
@@ -80,7 +78,7 @@ def _summaries(stores: Stores, names: list[str]) -> list[AccountSummary]:
     rows = stores.ledger.get_many(map(keys.account, names))
     policies = [accounts.parse(stores, name, rows.get(keys.account(name))) for name in sorted(names)]
     offboardings = records.read_many(stores, map(_offboarding_key, policies))
-    held = Counter(hold.account for hold in holds.placed(stores))
+    held = Counter(account for account, _ in {(hold.account, hold.id) for hold in holds.in_force(stores)})
 
     def summary(policy: AccountPolicy) -> AccountSummary:
         record = offboardings.get(_offboarding_key(policy))
@@ -109,8 +107,7 @@ def show(
     chat_id: str | None = None,
     cursor: str | None = None,
 ) -> Places:
-    if user_id is not None and chat_id is not None:
-        raise InvalidInput("give user_id or chat_id, not both")
+    validate.at_most_one(user_id=user_id, chat_id=chat_id)
     user, chat = (
         validate.optional_identifier("user_id", user_id),
         validate.optional_identifier("chat_id", chat_id),
@@ -119,7 +116,7 @@ def show(
     listing = ("show", account_id, user, chat)
     start = Position.model_validate_json(cursors.unseal(call.stores, cursor, *listing) or "{}")
     places, position = Whereabouts(call.pipeline, account_id, user=user, chat_id=chat).page(
-        start, Deadline(PAGE_SECONDS if call.principal.is_session else WORK_SECONDS)
+        start, call.deadline.at_most(PAGE_SECONDS if call.principal.is_session else WORK_SECONDS)
     )
     following = None if position is None else position.model_dump_json()
     return Places(places=places, cursor=cursors.seal(call.stores, following, *listing))

@@ -1,7 +1,6 @@
 """Operations that steer the pipeline: the pause, retries, waivers, runs and checks."""
 
 from chatpurge.core import clock, keys
-from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.model import Cause, Copy, PurgeRecord, WaitingOn
 from chatpurge.ledger import holds, missing_copies
@@ -15,7 +14,7 @@ from chatpurge.retention import remaining_copies
 
 
 def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) -> schemas.Woken:
-    woken, more = retrying.make_due(call.stores, reasons, account, Deadline(2 * WORK_SECONDS))
+    woken, more = retrying.make_due(call.stores, reasons, account, call.deadline.at_most(2 * WORK_SECONDS))
     call.nudge()
     return schemas.Woken(woken=woken, more=more)
 
@@ -34,13 +33,15 @@ def set_pause(call: Call, body: schemas.SetPause) -> schemas.Pause:
 @operation("operator")
 def retry(call: Call, body: schemas.Retry) -> schemas.Woken:
     reasons: list[WaitingOn] = ["error", "provider"]
-    # What a resume or a release did not have the time to wake.
+    # A resume or a release may have run out of time before it woke all the purges that waited for it.
     if not holds.is_paused(call.stores):
         reasons.append("pause")
     if body.account_id is not None or not holds.in_force(call.stores):
         reasons.append("hold")
-    # Copies that a provider denied having, as it does under another project's key.
-    reopened, more = missing_copies.try_again(call.stores, body.account_id, Deadline(WORK_SECONDS / 2))
+    # A provider answers "not found" if it is asked with another project's key, so retry those copies too.
+    reopened, more = missing_copies.try_again(
+        call.stores, body.account_id, call.deadline.at_most(WORK_SECONDS / 2)
+    )
     due = retry_now(call, reasons, body.account_id)
     return schemas.Woken(woken=due.woken + reopened, more=due.more or more)
 
@@ -51,9 +52,11 @@ def waive(call: Call, body: schemas.Waive) -> schemas.Waived:
     scope = body.model_dump(include={"connection", "remote_id"})
     if body.source is not None:
         if purge or any(scope.values()):
-            raise InvalidInput("a source is waived for the whole account, so give no other selector with it")
+            raise InvalidInput.coded("source_with_selector", "source")
         return _waive_source(call, body, body.source)
-    found, more = waiving.candidates(call.stores, account, Deadline(WORK_SECONDS), purge=purge, **scope)
+    found, more = waiving.candidates(
+        call.stores, account, call.deadline.at_most(WORK_SECONDS), purge=purge, **scope
+    )
     digest = keys.digest(*sorted(copy.sort_key for copy in found))
     if body.expect_digest not in (None, digest):
         raise Conflict("other copies match now than those that were shown; nothing was waived")
@@ -77,7 +80,9 @@ def _with_owner(copy: Copy, purge: PurgeRecord | None) -> schemas.WaivedCopy:
 
 
 def _waive_source(call: Call, body: schemas.Waive, source: str) -> schemas.Waived:
-    purges = waiving.waiting_for_source(call.pipeline, body.account_id, source, Deadline(WORK_SECONDS))
+    purges = waiving.waiting_for_source(
+        call.pipeline, body.account_id, source, call.deadline.at_most(WORK_SECONDS)
+    )
     if purges and not body.dry_run:
         waiving.waive_source(call.pipeline, body.account_id, source, actor=call.actor(), ticket=body.ticket)
         retry_now(call, ["error"], body.account_id)
@@ -91,13 +96,17 @@ def run(call: Call, body: schemas.Run) -> schemas.Activity:
     if sweep.needs_a_worker(call.pipeline):
         call.service.start_sweep()
     call.service.start_lanes()
-    # Before the records: once a sweep has finished, all that it hid is there to be seen.
+    # The sweeps are read before the purge records, so that the records of a finished sweep are all seen.
     rounds = [sweep.read_round(call.stores, name) for name in call.pipeline.sources]
     now = clock.now()
     begun_by = now if body.begun_by is None else clock.to_instant(body.begun_by)
-    # A caller that names a time has seen its sweep finish. The next one is not its business.
+    # A caller that sends `begun_by` has seen its own sweep finish, and does not wait for later sweeps.
     sweeping = body.begun_by is None and any(one.outstanding for one in rounds)
-    row = None if sweeping else work_in_progress.next_moving(call.stores, begun_by, Deadline(WORK_SECONDS))
+    row = (
+        None
+        if sweeping
+        else work_in_progress.next_moving(call.stores, begun_by, call.deadline.at_most(WORK_SECONDS))
+    )
     return schemas.Activity(
         at=clock.to_datetime(now),
         sweeping=sweeping,

@@ -3,7 +3,6 @@
 import uuid
 
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict, Forbidden
 from chatpurge.core.model import Cause, PurgeRecord, Selection
 from chatpurge.ledger import accounts, id_lists, members
@@ -40,7 +39,9 @@ def get_retention(call: Call, account_id: str) -> schemas.Retention:
 def set_retention(call: Call, body: schemas.SetRetention) -> schemas.RetentionChange:
     days, now = validate.period(body.retention_days, call.stores.config), clock.now()
     before = accounts.require_open(accounts.read(call.stores, body.account_id))
-    going = expiring_chats.by_cutoffs(call.pipeline, before, [now - days * clock.DAY], Deadline(WORK_SECONDS))
+    going = expiring_chats.by_cutoffs(
+        call.pipeline, before, [now - days * clock.DAY], call.deadline.at_most(WORK_SECONDS)
+    )
     accounts.require_as_expected(before, days, going.counts[0], body.expect_days, body.expect_expiring)
     if body.expect_all_counted and not going.complete:
         raise Conflict("an attached app could not be counted, so more chats may expire; nothing was changed")
@@ -63,7 +64,7 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
     listing = (body.account_id, body.selection())
     position = cursors.unseal(call.stores, body.cursor, *listing)
     began = clock.now()
-    page = requests.preview(call.pipeline, *listing, position, Deadline(WORK_SECONDS))
+    page = requests.preview(call.pipeline, *listing, position, call.deadline.at_most(WORK_SECONDS))
     counts, named = page.counts, dict.fromkeys(body.user_ids or ())
     return schemas.Counts(
         chats=counts["chat"],
@@ -105,7 +106,7 @@ def _submit(
         id_parts=id_parts,
         user_ids=user_ids,
         previewed_at=previewed_at,
-        deadline=Deadline(_HIDING_SECONDS),
+        deadline=call.deadline.at_most(_HIDING_SECONDS),
     )
     call.nudge()
     return record

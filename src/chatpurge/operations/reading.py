@@ -31,7 +31,7 @@ def get_receipt(
     ticket: str | None = None,
 ) -> Receipt:
     stores = call.stores
-    deadline = clock.Deadline(WORK_SECONDS)
+    deadline = call.deadline.at_most(WORK_SECONDS)
     ids: dict[Kind, str | None] = {
         "chat": chat_id,
         "file": file_id,
@@ -58,7 +58,7 @@ def selected(
     ticket: str | None,
     deadline: clock.Deadline,
 ) -> tuple[tuple[str, Kind, str | None], str | None]:
-    """Whose receipt is meant, and the user if one is named. With a user and no id, it is that user's own."""
+    """The purge whose receipt is asked for, and the user if one is named. A user alone has no purge id."""
     stores, subject = call.stores, _subject(account_id, ids)
     user = validate.optional_identifier("user_id", user_id)
     if ticket is not None:
@@ -77,8 +77,7 @@ def selected(
 
 def _subject(account_id: str, ids: dict[Kind, str | None]) -> tuple[str, Kind, str | None]:
     named = [(kind, validate.identifier(f"{kind}_id", one)) for kind, one in ids.items() if one is not None]
-    if len(named) > 1:
-        raise InvalidInput("give at most one of chat_id, file_id, folder_id, request_id")
+    validate.at_most_one(**{f"{kind}_id": one for kind, one in ids.items()})
     account = validate.identifier("account_id", account_id)
     return (account, *named[0]) if named else (account, "account", None)
 

@@ -24,12 +24,11 @@ def get_report(
     last = now if until is None else min(now, clock.to_instant(until))
     # A report is of whole days, so today's date may follow a time earlier today.
     if last // clock.DAY < first // clock.DAY:
-        raise InvalidInput("until must not be before since")
+        raise InvalidInput.coded("ends_before_start", "until")
     earliest = (now // clock.DAY - days) * clock.DAY
     if first < earliest:
-        raise InvalidInput(
-            f"since must be {clock.to_datetime(earliest).date()} or later: records are kept for {days} days"
-        )
+        day = clock.to_datetime(earliest).date().isoformat()
+        raise InvalidInput.coded("before_records", "since", earliest=day, days=days)
     if account_id is not None:
         call.known_account(validate.identifier("account_id", account_id))
     issuer = call.pipeline.settings.issuer

@@ -6,10 +6,11 @@ None of it tells of a hold. What a hold keeps reads as hidden and not erased yet
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Literal
 
-from boto3.dynamodb.conditions import Attr, ConditionBase
+from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
 from pydantic import BaseModel
 
@@ -18,9 +19,9 @@ from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table, cursor_at, in_partition, key_of
 from chatpurge.core import clock, keys, rules
-from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import NotFound
 from chatpurge.core.model import Kind, Reason, State
+from chatpurge.core.paging import Page, collect, pages
 from chatpurge.ledger import accounts, audit
 from chatpurge.operations import cursors
 from chatpurge.operations.call import Call
@@ -33,7 +34,7 @@ DELETIONS_A_PAGE = 25
 _SECONDS = 3
 # Decisions are copied to the ledger within seconds. Until then, only the audit table has them.
 _NOT_COPIED_YET = clock.HOUR
-# Of a megabyte each. A large purge can write a hundred in that hour.
+# A page is a megabyte, and a large purge can write a hundred pages in that hour, so only a few are read.
 _AUDIT_PAGES = 3
 # A list counts a request's members afresh only up to this many.
 _COUNTED_AFRESH = 200
@@ -77,7 +78,7 @@ class Deletions(BaseModel):
 def upcoming(call: Call, account_id: str) -> Upcoming:
     now, policy = clock.now(), accounts.read(call.stores, account_id)
     cutoffs = [rules.cutoff(policy, now + days * clock.DAY) for days in DAYS_AHEAD]
-    found = expiring_chats.by_cutoffs(call.pipeline, policy, cutoffs, Deadline(_SECONDS))
+    found = expiring_chats.by_cutoffs(call.pipeline, policy, cutoffs, call.deadline.at_most(_SECONDS))
     return Upcoming(within=dict(zip(DAYS_AHEAD, found.counts, strict=True)), complete=found.complete)
 
 
@@ -91,8 +92,8 @@ def period_changes(call: Call, account_id: str, cursor: str | None = None) -> Pe
         if since >= before:
             return iter(())
         span = in_partition(partition) & KeyCondition(keys.SORT).between(since, before)
-        pages = table.pages(span, where=Attr("action").eq("Retention Changed"), backwards=True)
-        rows = (row for page in islice(pages, most_pages) for row in page.rows)
+        read = table.pages(span, where=Attr("action").eq("Retention Changed"), backwards=True)
+        rows = (row for page in islice(read, most_pages) for row in page.rows)
         return islice((row for row in rows if row[keys.SORT] != before), CHANGES_A_PAGE + 1)
 
     lately = keys.audit(account_id, clock.now() - _NOT_COPIED_YET, "")
@@ -120,42 +121,32 @@ def deletions(
     """The recent ones newest first, from the audit trail, or all that have a receipt, by kind and id."""
     stores, listing = call.stores, ("deletions", account_id, view)
     position = cursors.unseal(stores, cursor, *listing)
-    if view == "recent":
-        rows, position = _recent(stores, account_id, position)
-    else:
-        purges = keys.record(account_id, "", "").pk
-        rows, position = _page(stores.ledger, purges, Attr("kind").is_in(list(_KINDS)), position)
+    read = partial(_recent if view == "recent" else _all, stores, account_id)
+    rows, position = collect(
+        pages(read, position), call.deadline.at_most(_SECONDS), enough=DELETIONS_A_PAGE + 1
+    )
+    if len(rows) > DELETIONS_A_PAGE:
+        rows, last = rows[:DELETIONS_A_PAGE], rows[DELETIONS_A_PAGE - 1]
+        position = last[keys.SORT] if view == "recent" else cursor_at(key_of(last)._asdict())
     subjects = list(dict.fromkeys((row["kind"], row["id"]) for row in rows))
     found = each(lambda subject: _deletion(stores, account_id, *subject), subjects, stores.threads)
     return Deletions(deletions=list(filter(None, found)), cursor=cursors.seal(stores, position, *listing))
 
 
-def _recent(stores: Stores, account: str, position: str | None) -> tuple[list[Row], str | None]:
-    """Short of a full page only at the end, or if other rows took all the time."""
-    deadline, rows = Deadline(_SECONDS), list[Row]()
+def _recent(stores: Stores, account: str, position: str | None) -> Page[Row]:
     begun = Attr("action").is_in(list(_BEGINNINGS))
-    while True:
-        page, position = audit.rows_after(stores, account, position or "~", where=begun, backwards=True)
-        rows += page
-        if len(rows) > DELETIONS_A_PAGE:
-            return rows[:DELETIONS_A_PAGE], rows[DELETIONS_A_PAGE - 1][keys.SORT]
-        if position is None or deadline.passed:
-            return rows, position
+    return Page(*audit.rows_after(stores, account, position or "~", where=begun, backwards=True))
 
 
-def _page(
-    table: Table, partition: str, wanted: ConditionBase, position: str | None
-) -> tuple[list[Row], str | None]:
-    """Short of a full page only at the end, or if other rows took all the time."""
-    deadline, rows = Deadline(_SECONDS), list[Row]()
-    options = {"where": wanted, "attributes": (keys.PARTITION, keys.SORT, "kind", "id"), "limit": 500}
-    for page in table.pages(in_partition(partition), position, **options):
-        rows += page.rows
-        if len(rows) > DELETIONS_A_PAGE:
-            return rows[:DELETIONS_A_PAGE], cursor_at(key_of(rows[DELETIONS_A_PAGE - 1])._asdict())
-        if deadline.passed:
-            return rows, page.cursor
-    return rows, None
+def _all(stores: Stores, account: str, position: str | None) -> Page[Row]:
+    page = stores.ledger.page(
+        in_partition(keys.record(account, "", "").pk),
+        cursor=position,
+        where=Attr("kind").is_in(list(_KINDS)),
+        attributes=(keys.PARTITION, keys.SORT, "kind", "id"),
+        limit=500,
+    )
+    return Page(page.rows, page.cursor)
 
 
 def _deletion(stores: Stores, account: str, kind: Kind, subject_id: str) -> Deletion | None:

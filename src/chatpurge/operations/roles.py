@@ -4,8 +4,10 @@ Every form, flag and route ends in an operation, so this is also where the ids t
 """
 
 from collections.abc import Callable, Mapping
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_args
+from functools import cache, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_args, get_type_hints
+
+from pydantic import TypeAdapter
 
 from chatpurge.core import validate
 from chatpurge.core.errors import Forbidden
@@ -29,7 +31,7 @@ def operation(*roles: Role) -> Callable[[Operation[Arguments, Answer]], Operatio
         def guarded(call: Call, /, *by_position: Any, **arguments: Any) -> Answer:
             given = arguments | dict(arguments.get("body") or {})
             _admit(call.principal, roles, given.get("account_id"))
-            # The app and its admins name what the app has stored, which is never typed.
+            # The app and its admins pass ids that the app stored. Only staff paste ids, with stray spaces.
             if call.principal.role not in ("app", "admin") and not given.get("as_given"):
                 _refuse_slips(call, given)
             return run(call, *by_position, **arguments)
@@ -45,8 +47,14 @@ def roles_of(guarded: Callable[..., Any]) -> frozenset[Role]:
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    """What the pages call it by."""
+    """The name by which the pages ask for an operation, such as `holds.place_hold`."""
     return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+
+@cache
+def shape(function: Callable[..., Any], parameter: str) -> TypeAdapter[Any]:
+    """Validates and serializes one of the function's parameters or, given "return", its answer."""
+    return TypeAdapter(get_type_hints(function, include_extras=True)[parameter])
 
 
 def every_operation() -> dict[str, Callable[..., Any]]:

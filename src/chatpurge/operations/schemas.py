@@ -1,9 +1,8 @@
 """The API's requests and answers."""
 
 import re
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -41,15 +40,14 @@ Ticket = Annotated[
     str, Field(description="A short reference, not free text."), AfterValidator(validate.ticket)
 ]
 
-# Also 0, and epoch seconds or milliseconds from 2001 to 2033: none is a recent date without separators.
+# RFC 3339, or 0, or epoch seconds or milliseconds from 2001 to 2033. No date like 20260331 matches those.
 _TIME = re.compile(r"\d{4}-.*|0|1\d{9}(\d{3})?(\.\d+)?")
 
 
 def _written_as_a_time(value: object, info: ValidationInfo) -> object:
     # pydantic takes any number for epoch seconds, so `20260331` would be a day in 1970.
     if not _TIME.fullmatch(str(value)):
-        name = info.field_name or "a time"
-        raise InvalidInput(f"{name} must be written in RFC 3339 with a zone, such as 2026-03-31T00:00:00Z")
+        raise InvalidInput.coded("not_a_time", info.field_name or "a time")
     return value
 
 
@@ -63,6 +61,9 @@ Time = Annotated[AwareDatetime, BeforeValidator(_written_as_a_time), AfterValida
 class Problem(BaseModel):
     error: str | None = Field(None, description="A name to branch on. API Gateway's own answers have none.")
     message: str
+    code: str | None = Field(None, description="What is wrong, for a caller that words the error itself.")
+    field: str | None = Field(None, description="The field or query name that the error is about.")
+    params: dict[str, Any] | None = Field(None, description="The values that `message` names.")
 
 
 class Body(BaseModel):
@@ -109,8 +110,7 @@ class RetentionChange(Retention):
 
 
 def _exactly_one(body: BaseModel, *names: str) -> None:
-    if sum(getattr(body, name) is not None for name in names) != 1:
-        raise InvalidInput(f"give exactly one of {', '.join(names)}")
+    validate.exactly_one(**{name: getattr(body, name) for name in names})
 
 
 class Deletion(AccountBody):
@@ -199,11 +199,6 @@ class Counts(BaseModel):
     stores: list[StoreToAsk] = Field(description="The outside stores that the purge will ask. Not counted.")
     users_found: list[str] = Field(description="Those of `user_ids` of whom this page found anything.")
     cursor: str | None
-
-
-def has_grown(shown: Mapping[str, int], now: Mapping[str, int]) -> bool:
-    """Whether a purge would take more than its confirmation showed. Each is the sum of a preview's pages."""
-    return any(now[name] > shown[name] for name in ("chats", "folders", "files"))
 
 
 class Purge(_Selecting):
@@ -348,6 +343,10 @@ class PauseView(BaseModel):
     ticket: str | None
 
 
+class Roles(BaseModel):
+    roles: list[str] = Field(description="Those whose path prefix IAM allows. Empty if IAM could not tell.")
+
+
 class Status(status.Status):
     pause: PauseView | None
     holds_on_no_account: list[HoldView] = Field(description="They keep nothing. At most 100 are listed.")
@@ -382,14 +381,14 @@ class Waive(Decision):
         """The one purge whose copies are meant, if any is named."""
         if (self.kind is None) != (self.id is None):
             raise InvalidInput("kind and id go together")
+        validate.at_most_one(
+            chat_id=self.chat_id, folder_id=self.folder_id, request_id=self.request_id, id=self.id
+        )
         ids: list[tuple[Kind | None, str | None]] = [
             *(("chat", self.chat_id), ("folder", self.folder_id)),
             *(("request", self.request_id), (self.kind, self.id)),
         ]
-        named = [(kind, one) for kind, one in ids if kind and one]
-        if len(named) > 1:
-            raise InvalidInput("give at most one of chat_id, folder_id, request_id, id")
-        return named[0] if named else None
+        return next(((kind, one) for kind, one in ids if kind and one), None)
 
 
 class WaivedCopy(ProviderCopy):

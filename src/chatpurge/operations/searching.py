@@ -15,7 +15,6 @@ from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition
 from chatpurge.core import keys, validate
-from chatpurge.core.clock import Deadline
 from chatpurge.ledger import accounts, holds
 from chatpurge.operations import cursors
 from chatpurge.operations.call import PAGE_SECONDS, Call
@@ -52,7 +51,7 @@ class _Position(BaseModel):
 
 @operation(*STAFF)
 def search(call: Call, text: str, account_id: str | None = None, cursor: str | None = None) -> Found:
-    stores, listing = call.stores, ("search", validate.identifier("the search", text), account_id)
+    stores, listing = call.stores, ("search", validate.identifier("text", text), account_id)
     hits = [] if cursor else list(_holds(stores, text, account_id))
     if account_id is not None:
         call.known_account(validate.identifier("account_id", account_id))
@@ -61,7 +60,7 @@ def search(call: Call, text: str, account_id: str | None = None, cursor: str | N
 
     at = _Position.model_validate_json(cursors.unseal(stores, cursor, *listing) or "{}")
     steps_left = {False: _MOST_STEPS_BY_KEY, True: _MOST_STEPS_BY_QUERY}
-    deadline = Deadline(PAGE_SECONDS)
+    deadline = call.deadline.at_most(PAGE_SECONDS)
     while True:
         steps_left[at.by_query] -= 1
         size = _BY_QUERY_A_STEP if at.by_query else _BY_KEY_A_STEP

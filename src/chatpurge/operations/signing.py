@@ -2,7 +2,6 @@
 
 from uuid import UUID
 
-from chatpurge.core.clock import Deadline
 from chatpurge.core.model import Kind
 from chatpurge.evidence import receipts, signed_receipts, signing
 from chatpurge.evidence.signed_receipts import SignedPart
@@ -26,7 +25,7 @@ def get_signed_receipt(
     show_holds: bool = False,
     cursor: str | None = None,
 ) -> SignedPart:
-    pipeline, stores, deadline = call.pipeline, call.stores, Deadline(WORK_SECONDS)
+    pipeline, stores, deadline = call.pipeline, call.stores, call.deadline.at_most(WORK_SECONDS)
     ids: dict[Kind, str | None] = {
         "chat": chat_id,
         "file": file_id,

@@ -20,6 +20,7 @@ from chatpurge.evidence.translation import translatable
 from chatpurge.ledger import sessions
 from chatpurge.operations.api.page_calls import invalid
 from chatpurge.web import signing_in
+from chatpurge.web.error_wording import worded
 from chatpurge.web.http import Request, Response
 from chatpurge.web.routing import AREAS, Route, admin
 from chatpurge.web.visit import Site, Visit
@@ -158,7 +159,7 @@ def _problem(visit: Visit, error: Exception) -> Response:
     status, title, advice = next(one for kind, one in _PROBLEMS.items() if isinstance(error, kind))
     if status == 500:
         logger.error("A page failed", extra=where_raised(error))
-    detail = "" if status == 500 else str(error)
+    detail = "" if status == 500 else worded(visit, error)
     return visit.render_path(
         "web/templates/problem.html.j2", status, title=visit._(title), advice=visit._(advice), detail=detail
     )

@@ -1,14 +1,14 @@
-"""The pages' only way to anything: one route of the API. See `api/page_calls.py`."""
+"""The pages' only way to anything: one route of the API. See `operations/api/page_calls.py`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
-from chatpurge.aws.api import Api, result
-from chatpurge.operations.api.page_calls import shape
+from chatpurge.aws.api import Api
 from chatpurge.operations.api.routes import PAGE_CALLS
-from chatpurge.operations.roles import name_of
+from chatpurge.operations.client import json_of
+from chatpurge.operations.roles import name_of, shape
 
 Answer = TypeVar("Answer")
 
@@ -21,5 +21,5 @@ def ask(
         for name, one in arguments.items()
     }
     body = {"token": token, "name": name_of(function), "arguments": plain}
-    answer = result(api.send("POST", PAGE_CALLS, body, repeatable=repeatable))
+    answer = json_of(api.send("POST", PAGE_CALLS, body, repeatable=repeatable))
     return cast(Answer, shape(function, "return").validate_python(answer))

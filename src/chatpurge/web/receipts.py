@@ -1,12 +1,11 @@
 """The receipt that the query's `kind` and `id` name, as the page that a customer gets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from chatpurge.core import validate
-from chatpurge.core.clock import Deadline
 from chatpurge.evidence import receipt_views
-from chatpurge.operations import reading
-from chatpurge.operations.call import WORK_SECONDS
+from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.web.http import Response, download
 from chatpurge.web.visit import Visit
 
@@ -20,12 +19,9 @@ def subject_of(visit: Visit, account: str) -> dict[str, Any]:
     return {f"{kind}_id": visit.query.get("id", ""), "account_id": account}
 
 
-def page(visit: Visit, account: str) -> Response:
-    _, subject, deadline = visit._, subject_of(visit, account), Deadline(WORK_SECONDS)
-    whole = visit.run(reading.get_receipt, **subject)
-    while whole.cursor and len(whole.items) < _MOST_IDS and not deadline.passed:
-        page = visit.run(reading.get_receipt, **subject, cursor=whole.cursor)
-        whole = page.model_copy(update={"items": whole.items + page.items})
+def page(visit: Visit, account: str, user_ids: Sequence[str] = ()) -> Response:
+    _ = visit._
+    whole = with_user_ids(visit.client.receipt(most_items=_MOST_IDS, **subject_of(visit, account)), user_ids)
     if whole.cursor:
         whole.notes.append(
             _("This page lists only the first {number} ids.", number=_.number(len(whole.items)))

@@ -13,12 +13,14 @@ from markupsafe import Markup
 from werkzeug.http import dump_cookie
 
 from chatpurge.aws.api import Api
+from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Forbidden, InvalidInput, SignedOut
 from chatpurge.deployment.settings import Settings
 from chatpurge.evidence import pages
 from chatpurge.evidence.translation import LANGUAGES, Translator, catalogue
 from chatpurge.ledger import sessions
 from chatpurge.operations.call import Call
+from chatpurge.operations.client import Client
 from chatpurge.web import backend
 from chatpurge.web.http import SCRIPT, Request, Response
 from chatpurge.web.routing import Area
@@ -26,6 +28,8 @@ from chatpurge.web.routing import Area
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
+# API Gateway gives up after 30 s, and the call that is started last may take 8 s or more.
+_GATHERING_SECONDS = 12
 _REPEATABLE = (sessions.read, sessions.sign_in, sessions.sign_out)
 
 
@@ -50,6 +54,7 @@ class Visit:
         self.area = area
         self.request = request
         self.query = request.query
+        self.client = Client(self.run, Deadline(_GATHERING_SECONDS))
         self.session_cookie = f"chatpurge_{area.name}"
         self.token = request.cookies.get(self.session_cookie, "")
         # Set once the token has been checked.
@@ -94,7 +99,7 @@ class Visit:
         try:
             return int(self.field(name) if self.request.method == "POST" else self.query.get(name, ""))
         except ValueError:
-            raise InvalidInput(f"{name} must be a whole number") from None
+            raise InvalidInput.coded("not_a_number", name) from None
 
     def signature(self, text: str) -> str:
         """Signs the text with the session's token, which no other site knows."""

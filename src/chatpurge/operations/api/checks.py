@@ -11,7 +11,7 @@ from chatpurge.core.errors import InvalidInput
 
 
 def check_query(event: APIGatewayProxyEventV2, route: Route) -> None:
-    """An ignored name widens the call: to every account's answer, or from `?dry_run=true` to a purge."""
+    """Ignoring an unknown name would be dangerous: `POST /v1/purges?dry_run=true` would really purge."""
     known = [one.alias for one in route.dependant.query_params]
     for name, times in Counter(
         n for n, _ in parse_qsl(event.raw_query_string, keep_blank_values=True)

@@ -9,15 +9,16 @@ import pkgutil
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any, get_type_hints
+from typing import Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, ValidationError
 
 from chatpurge import operations
+from chatpurge.core import validate
 from chatpurge.core.errors import Forbidden, InvalidInput
 from chatpurge.ledger import audit, sessions
 from chatpurge.operations.call import Call, Principal, Service
-from chatpurge.operations.roles import every_operation, name_of
+from chatpurge.operations.roles import every_operation, name_of, shape
 from chatpurge.operations.schemas import Body
 
 _ON_TOKENS: list[Callable[..., Any]] = [
@@ -44,17 +45,8 @@ def _functions() -> dict[str, Callable[..., Any]]:
     return every_operation() | {name_of(one): one for one in _ON_TOKENS}
 
 
-@cache
-def shape(function: Callable[..., Any], parameter: str) -> TypeAdapter[Any]:
-    """Of one of its parameters, or of "return"."""
-    return TypeAdapter(get_type_hints(function, include_extras=True)[parameter])
-
-
 def invalid(error: ValidationError) -> InvalidInput:
-    first = error.errors()[0]
-    if first["type"] == "value_error":
-        return InvalidInput(first["msg"].removeprefix("Value error, "))
-    return InvalidInput(f"{'.'.join(map(str, first['loc'])) or 'a value'}: {first['msg']}")
+    return validate.from_pydantic(error.errors()[0])
 
 
 def answer(service: Service, asked: PageCall) -> str:

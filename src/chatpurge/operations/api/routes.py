@@ -1,8 +1,8 @@
 """Every route of the HTTP API, and the operation that answers it.
 
 API Gateway lets a call through if IAM allows its method and path, and tells us no more than the caller's
-ARN. So the path is the proof of a role: only the support policy allows `/support/v1/...`. The plain
-`/v1/...` proves the least of the roles whose policies allow it.
+ARN. So the path is the proof of a role: only the support policy allows `/support/v1/...`. A call
+to the plain `/v1/...` gets the least powerful of the roles whose policies allow that route.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,10 @@ from chatpurge.operations.call import Role
 from chatpurge.operations.roles import roles_of
 
 # The roles whose policies name the routes with `/ROLE` before them.
-PREFIXED: tuple[Role, ...] = ("auditor", "support", "legal", "export")
+PREFIXED: tuple[Role, ...] = ("support", "legal", "auditor", "export")
+
+# Tells a caller which of those roles it has. Each of their policies allows it, with no prefix.
+ROLES = "/v1/roles"
 
 # The pages' function may call this and nothing else. What it may do there is up to a session's token.
 PAGE_CALLS = "/pages/v1/calls"
@@ -192,4 +195,6 @@ def iam_patterns(role: Role) -> list[str]:
     """What the role's managed policy allows, such as `GET/legal/v1/holds`. The operator's allows `*`."""
     prefix = f"/{role}" if role in PREFIXED else ""
     named = [f"{one.method}{prefix}{one.path}" for one in ROUTES if role in roles_of(one.operation)]
-    return ["GET/v1/*", *named] if role == "auditor" else named
+    if role == "auditor":
+        return ["GET/v1/*", *named]
+    return [f"GET{ROLES}", *named] if prefix else named

@@ -1,6 +1,6 @@
-"""Cells that stand where ids do and are none: titles, totals, and what a spreadsheet program has changed.
+"""Refuses cells of the id column that are not ids: titles, totals, and ids that a spreadsheet has changed.
 
-`ids` gives each id's line. Errors never quote a cell: it may be content.
+In each function, `ids` maps an id to its line. Errors never quote a cell, because it may be content.
 """
 
 import re
@@ -14,24 +14,21 @@ TOTAL = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum|count|合計|総計|小�
 _DATE = r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([/.])\d\d?\2\d{2,4}|\d\d?月\d\d?日"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _MANGLED = {
-    "a number in scientific notation": re.compile(r"\d+(?:[.,]\d+)?[Ee]\+\d+|\d(?:[.,]\d+)?E-\d\d"),
-    "a formatted number": re.compile(r"\d+[.,]0+|\d{1,3}(?:[,.\s'’]\d{3})+(?:[.,]0+)?"),
-    "a date": re.compile(rf"{_DATE}|\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d?"),
-    "an error value or a formula": re.compile(r"#+|#N/A|#[A-Z/0]+[!?]|=.*\(.*"),
-    "text with a stray quote": re.compile(r"['‘’“”].*|```.*"),
+    "id_is_scientific": re.compile(r"\d+(?:[.,]\d+)?[Ee]\+\d+|\d(?:[.,]\d+)?E-\d\d"),
+    "id_is_formatted": re.compile(r"\d+[.,]0+|\d{1,3}(?:[,.\s'’]\d{3})+(?:[.,]0+)?"),
+    "id_is_date": re.compile(rf"{_DATE}|\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d?"),
+    "id_is_formula": re.compile(r"#+|#N/A|#[A-Z/0]+[!?]|=.*\(.*"),
+    "id_is_quoted": re.compile(r"['‘’“”].*|```.*"),
 }
-_RETYPE = (
-    "Format the column as Text and paste the ids again; if this is the id, give it with --chat or --user."
-)
 _HEADER_WORD = re.compile(
     r"(?:chat|conversation|session|thread|user(?:name)?|email|uu|gu)?(?:ids?)?s?|\D*chatids?\D*"
 )
-# What sets a title apart from the ids below it, where those do not share the trait.
+# A first line is taken for a title if it has one of these traits and most lines below it do not.
 _TITLE_TRAITS = (r"^\D*$", r"[^\x00-\x7f]", r"^[A-Z][a-z]{3}", r"^[A-Z]+-\d+$", r"\D", "#", "^[^@]*$")
 
 
-def refusal(line: int, problem: str) -> InvalidInput:
-    return InvalidInput(f"line {line} {problem}")
+def refusal(code: str, **params: object) -> InvalidInput:
+    return InvalidInput.coded(code, "list", **params)
 
 
 def folded(header: str) -> str:
@@ -47,12 +44,12 @@ def shape(cell: str) -> tuple[object, ...]:
 def check_each(ids: dict[str, int]) -> None:
     for cell, line in ids.items():
         if not cell.isprintable():
-            raise refusal(line, "has a line break or an invisible character in its id. Type it again.")
+            raise refusal("id_invisible", line=line)
         if not 1 <= len(cell.encode()) <= MAX_ID_BYTES:
-            raise refusal(line, f"has an id that is not 1 to {MAX_ID_BYTES} bytes long. Check the column.")
-        for what, pattern in _MANGLED.items():
+            raise refusal("id_wrong_length", line=line, most=MAX_ID_BYTES)
+        for code, pattern in _MANGLED.items():
             if pattern.fullmatch(cell):
-                raise refusal(line, f"has {what} where an id should be. {_RETYPE}")
+                raise refusal(code, line=line)
 
 
 def check_together(ids: dict[str, int]) -> None:
@@ -60,20 +57,17 @@ def check_together(ids: dict[str, int]) -> None:
     remarks = spaced if 2 * len(spaced) <= len(ids) else []
     remarks += filter(TOTAL.fullmatch, list(ids)[-1:])
     if remarks:
-        raise refusal(ids[remarks[0]], "looks like a remark. Remove it, or give it with --chat or --user.")
+        raise refusal("row_of_remarks", line=ids[remarks[0]])
     # Excel keeps 15 digits of a number and writes zeros for the rest.
     long_numbers = [cell for cell in ids if len(cell) > 15 and cell.isdecimal()]
     if set("".join(cell[15:] for cell in long_numbers)) == {"0"}:
-        raise InvalidInput(
-            f"line {ids[long_numbers[0]]}: every long number has only zeros after its 15th digit. {_RETYPE}"
-        )
+        raise refusal("id_rounded", line=ids[long_numbers[0]])
 
 
 def check_without_header(ids: dict[str, int], name: str) -> None:
-    fix = f"Remove it, put a line `{name}` above the ids, or name their header with --column."
     for cell, line in ids.items():
         if re.search(r"[\s|]", cell):
-            raise refusal(line, f"looks like a title or several values. {fix}")
+            raise refusal("row_of_words", line=line, name=name)
     first, *others = ids
     stands_out = any(
         trait.search(first) and 2 * sum(bool(trait.search(other)) for other in others) < len(others)
@@ -83,4 +77,4 @@ def check_without_header(ids: dict[str, int], name: str) -> None:
     # Generated ids, such as UUIDs, are long and all of one length.
     odd_length = len(lengths) == 1 and len(first) < min(lengths) >= 20
     if stands_out or odd_length or _HEADER_WORD.fullmatch(folded(first)):
-        raise refusal(ids[first], f"may be a header or a title. {fix} A list of users needs --users.")
+        raise refusal("header_uncertain", line=ids[first], name=name)

@@ -19,10 +19,10 @@ MAX_IDS = 100_000
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
 _HEADER_WITHIN_ROWS = 30
-# The second is that of .xls, and of a workbook with a password.
+# The first bytes of an .xlsx file, and those of an .xls file or a password-protected workbook.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-# The sign of ="007", and empty cells at the end of a line.
+# Matches the equals sign of ="007", and empty cells at the end of a line.
 _AROUND_A_CELL = re.compile(r'^=(?=")|(?<![,;\s])[,;\s]++$')
 
 # The line that a row starts on, and its cells. A row with nothing in it is left out.
@@ -33,29 +33,29 @@ def ids_in(data: bytes, *, column: str | None = None, encoding: str = "utf-8", o
     """The distinct ids of a file, in order. Raises `InvalidInput` unless all of it is understood."""
     name = f"{of}_id" if column is None else column
     if not folded(name):
-        raise InvalidInput("--column needs the name of a header.")
+        raise refusal("column_unnamed")
     if len(data) > MAX_FILE_BYTES:
-        raise InvalidInput(f"is larger than {MAX_FILE_BYTES >> 20} MiB. Remove other columns, or split it.")
+        raise refusal("file_too_large", mib=MAX_FILE_BYTES >> 20)
     is_workbook = data.startswith(_WORKBOOK_SIGNATURES)
     top, rows = _from_workbook(data, name) if is_workbook else _from_csv(_text(data, encoding), name)
     if not top and column is not None:
-        raise InvalidInput(f"none of the first {_HEADER_WITHIN_ROWS} rows has a column {column}.")
+        raise refusal("column_missing", rows=_HEADER_WITHIN_ROWS, name=column)
     return list(_ids(top, rows, name))
 
 
 def _text(data: bytes, encoding: str) -> str:
-    fix = f'{encoding} text. Save it as "CSV UTF-8", or pass --encoding, such as cp932 or utf-16.'
     try:
         text = data.decode(encoding)
     except LookupError:
-        raise InvalidInput(f"--encoding {encoding} is not a text encoding. Try cp932 or utf-16.") from None
+        raise refusal("encoding_unknown", encoding=encoding) from None
     except UnicodeDecodeError as error:
-        raise refusal(len(data[: error.start + 1].splitlines()), f"is not {fix}") from None
+        line = len(data[: error.start + 1].splitlines())
+        raise refusal("encoding_wrong_at", line=line, encoding=encoding) from None
     except UnicodeError:
         # Some codecs do not say where.
-        raise InvalidInput(f"is not {fix}") from None
+        raise refusal("encoding_wrong", encoding=encoding) from None
     if "\0" in text:
-        raise InvalidInput(f"holds NUL characters, so it is not {fix}")
+        raise refusal("encoding_nul", encoding=encoding)
     return text.removeprefix("\ufeff")
 
 
@@ -83,7 +83,7 @@ def _from_workbook(data: bytes, name: str) -> tuple[list[Row], Iterable[Row]]:
     sheets = [rows for rows in workbook.sheets(data, max_bytes=MAX_FILE_BYTES) if rows] or [[]]
     rows, *others = [rows for rows in sheets if _top(rows, name)] or sheets
     if others:
-        raise InvalidInput(f"has several sheets that may hold the ids. Give only one a column {name}.")
+        raise refusal("several_sheets", name=name)
     top = _top(rows, name)
     return top, rows[len(top) :] if top else [(line, list(filter(None, cells))) for line, cells in rows]
 
@@ -96,7 +96,7 @@ def _from_csv(text: str, name: str) -> tuple[list[Row], Iterable[Row]]:
     tops = {one: top for one in delimiters if (top := _top(_parse(lines, one), name))}
     tables = [(one, top) for one, top in tops.items() if len(top[-1][1]) > 1]
     if len(tables) > 1:
-        raise refusal(tables[0][1][-1][0], "mixes delimiters. Add a first line such as `sep=;`.")
+        raise refusal("delimiters_mixed", line=tables[0][1][-1][0])
     for delimiter, top in tables:
         return top, islice(_parse(lines, delimiter), len(top), None)
     # In a single column nothing tells which delimiter was meant, so each row is split by any that it has.
@@ -116,11 +116,7 @@ def _parse(lines: list[str], delimiter: str) -> Iterator[Row]:
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
-        raise refusal(
-            line,
-            "has a quote that is not closed, text after a closing quote, or a very long cell. "
-            "Correct it, or name the header of the ids with --column.",
-        ) from None
+        raise refusal("quotes_broken", line=line) from None
 
 
 def _ids(top: list[Row], rows: Iterable[Row], name: str) -> dict[str, int]:
@@ -128,20 +124,20 @@ def _ids(top: list[Row], rows: Iterable[Row], name: str) -> dict[str, int]:
     header_line, header = top[-1] if top else (0, [name])
     index, *others = _columns_named(name, header)
     if others:
-        raise refusal(header_line, f"has more than one column {name}. Rename or remove one.")
+        raise refusal("column_repeated", line=header_line, name=name)
     ids: dict[str, int] = {}
     for line, cell in _column(rows, header, index, name, headed=bool(top)):
         # Exporters write ="007" to keep Excel from dropping the zeros.
         ids.setdefault(re.sub(r'\A="([^"]*)"\Z', r"\1", cell), line)
         if len(ids) > MAX_IDS:
-            raise refusal(line, f"takes it past {MAX_IDS:,} distinct ids. Split the file.")
+            raise refusal("too_many_ids", line=line, most=MAX_IDS)
     # Sorting a sheet can move its header down, and the rows above it must not pass for a title.
     above = {line: shape(cells[index]) for line, cells in top[:-1] if any(cells[index : index + 1])}
     shapes = set(map(shape, ids)) if above else set()
     if like_ids := [line for line in above if above[line] in shapes]:
-        raise refusal(like_ids[0], "looks like an id, but is above the header. Move it, or remove it.")
+        raise refusal("id_above_header", line=like_ids[0])
     if not ids:
-        raise InvalidInput("holds no ids.")
+        raise refusal("file_empty")
     misread_ids.check_each(ids)
     if not top:
         misread_ids.check_without_header(ids, name)
@@ -162,18 +158,11 @@ def _column(
     short: list[Row] = []
     for line, cells in rows:
         if len(cells) > len(header) == 1:
-            raise refusal(
-                line,
-                "has a comma, semicolon or tab, but the header has one column. Put the id in double quotes."
-                if headed
-                else f"has several columns, and none is named {name}. Name that of the ids with --column.",
-            )
+            raise refusal("id_unquoted" if headed else "column_unknown", line=line, name=name)
         if _columns_named(name, cells):
             if headed and list(map(folded, _filled(cells))) == list(map(folded, names)):
                 continue  # Two exports were joined.
-            raise refusal(
-                line, "looks like a second, different header. Keep one table, with its header on top."
-            )
+            raise refusal("header_repeated", line=line)
         if width is None and len(cells) in (len(names), len(header)):
             width = len(cells)
         if len(cells) == width:
@@ -183,10 +172,10 @@ def _column(
         elif len(cells) < len(names):
             short.append((line, cells))
         if not cells[index]:
-            raise refusal(line, f"has nothing in the column {name}. Fill it in, or remove the row.")
+            raise refusal("id_missing", line=line, name=name)
         yield line, cells[index]
     if len(header) > 1 and misread_ids.TOTAL.fullmatch(next(filter(None, cells), "")):
-        raise refusal(line, "looks like a row of totals. Remove it.")
+        raise refusal("row_of_totals", line=line)
     # Cells dropped at the end cannot shift the first column. But such a row may be the tail of a cell
     # with an unquoted line break, so its id must look like the others.
     shapes = set(map(shape, whole)) if short else set()
@@ -196,8 +185,4 @@ def _column(
 
 
 def _uneven(line: int, cells: list[str], header: list[str]) -> InvalidInput:
-    return refusal(
-        line,
-        f"has {len(cells)} cell(s) but the header has {len(header)}, so its id is uncertain. "
-        "Give each row every column; quote cells with a delimiter or line break.",
-    )
+    return refusal("row_uneven", line=line, cells=len(cells), columns=len(header))

@@ -17,11 +17,12 @@ from openpyxl.utils import range_boundaries
 from openpyxl.worksheet.worksheet import Worksheet
 
 from chatpurge.core.errors import InvalidInput
+from chatpurge.operations.spreadsheets.misread_ids import refusal
 
 MAX_CELLS = 2_000_000
 MAX_SPANNED_CELLS = 100_000
 
-# What has no text of its own gets one that is refused as an id, and is harmless in another column.
+# Stand-ins for cells whose displayed text is unknown. They are refused as ids, and ignored in other columns.
 _A_DATE, _A_FORMATTED_NUMBER, _NOT_CALCULATED = "1900-01-01", "0.0", "#N/A"
 # On loading, openpyxl makes a cell for each one in the range of these.
 _SPANNING = ("mergeCell", "hyperlink", "comment")
@@ -41,15 +42,12 @@ def sheets(data: bytes, *, max_bytes: int) -> list[list[tuple[int, list[str]]]]:
         raise
     except Exception:
         # openpyxl has no error class of its own for a damaged file, and notices some damage only in a cell.
-        raise InvalidInput(
-            "is a workbook or an archive that cannot be read. "
-            'Save it as .xlsx with no password, or as "CSV UTF-8".'
-        ) from None
+        raise refusal("workbook_unreadable") from None
 
 
 def _check_size(archive: zipfile.ZipFile, max_bytes: int) -> None:
     if sum(part.file_size for part in archive.infolist()) > max_bytes:
-        raise InvalidInput(f"unpacks to more than {max_bytes >> 20} MiB. Remove other columns, or split it.")
+        raise refusal("workbook_too_large", mib=max_bytes >> 20)
     spanned = 0
 
     def count(tag: str, attributes: dict[str, str]) -> None:
@@ -60,9 +58,7 @@ def _check_size(archive: zipfile.ZipFile, max_bytes: int) -> None:
             columns, rows = (right or _LAST_COLUMN) - (left or 1), (bottom or _LAST_ROW) - (top or 1)
             spanned += (abs(columns) + 1) * (abs(rows) + 1) - 1
         if spanned > MAX_SPANNED_CELLS:
-            raise InvalidInput(
-                f"has over {MAX_SPANNED_CELLS:,} merged or linked cells. Copy the ids to a new workbook."
-            )
+            raise refusal("too_many_merged", most=MAX_SPANNED_CELLS)
 
     for part in archive.infolist():
         parser = expat.ParserCreate()
@@ -75,7 +71,7 @@ def _check_size(archive: zipfile.ZipFile, max_bytes: int) -> None:
 def _rows(shown: Worksheet, written: Worksheet) -> Iterator[tuple[int, list[str]]]:
     width = shown.max_column
     if shown.max_row * width > MAX_CELLS:
-        raise InvalidInput(f"has a sheet of over {MAX_CELLS:,} cells. Copy the ids to a new workbook.")
+        raise refusal("too_many_cells", most=MAX_CELLS)
     hidden = {number for number, row in shown.row_dimensions.items() if row.hidden}
     # `iter_rows` would make every empty cell above a stray one, which may be in the millionth row.
     for number, places in groupby(sorted(shown._cells), key=itemgetter(0)):
@@ -86,9 +82,7 @@ def _rows(shown: Worksheet, written: Worksheet) -> Iterator[tuple[int, list[str]
         if not any(cells):
             continue
         if number in hidden:
-            raise InvalidInput(
-                f"line {number} is hidden or filtered out, so it may not be meant. Show it, or delete it."
-            )
+            raise refusal("row_hidden", line=number)
         yield number, cells
 
 

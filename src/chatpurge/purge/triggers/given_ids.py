@@ -34,10 +34,7 @@ def slips(pipeline: Pipeline, account: str, kind: IdKind, given: Iterable[str]) 
 
 def refuse_slips(pipeline: Pipeline, account: str, kind: IdKind, given: Iterable[str]) -> None:
     for one, meant in slips(pipeline, account, kind, given).items():
-        raise InvalidInput(
-            f"the {kind} id {one!r} has a space or an invisible character at an end, and nothing is stored "
-            f"under it; give {meant!r} if you mean that"
-        )
+        raise InvalidInput.coded("invisible_edges", f"{kind}_id", given=one, meant=meant)
 
 
 def _stored(pipeline: Pipeline, account: str, kind: IdKind, ids: Sequence[str]) -> set[str]:

@@ -13,8 +13,6 @@ from chatpurge.purge.triggers.given_ids import IdKind
 from chatpurge.web.http import Response
 from chatpurge.web.visit import Visit
 
-# API Gateway gives up after 30 s, and the call that is started last may take 8 s or more.
-GATHERING_SECONDS = 12
 # Encoded for API Gateway, this stays under the 6 MB that a function may take or answer with.
 MOST_BYTES = 4_000_000
 
@@ -24,16 +22,16 @@ def who(operation: Callable[..., Any]) -> tuple[Role, ...]:
 
 
 def given(visit: Visit, name: str) -> str | None:
-    """Of the form or the query, exactly as it was sent: an id may begin or end with a space."""
+    """A field of the form or the query, exactly as it was sent, since an id may begin or end with a space."""
     return visit.field(name) or visit.query.get(name) or None
 
 
 def account_of(visit: Visit) -> str:
-    return validate.identifier("account", given(visit, "account") or "")
+    return validate.identifier("account_id", given(visit, "account") or "")
 
 
 def meant(visit: Visit, account: str, kind: IdKind, typed: Sequence[str]) -> list[str]:
-    """The ids with their slips corrected, for a page that shows them before anything is done."""
+    """The ids without the stray spaces of pasting, for a page that shows them before anything is done."""
     suspects = [one for one in typed if validate.without_edges(one) != one]
     slips = {}
     if suspects:
@@ -54,7 +52,7 @@ def day_of(visit: Visit, name: str) -> date | None:
     try:
         day = date.fromisoformat(text)
     except ValueError:
-        raise InvalidInput(f"{name} must be a date such as 2026-03-31") from None
+        raise InvalidInput.coded("not_a_date", name) from None
     return validate.usable_year(name, datetime.combine(day, time())).date()
 
 
@@ -66,25 +64,11 @@ def ticket_of(visit: Visit) -> str:
     return visit.field("ticket").strip()
 
 
-def ticket_errors(visit: Visit) -> dict[str, str]:
-    _ = visit._
-    try:
-        validate.ticket(ticket_of(visit))
-    except InvalidInput:
-        return {"ticket": _("Give a reference such as SUP-1234: up to 64 letters, digits or ._:/#-")}
-    return {}
-
-
-def no_account(visit: Visit) -> dict[str, str]:
-    _ = visit._
-    return {"account": _("There is no account with this id. Check its letter case.")}
-
-
 def has_changed(visit: Visit) -> dict[str, str]:
     _ = visit._
     return {"seen": _("The list has changed since you saw it. Check it, and confirm again.")}
 
 
 def form_page(visit: Visit, template: str, errors: dict[str, str] | None, **values: Any) -> Response:
-    """`errors` are by field."""
+    """`errors` maps the name of a field to the text that is shown beside it."""
     return visit.render(template, status=400 if errors else 200, errors=errors or {}, **values)

@@ -8,21 +8,24 @@ from chatpurge.core.errors import NotFound
 from chatpurge.evidence import receipt_phrases, whereabouts
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import console_lists, looking_up, reading, searching
-from chatpurge.web.console.common import account_of, form_page, given, no_account, who
+from chatpurge.web.console.common import account_of, form_page, given, who
+from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
 
 
+def _form(visit: Visit, errors: dict[str, str] | None = None) -> Response:
+    return form_page(visit, "search.html.j2", errors, found=None)
+
+
 @console.page("search", *who(searching.search), under="accounts")
+@errors_beside_fields(_form)
 def search(visit: Visit) -> Response:
     text, cursor = validate.without_edges(visit.query.get("q", "")), given(visit, "cursor")
     if not text:
-        return form_page(visit, "search.html.j2", None, found=None)
-    try:
-        found = visit.run(searching.search, text=text, account_id=given(visit, "account"), cursor=cursor)
-    except NotFound:
-        return form_page(visit, "search.html.j2", no_account(visit), found=None)
+        return _form(visit)
+    found = visit.run(searching.search, text=text, account_id=given(visit, "account"), cursor=cursor)
     if len(found.hits) == 1 and not (found.cursor or cursor):
         return Response(303, headers={"location": _address(visit, found.hits[0])})
     return form_page(visit, "search.html.j2", None, found=found, text=text, address=partial(_address, visit))

@@ -4,7 +4,7 @@ The danger is that a release lets erasure go on. So it is asked for on a page th
 counts what will be erased.
 """
 
-from chatpurge.core.errors import Conflict, NotFound
+from chatpurge.core.errors import Conflict
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import console_lists, holds, schemas
 from chatpurge.purge.triggers.given_ids import IdKind
@@ -15,11 +15,10 @@ from chatpurge.web.console.common import (
     has_changed,
     meant,
     meant_account,
-    no_account,
-    ticket_errors,
     ticket_of,
     who,
 )
+from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
@@ -52,13 +51,14 @@ def _corrections(visit: Visit) -> dict[str, str]:
 
 
 @console.form("hold", *who(holds.place_hold), under="holds")
+@errors_beside_fields(ask_to_place)
 def place(visit: Visit) -> Response:
-    _, errors = visit._, ticket_errors(visit)
+    _ = visit._
     user, chat = visit.field("user") or None, visit.field("chat") or None
     as_given = bool(visit.field("as_given"))
     corrected = {} if as_given else _corrections(visit)
     slip = _("A space or an invisible character was taken off this id. Check it, and place the hold again.")
-    errors |= dict.fromkeys(corrected, slip)
+    errors = dict.fromkeys(corrected, slip)
     if user and chat:
         errors["chat"] = _("Give a user or a chat, not both.")
     if errors:
@@ -66,10 +66,7 @@ def place(visit: Visit) -> Response:
     body = schemas.PlaceHold(
         account_id=account_of(visit), user_id=user, chat_id=chat, ticket=ticket_of(visit), as_given=as_given
     )
-    try:
-        placed = visit.run(holds.place_hold, body=body)
-    except NotFound:
-        return ask_to_place(visit, no_account(visit))
+    placed = visit.run(holds.place_hold, body=body)
     # A hold that needs a second look gets no green notice, and its own page says what is wrong.
     if placed.warning or placed.too_late.subjects or not placed.too_late.complete:
         return visit.redirect("hold-details", id=placed.id)
@@ -88,10 +85,9 @@ def ask_to_release(visit: Visit, errors: dict[str, str] | None = None) -> Respon
 
 
 @console.form("release", *who(holds.release_hold), under="holds")
+@errors_beside_fields(ask_to_release)
 def release(visit: Visit) -> Response:
     _ = visit._
-    if errors := ticket_errors(visit):
-        return ask_to_release(visit, errors)
     shown = visit.number("expect_freed") if visit.field("expect_freed") else None
     body = schemas.ReleaseHold(id=visit.field("id"), ticket=ticket_of(visit), expect_freed=shown)
     try:

@@ -4,8 +4,9 @@ The danger is to erase the wrong customer. So the page says what the account hol
 """
 
 from chatpurge.operations import looking_up, purging, schemas
-from chatpurge.web.console.common import account_of, form_page, ticket_errors, ticket_of, who
-from chatpurge.web.console.purging import count
+from chatpurge.operations.client import Selector
+from chatpurge.web.console.common import account_of, form_page, ticket_of, who
+from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
@@ -17,17 +18,18 @@ def _decision(visit: Visit) -> schemas.Decision:
 
 @console.page("offboard", *who(purging.offboard), under="accounts")
 def ask_to_offboard(visit: Visit, errors: dict[str, str] | None = None) -> Response:
-    selection = schemas.Preview(account_id=account_of(visit), everything=True)
-    return form_page(visit, "offboard.html.j2", errors, selection=selection, counted=count(visit, selection))
+    selection = Selector(account_id=account_of(visit), everything=True)
+    return form_page(
+        visit, "offboard.html.j2", errors, selection=selection, counted=visit.client.preview(selection)
+    )
 
 
 @console.form("offboard", *who(purging.offboard), under="accounts")
+@errors_beside_fields(ask_to_offboard)
 def offboard(visit: Visit) -> Response:
-    _, errors = visit._, ticket_errors(visit)
+    _ = visit._
     if visit.field("typed") != account_of(visit):
-        errors["typed"] = _("That is not this account's id.")
-    if errors:
-        return ask_to_offboard(visit, errors)
+        return ask_to_offboard(visit, {"typed": _("That is not this account's id.")})
     visit.run(purging.offboard, body=_decision(visit))
     return visit.redirect("progress", account=account_of(visit), kind="account")
 
@@ -40,19 +42,17 @@ def ask_to_keep(visit: Visit, errors: dict[str, str] | None = None) -> Response:
 
 
 @console.form("cancel-offboarding", *who(purging.cancel_offboarding), under="accounts")
+@errors_beside_fields(ask_to_keep)
 def cancel(visit: Visit) -> Response:
     _ = visit._
-    if errors := ticket_errors(visit):
-        return ask_to_keep(visit, errors)
     visit.run(purging.cancel_offboarding, body=_decision(visit))
     notice = _("The offboarding is cancelled. Nothing was lost.")
     return visit.redirect("show", account=account_of(visit), notice=notice)
 
 
 @console.form("reopen", *who(purging.reopen), under="accounts")
+@errors_beside_fields(ask_to_keep)
 def reopen(visit: Visit) -> Response:
     _ = visit._
-    if errors := ticket_errors(visit):
-        return ask_to_keep(visit, errors)
     visit.run(purging.reopen, body=_decision(visit))
     return visit.redirect("show", account=account_of(visit), notice=_("The account is open, and empty."))

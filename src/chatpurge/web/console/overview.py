@@ -8,8 +8,9 @@ from chatpurge.core import clock
 from chatpurge.evidence import report_views
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import pause_and_repair, reading, reporting, schemas
-from chatpurge.web.console.common import form_page, given, ticket_errors, ticket_of, who
+from chatpurge.web.console.common import form_page, given, ticket_of, who
 from chatpurge.web.console.reports import wording
+from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
@@ -39,18 +40,16 @@ def ask_to_resume(visit: Visit, errors: dict[str, str] | None = None) -> Respons
 
 
 @console.form("pause", *who(pause_and_repair.set_pause), under="overview")
+@errors_beside_fields(ask_to_pause)
 def pause(visit: Visit) -> Response:
     # An emergency must not wait for a ticket.
-    if ticket_of(visit) and (errors := ticket_errors(visit)):
-        return ask_to_pause(visit, errors)
     visit.run(pause_and_repair.set_pause, body=schemas.SetPause(paused=True, ticket=ticket_of(visit) or None))
     return visit.redirect("overview")
 
 
 @console.form("resume", *who(pause_and_repair.set_pause), under="overview")
+@errors_beside_fields(ask_to_resume)
 def resume(visit: Visit) -> Response:
-    if ticket_of(visit) and (errors := ticket_errors(visit)):
-        return ask_to_resume(visit, errors)
     body, _ = schemas.SetPause(paused=False, ticket=ticket_of(visit) or None), visit._
     woken = _woken(visit, visit.run(pause_and_repair.set_pause, body=body))
     return visit.redirect("overview", notice=_.sentences([_("Erasure is resumed."), *woken]))

@@ -1,19 +1,18 @@
 """A report on a span of days: on a page, and as HTML, CSV or a signed file."""
 
-from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from markupsafe import Markup
 
 from chatpurge.core import clock, validate
-from chatpurge.core.errors import InvalidInput, NotFound
 from chatpurge.evidence import report_views
 from chatpurge.evidence.reports import Report
 from chatpurge.evidence.translation import Translator, translatable
 from chatpurge.operations import reporting
 from chatpurge.operations.spreadsheets.writing import as_csv
-from chatpurge.web.console.common import day_of, form_page, given, meant_account, no_account, who
+from chatpurge.web.console.common import day_of, form_page, given, meant_account, who
+from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response, download
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
@@ -36,35 +35,24 @@ def _asked(visit: Visit) -> dict[str, Any]:
     return {"since": since, "until": until, "account_id": given(visit, "account") and meant_account(visit)}
 
 
-def _or_the_form(visit: Visit, answer: Callable[[Visit], Response]) -> Response:
-    span = _span(visit)
-    try:
-        return answer(visit)
-    except NotFound:
-        return form_page(visit, "reports.html.j2", no_account(visit), span=span, words=None)
-    except InvalidInput as error:
-        return form_page(visit, "reports.html.j2", {"since": str(error)}, span=span, words=None)
+def _form(visit: Visit, errors: dict[str, str]) -> Response:
+    typed = given(visit, "since") or "", given(visit, "until") or ""
+    return form_page(visit, "reports.html.j2", errors, span=typed, words=None)
 
 
 @console.page("reports", *who(reporting.get_report), nav=(50, translatable("Reports")))
+@errors_beside_fields(_form)
 def reports(visit: Visit) -> Response:
-    return _or_the_form(visit, _page)
-
-
-def _page(visit: Visit) -> Response:
     words = wording(visit, visit.run(reporting.get_report, **_asked(visit)))
     chart = Markup(report_views.chart_html(words))
     return form_page(visit, "reports.html.j2", None, span=_span(visit), words=words, chart=chart)
 
 
 @console.page("report-file", *who(reporting.get_signed_report), under="reports")
+@errors_beside_fields(_form)
 def report_file(visit: Visit) -> Response:
-    validate.choice("format", visit.query.get("format"), ("html", "csv", "jws"))
-    return _or_the_form(visit, _file)
-
-
-def _file(visit: Visit) -> Response:
-    form, account = visit.query["format"], _asked(visit)["account_id"]
+    form = validate.choice("format", visit.query.get("format"), ("html", "csv", "jws"))
+    account = _asked(visit)["account_id"]
     name = "report-{}-{}-{}.{}".format(account or "all-accounts", *_span(visit), form)
     if form == "jws":
         jws = visit.run(reporting.get_signed_report, **_asked(visit)).jws

@@ -11,10 +11,10 @@ from chatpurge.web.console.common import (
     form_page,
     given,
     has_changed,
-    ticket_errors,
     ticket_of,
     who,
 )
+from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
@@ -27,16 +27,24 @@ def _waive(visit: Visit, **decision: object) -> schemas.Waived:
     return visit.run(pause_and_repair.waive, body=body)
 
 
+def _filters(visit: Visit, errors: dict[str, str]) -> Response:
+    return form_page(visit, "waive.html.j2", errors, plan=schemas.Waived(copies=[], more=False, dry_run=True))
+
+
 @console.page("waive", *who(pause_and_repair.waive), under="overview")
+@errors_beside_fields(_filters)
+def listing(visit: Visit) -> Response:
+    return ask(visit)
+
+
 def ask(visit: Visit, errors: dict[str, str] | None = None) -> Response:
     return form_page(visit, "waive.html.j2", errors, plan=_waive(visit, ticket="dry-run", dry_run=True))
 
 
 @console.form("waive", *who(pause_and_repair.waive), under="overview")
+@errors_beside_fields(ask)
 def waive(visit: Visit) -> Response:
     _ = visit._
-    if errors := ticket_errors(visit):
-        return ask(visit, errors)
     try:
         waived = _waive(visit, ticket=ticket_of(visit), expect_digest=visit.field("seen"))
     except Conflict:

@@ -1,0 +1,23 @@
+"""Errors as the CLI prints them: with the names of flags in place of the API's fields."""
+
+from chatpurge.core.errors import ChatpurgeError
+
+# The inputs whose flag does not follow from their name.
+_NAMES = {
+    "account_id": "ACCOUNT",
+    "id": "ID",
+    "ids": "--chat or --user",
+    "retention_days": "DAYS",
+    "remote_id": "--remote-id",
+    "key_id": "--key-id",
+}
+
+
+def _flag(field: str) -> str:
+    if field in _NAMES or field.startswith("--"):
+        return _NAMES.get(field, field)
+    return "--" + field.removesuffix("_ids").removesuffix("_id").replace("_", "-")
+
+
+def worded(error: Exception) -> str:
+    return error.worded(_flag) if isinstance(error, ChatpurgeError) else str(error)
