@@ -58,7 +58,6 @@ class Rig:
             audit_table="audit",
             bucket="files",
             bus="default",
-            revisions=True,
         )
         # Fills and checks the stores. Its calls are neither delayed nor logged.
         self.admin = Stores(self.config, Clients(boto3.Session()), threads=4)

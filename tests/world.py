@@ -78,8 +78,6 @@ class World:
             api_url=ENDPOINT,
             scratch_role_arn="arn:aws:iam::123456789012:role/scratch",
             signing_key=SIGNING_KEY,
-            open_markers=True,
-            revisions=True,
             web_url=(self.settings.web_url or "https://pages.test") if self.settings.web else "",
             sessions_table="sessions" if self.settings.web else "",
             providers={name: one.provider for name, one in self.settings.connections.items()},

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from chatpurge import Conflict, Gone, InvalidInput, NotFound
+from chatpurge import Gone, InvalidInput, NotFound
 from chatpurge.core import keys
 from chatpurge.store.messages import SPILL_BYTES
 
@@ -179,15 +179,6 @@ def test_a_message_of_the_first_release_can_be_edited(world):
     world.stores.chats.put_many({keys.message_id("acme", "c", "m1"): {"version": 1}})
     chat.edit_message("m1", "b")
     assert said(chat) == ["b"]
-
-
-def test_an_older_deployment_gets_no_revision(world):
-    world.stores.config = world.config.model_copy(update={"revisions": False})
-    chat = world.account().create_chat(user="u1", title="a")
-    chat.rename("b")
-    with pytest.raises(Conflict, match="too old"):
-        chat.delete_message(chat.append("user", "a").id)
-    assert list(world.rows("ledger")) == [("ACCOUNT#acme", "POLICY")]
 
 
 def test_paging_through_a_chat_passes_deleted_messages(world):

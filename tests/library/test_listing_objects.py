@@ -69,7 +69,7 @@ def test_the_whole_bucket_is_listed_under_its_true_keys(kind):
 def test_an_attached_bucket_is_listed_under_its_true_keys(keys, encodes):
     stores = SimpleNamespace(clients=bucket_of(keys, encodes=encodes).clients)
     no_rules = SimpleNamespace(rules=SimpleNamespace(objects=()), named_buckets={"main": "files"}, table=None)
-    found = Objects(stores, no_rules).contents(Name("files", "p/", is_prefix=True))
+    found = Objects(stores, no_rules, {}).contents(Name("files", "p/", is_prefix=True))
     assert {name.text: [(type(one), *one) for one in own] for name, own in found.items()} == {
         key: [(Upload, key, "1"), (Version, key, "1")] for key in keys
     }

@@ -22,7 +22,7 @@ Account.chats(user=None, folder_id=None, limit=None, cursor=None, order='created
 Account.folder(folder_id)
 Account.folders()
 Account.record_network_access(chat_id, *, host, allowed=True)
-Account.track(*, connection, kind='response', remote_id=None, model=None, chat_id=None, folder_id=None)
+Account.track(*, connection, kind='response', remote_id=None, model=None, chat_id=None, folder_id=None, user=None)
 Chat.id
 Chat.user
 Chat.title
@@ -76,7 +76,7 @@ Upload.fields
 ScratchAccess.uri
 ScratchAccess.credentials
 ScratchAccess.expires_at
-"""
+"""  # noqa: E501
 CLASSES = {"Account", "Chat", "Deployment", "File", "Folder", "Message"}
 ERRORS = {
     "ChatpurgeError": ["Exception"],

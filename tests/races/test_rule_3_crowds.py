@@ -8,13 +8,9 @@ from botocore.exceptions import ClientError
 from chatpurge import Conflict, Gone
 from chatpurge.core import keys
 from chatpurge.ledger import open_markers
-from tests.races.crowd import Crowd, cancelled, rows_of
+from tests.races.crowd import Crowd, cancelled
 from tests.races.scene import hold, meanwhile, naming, offboard, release, to_first_pass
 from tests.world import Crash
-
-
-def deploy(world, *, upgraded):
-    world.stores.config = world.config.model_copy(update={"open_markers": upgraded})
 
 
 def markers(world):
@@ -30,14 +26,12 @@ def folder(account):
     return account.create_folder("work", "f1")
 
 
-@pytest.mark.parametrize(("upgraded", "most_seconds"), [(True, 2), (False, 10)])
-def test_64_writers_all_create_their_chats_in_one_folder(world, folder, upgraded, most_seconds):
-    deploy(world, upgraded=upgraded)
+def test_64_writers_all_create_their_chats_in_one_folder(world, folder):
     crowd = Crowd(world).run(64, 2, lambda w, n: world.account().create_chat("u", "", f"{w}-{n}", "f1"))
     assert crowd.failures == []
     assert chat_ids(world) == {f"{w}-{n}" for w in range(64) for n in range(2)}
-    assert bool(markers(world)) == upgraded
-    assert crowd.seconds < most_seconds
+    assert markers(world)
+    assert crowd.seconds < 2
 
 
 @pytest.mark.parametrize("parent", ["account", "folder"])
@@ -137,14 +131,6 @@ def test_a_marker_that_lapses_during_a_creation_does_not_fail_it(world, account,
     with meanwhile(world, "TransactWriteItems", lapse):
         account.create_chat("u1", chat_id="c1", folder_id="f1")
     assert chat_ids(world) == {"c0", "c1"}
-
-
-def test_a_deployment_of_the_first_release_has_its_parents_checked_themselves(world, account, busy_folder):
-    deploy(world, upgraded=False)
-    named = []
-    with world.hook("TransactWriteItems", lambda params: named.extend(row[1:] for row in rows_of(params))):
-        account.create_chat("u1", folder_id="f1")
-    assert {keys.account("acme"), keys.folder("acme", "f1")} <= set(named)
 
 
 @pytest.mark.parametrize(

@@ -58,10 +58,6 @@ class Config(Policy):
     sessions_table: str = ""
     # The id of the KMS key that signs.
     signing_key: str = ""
-    # Its eraser removes open markers, so the library may use them.
-    open_markers: bool = False
-    # Its eraser erases revisions, so the library may make them.
-    revisions: bool = False
     # Connection name to provider name.
     providers: dict[str, str] = {}
     # The `openai` connections that point elsewhere, each with the provider there if it is known.

@@ -7,7 +7,7 @@ writers that meet on a parent spread out over its markers. Two things keep that 
 - The eraser removes a parent's markers before it looks whether a member is left. A writer that stalled
   has then either committed, and is found, or is refused.
 
-Hiding does not touch them, so it does not matter which release hides the parent. Losing one is harmless.
+Hiding a parent does not touch its markers. If a marker is lost, the next writer checks the parent itself.
 """
 
 from chatpurge.aws.dynamo import Write

@@ -65,7 +65,6 @@ class Chat:
     def set_metadata(self, metadata: Any) -> None:
         """Replace it whole."""
         text = messages.metadata_text(metadata)
-        revisions.require_support(self._stores)
         revisions.replace_fields(self._stores, self._row, "metadata", {"metadata": text})
         self.metadata = encoding.from_json(text or "null")
 

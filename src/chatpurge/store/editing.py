@@ -24,7 +24,6 @@ from chatpurge.store.messages import Message
 
 
 def edit(stores: Stores, chat: ChatRow, message_id: str, content: Any, metadata: Any) -> Message:
-    revisions.require_support(stores)
     changes = {} if metadata is None else {"metadata": messages.metadata_text(metadata)}
     # First, so that a wrong id leaves no object behind.
     old = messages.find(stores, chat, message_id)
@@ -46,7 +45,6 @@ def edit(stores: Stores, chat: ChatRow, message_id: str, content: Any, metadata:
 
 
 def delete(stores: Stores, chat: ChatRow, message_id: str) -> None:
-    revisions.require_support(stores)
     for _ in tries():
         old = messages.find(stores, chat, message_id)
         if _replace(stores, chat, [(old, _placeholder(old))]):
@@ -56,7 +54,6 @@ def delete(stores: Stores, chat: ChatRow, message_id: str) -> None:
 
 def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
     """From the last message backwards, so that one that is cut short leaves no gap and can be repeated."""
-    revisions.require_support(stores)
     visibility.reread(stores, chat)
     last = messages.last_number(stores, chat)
     while True:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Protocol, cast
 from urllib.parse import quote
 
 from boto3.dynamodb.conditions import Attr
@@ -24,9 +24,6 @@ from chatpurge.ledger import reopening
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow, FolderRow
 from chatpurge.store import encoding, parents, user_deletion, visibility
 
-if TYPE_CHECKING:
-    from chatpurge.store.folder import Folder
-
 MAX_NAME_BYTES = 1024
 # S3's limit for one request.
 MAX_FILE_BYTES = 5 * 1024**3
@@ -34,6 +31,12 @@ _DOWNLOAD_SECONDS = 300
 _MEDIA_TYPE = re.compile(r"(?=[ -~]{3,255}\Z)[\w.+-]+/[\w.+-]+( *;.*)?")
 # In one request as far as S3 allows, since the app may not abort an upload in parts.
 _COPYING = TransferConfig(multipart_threshold=MAX_FILE_BYTES, multipart_chunksize=1024**3)
+
+
+class FolderHandle(Protocol):
+    """A `Folder`. That class uses this module, so this module cannot import it."""
+
+    _row: FolderRow
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class File:
         }
         return str(bucket.client.generate_presigned_url("get_object", Params=request, ExpiresIn=seconds))
 
-    def copy_to(self, folder: "Folder | str") -> "File":
+    def copy_to(self, folder: FolderHandle | str) -> "File":
         """A copy that the folder owns, and that has no retention period. S3 copies the bytes itself."""
         row = self._row
         origin = {"chat_id": row.chat_id, "chat_created_at": row.chat_created_at, "user": row.user}
@@ -157,7 +160,7 @@ def create(
     return row
 
 
-def living_folder(stores: Stores, account: str, field: str, folder: "Folder | str") -> str:
+def living_folder(stores: Stores, account: str, field: str, folder: FolderHandle | str) -> str:
     row = getattr(folder, "_row", None)
     if isinstance(row, FolderRow) and row.account != account:
         raise InvalidInput(f"{field} must be a folder of the chat's or file's own account")
@@ -170,7 +173,7 @@ def copy(
     account: str,
     key: str,
     known: Row,
-    folder: "Folder | str",
+    folder: FolderHandle | str,
     require_source: Callable[[], object],
 ) -> File:
     bucket = stores.bucket

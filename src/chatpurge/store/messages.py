@@ -139,7 +139,7 @@ def _sent_before(stores: Stores, chat: ChatRow, repeat: Row) -> Message:
 
 def discard_unless_stored(stores: Stores, chat: ChatRow, refused: Row) -> None:
     """Have the object of a row that was refused erased. It would outlast the deletion of its message."""
-    if "content" in refused or not stores.config.revisions:
+    if "content" in refused:
         return
     with suppress(Gone, NotFound):
         # A request that is sent twice can be refused because it worked the first time.

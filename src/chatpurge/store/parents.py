@@ -27,16 +27,14 @@ def create_under(stores: Stores, account: str, folder_ids: Sequence[str | None],
     crowded: set[str] = set()
     for left in tries(CONFLICT_TRIES):
         parents = _parents(stores, account, folders, random.randrange(open_markers.SLOTS))
-        # The eraser of an earlier release would leave the markers, and a stalled writer would get past it.
-        may_spread = stores.config.open_markers
-        marked = stores.ledger.get_many(parent.marker for parent in parents) if may_spread else {}
+        marked = stores.ledger.get_many(parent.marker for parent in parents)
         checks = []
         for parent in parents:
             if parent.marker in marked:
                 checks.append(stores.ledger.check(parent.marker, EXISTS).named(_MARKER))
                 continue
             checks.append(parent.check)
-            if may_spread and parent.check.label in crowded:
+            if parent.check.label in crowded:
                 checks.append(open_markers.put(stores, parent.marker))
         try:
             stores.db.commit(*writes, *checks, conflict_tries=1)

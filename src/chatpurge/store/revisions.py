@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from chatpurge.aws.dynamo import Refused, Row, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
-from chatpurge.core.errors import Conflict, too_many_writers
+from chatpurge.core.errors import too_many_writers
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Cause, Subject
 from chatpurge.ledger import audit, hiding, records, replacements
@@ -23,11 +23,6 @@ from chatpurge.store import visibility
 
 # With a write for each row that is replaced, this many fit into a transaction of 100 writes and 4 MB.
 MOST_ROWS = 40
-
-
-def require_support(stores: Stores) -> None:
-    if not stores.config.revisions:
-        raise Conflict(f"deployment {stores.config.name!r} is too old to erase old content: deploy it again")
 
 
 def keep(
@@ -104,8 +99,7 @@ def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, change
         owner = shown if stored is None else type(shown).model_validate(stored)
         before = {name: getattr(owner, name) for name in changes}
         unchanged = as_read(VISIBLE, before | {f"{what}_nonce": getattr(owner, f"{what}_nonce")})
-        # An earlier release's eraser cannot read a revision's record, so there a rename still overwrites.
-        is_kept = bool(before[what]) and stores.config.revisions
+        is_kept = bool(before[what])
         new, counts = changes | new_nonce(what), replacements.ONE_MORE if is_kept else None
         writes = [stores.chats.update(owner.key, new, add=counts, when=unchanged)]
         if is_kept:

@@ -82,14 +82,9 @@ def _rows(stores: Stores, chat: ChatRow) -> list[FileRow]:
 def _overwrite(stores: Stores, chat: ChatRow, row: FileRow, data: bytes) -> File:
     """The revision is all that is older than the new version, so it also covers a write that crashed here."""
     file, version = files.write(stores, row, data)
-    if stores.config.revisions:
-        old = {
-            "what": "file",
-            "id": row.id,
-            "object": revisions.object_name(chat, row.object_key),
-            "replaced_by": version,
-        }
-        stores.db.commit(stores.chats.check(chat.key, VISIBLE), *revisions.keep(stores, chat, [old]))
+    name = revisions.object_name(chat, row.object_key)
+    old = {"what": "file", "id": row.id, "object": name, "replaced_by": version}
+    stores.db.commit(stores.chats.check(chat.key, VISIBLE), *revisions.keep(stores, chat, [old]))
     return file
 
 

@@ -228,7 +228,6 @@ class State:
                 raise too_many_writers("chat", self._chat_id)
 
     def _writable(self) -> ChatRow:
-        revisions.require_support(self._stores)
         visibility.require_writable(self._stores, self.chat)
         return self.chat
 
