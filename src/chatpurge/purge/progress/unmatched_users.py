@@ -19,18 +19,13 @@ from chatpurge.ledger.members import Member
 from chatpurge.purge.progress.purge_progress import PurgeProgress
 
 
-def _noted(tally: Tally | None) -> str | None:
-    """In hexadecimal: bit n is set if the nth user of the list has a chat or a file."""
-    return dict(tally or {}).get("matched_users")
-
-
 class ListedUsers:
     """The users that a request names. For any other parent, it reads and notes nothing."""
 
     def __init__(self, stores: Stores, request: PurgeRecord) -> None:
         self._stores, self._request = stores, request
         last = request.progress.tally if request.progress else None
-        self.last_noted = _noted(last)
+        self.last_noted = last.matched_users if last else None
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -45,7 +40,7 @@ class ListedUsers:
     def count(self, page: Sequence[Member], so_far: Tally | None) -> Tally:
         """As `members.count`, and with the users who have matched."""
         tally = members.count(self._request, page, so_far)
-        noted = _noted(so_far) or self.last_noted
+        noted = (so_far.matched_users if so_far else None) or self.last_noted
         # A count that an earlier release began, or one that meets a lapsed record, cannot know them all.
         is_blind = noted is None and so_far is not None
         if not self._request.by_user or is_blind or (self.last_noted is None and any(map(has_lapsed, page))):
