@@ -450,7 +450,7 @@ def test_a_renamed_connection_is_the_same_store(world, outside):
 
 
 def test_an_empty_answer_is_no_proof_until_the_store_has_found_something(world, outside):
-    outside.deploy(connections={"search": SEARCH})
+    outside.deploy(connections={"search": INDEX})
     outside.held.remove(("chat", "c1"))
     assert problems(world) == []
     request = purge(world, chat_ids=["c1"])
@@ -468,6 +468,27 @@ def test_an_empty_answer_is_no_proof_until_the_store_has_found_something(world, 
     assert (answers(receipt), problems(world)) == ({"search": "answered"}, [])
     assert "Nothing to delete in our other stores - search chat c1: Held nothing" in text(receipt)
     assert "Not deleted" not in text(receipt)
+
+
+@pytest.mark.parametrize("corrected_after_minutes", [20, 240])
+def test_a_functions_later_find_is_no_proof_of_its_earlier_empty_answer(
+    world, outside, corrected_after_minutes
+):
+    outside.deploy(connections={"search": SEARCH})
+    held, outside.held = outside.held, set()
+    purge(world, chat_ids=["c1"])
+    world.run_for(minutes=corrected_after_minutes)
+    # Its owner corrects the function, which changes no setting.
+    outside.held = held
+    purge(world, chat_ids=["c10"])
+    world.run_for(hours=4)
+    said = "unproven" if ("chat", "c1") in outside.held else "answered"
+    assert (answers(world.receipt(chat_id="c1")), problems(world)) == ({"search": said}, [])
+    assert said == "unproven" or corrected_after_minutes == 20
+
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    assert (outside.held, answers(world.receipt(chat_id="c1"))) == (set(), {"search": "answered"})
 
 
 def test_a_store_that_is_proven_costs_a_purge_no_write(world, outside):

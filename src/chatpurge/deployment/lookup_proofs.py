@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import get_args
 
 from chatpurge.connectors.protocol import SubjectKind
+from chatpurge.core.model import Copy
 from chatpurge.ledger.store_proofs import Proof
 
 KINDS: tuple[SubjectKind, ...] = get_args(SubjectKind)
@@ -28,6 +29,16 @@ def found_at(proofs: Mapping[str, Proof], lookup: str | None, kinds: Collection[
     """When the store first found something of one of these kinds."""
     rows = (proofs.get(key(lookup or "", kind)) for kind in kinds)
     return min((one.found_at for one in rows if one and one.found_at is not None), default=None)
+
+
+def came_too_early(proofs: Mapping[str, Proof], lookup: str | None, answer: Copy) -> bool:
+    """Whether it is a function's empty answer from before the function's first find.
+
+    A function's code is not among the settings, and may have been corrected between the two.
+    """
+    if (answer.provider, answer.outcome) != ("lambda", "not_found"):
+        return False
+    return (found_at(proofs, lookup, proving("lambda", answer.kind)) or 0) > (answer.settled_at or 0)
 
 
 def part(kind: str) -> str:

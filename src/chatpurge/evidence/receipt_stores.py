@@ -10,7 +10,7 @@ from chatpurge.evidence.translation import Translator, translatable
 _ANSWERS = {
     "answered": translatable("Checked"),
     "pending": translatable("Not finished yet"),
-    "unproven": translatable("Found nothing, but that is no proof: nothing has ever been found there"),
+    "unproven": translatable("Found nothing, but that is no proof: nothing had been found there before"),
     "removed": translatable("Not asked: it has been disconnected"),
     "added_later": translatable("Not asked: it was connected after this erasure"),
     "observed": translatable("Not asked: erasure was not switched on for it"),
@@ -56,7 +56,7 @@ def gaps(receipt: Receipt, _: Translator) -> list[str]:
     if names := [_name(one, _) for one in receipt.unchecked("unproven")]:
         sentences.append(
             _(
-                "Nothing has ever been found in {stores}, so an empty answer from there is no proof.",
+                "Nothing had been found in {stores} before, so an empty answer from there is no proof.",
                 stores=_.listed(names),
             )
         )

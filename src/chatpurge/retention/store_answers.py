@@ -247,7 +247,21 @@ class _Answers:
         said += [_Said("not_asked", "observed") for copy in own if copy.error == "Observed"]
         said += [_Said("not_asked", "unknown_user") for copy in own if copy.error == "UnknownUser"]
         said += [_PENDING for copy in own if copy.outcome == "pending"]
+        said += [_UNPROVEN for copy in own if self._came_too_early(copy)]
         return _weakest(said)
+
+    def _came_too_early(self, copy: Copy) -> bool:
+        if copy.outcome != "not_found" or (copy.kind == "user" and copy.path not in self._latest_paths):
+            return False
+        terms = self._history.edition(self._history.number_at((copy.settled_at or 0) + 1))
+        then = terms.connections.get(copy.connection) or self._history.present.connections.get(
+            copy.connection
+        )
+        return then is not None and lookup_proofs.came_too_early(self._proofs, then.lookup, copy)
+
+    @cached_property
+    def _latest_paths(self) -> set[str]:
+        return {one.path for one in self._latest_subjects}
 
     @cached_property
     def _latest_subjects(self) -> list[PurgeRecord]:

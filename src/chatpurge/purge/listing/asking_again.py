@@ -57,11 +57,15 @@ class _Unanswered:
         # The rest is worth one try for each time that somebody asks, since the answer may stay the same.
         if (record.confirmed_at or 0) > self._asked_at:
             return None
-        answers = self._answers(record, {one.name for one in stores} & self._ever_without_answer)
+        lookups = {one.name: one.lookup for one in stores}
+        functions = {one.name for one in stores if one.provider == "lambda"}
+        answers = self._answers(record, functions | (lookups.keys() & self._ever_without_answer))
         if any(one.outcome == "waived" or one.error in known_stores.DID_NOT_LOOK for one in answers):
             return "not_asked"
         if any(one.error == OUT_OF_REACH for one in answers):
             # An operator may have brought the rest within reach, which changes no setting.
+            return "unproven"
+        if any(lookup_proofs.came_too_early(self._proofs, lookups[one.connection], one) for one in answers):
             return "unproven"
         found_at = (
             lookup_proofs.found_at(self._proofs, one.lookup, lookup_proofs.proving(one.provider, kind))

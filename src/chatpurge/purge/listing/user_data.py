@@ -14,6 +14,7 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import UNKNOWN_USER, Cause, Hold, PurgeRecord, Selection, Subject, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import hiding, id_lists, members
+from chatpurge.purge.listing import held_folders
 
 _USERS_A_STEP = 200
 _SEARCH_SECONDS = 10
@@ -61,9 +62,9 @@ def add_members(pipeline: Pipeline, request: PurgeRecord, selection: Selection, 
 
 
 def kept_for_chats(pipeline: Pipeline, due: Sequence[PurgeRecord], holds: Sequence[Hold]) -> dict[Key, Wait]:
-    """What the records of users must wait for, because a chat of theirs is held or may be."""
+    """What records must wait for because of a hold on something else: a user's chat, or a file's folder."""
     users = [one for one in due if one.kind == "user" and not rules.is_held(one, holds)]
-    waits: dict[Key, Wait] = {}
+    waits = held_folders.kept_files(pipeline.stores, due, holds)
     for account in {one.account for one in users}:
         own = [one for one in users if one.account == account]
         chat_ids = {hold.chat_id for hold in holds if hold.account == account and hold.chat_id is not None}
