@@ -14,7 +14,7 @@ def test_a_folders_files_stay_until_the_release(deploy, held):
     world, account = app.world, app.world.account()
 
     def objects():
-        listing = world.s3.list_object_versions(Bucket=world.config.files_bucket)
+        listing = world.s3.list_object_versions(Bucket=world.config.bucket)
         return [one["Key"] for one in listing.get("Versions", ())]
 
     folder, other = (account.create_folder("Q3", folder_id=one) for one in ("f1", "f10"))

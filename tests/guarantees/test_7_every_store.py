@@ -470,21 +470,19 @@ def test_an_empty_answer_is_no_proof_until_the_store_has_found_something(world, 
     assert "Not deleted" not in text(receipt)
 
 
-@pytest.mark.parametrize("corrected_after_minutes", [20, 240])
-def test_a_functions_later_find_is_no_proof_of_its_earlier_empty_answer(
-    world, outside, corrected_after_minutes
-):
+@pytest.mark.parametrize("minutes", [20, 240])
+def test_a_functions_later_find_is_no_proof_of_its_earlier_empty_answer(world, outside, minutes):
     outside.deploy(connections={"search": SEARCH})
     held, outside.held = outside.held, set()
     purge(world, chat_ids=["c1"])
-    world.run_for(minutes=corrected_after_minutes)
+    world.run_for(minutes=minutes)
     # Its owner corrects the function, which changes no setting.
     outside.held = held
     purge(world, chat_ids=["c10"])
     world.run_for(hours=4)
     said = "unproven" if ("chat", "c1") in outside.held else "answered"
     assert (answers(world.receipt(chat_id="c1")), problems(world)) == ({"search": said}, [])
-    assert said == "unproven" or corrected_after_minutes == 20
+    assert said == "unproven" or minutes == 20
 
     purge(world, chat_ids=["c1"])
     world.run_for(hours=4)
