@@ -199,9 +199,14 @@ class Guarantees:
         require(not left, f"false receipt: {name} is {receipt['state']} with {left} left")
 
     def _check_leftovers(self, subject, things, **purge):
+        states = self._states[subject[0]].items()
+        if subject[1] == "chat":
+            states = [(key, state) for key, state in states if key[:2] == subject[1:]]
+            if any(state != "confirmed" for _, state in states):
+                return
         left = leftovers(self.model, things, **purge)
         # A deploy or TTL can change a receipt too.
-        facts = (self.world.pipeline, clock.now() // clock.DAY, *self._states[subject[0]].items())
+        facts = (self.world.pipeline, clock.now() // clock.DAY, *states)
         if left and self._has_changed(("leftovers", subject, *things), left, *facts):
             receipt = self._receipt(*subject)
             if receipt is not None and receipt["state"] == "confirmed":
@@ -239,9 +244,10 @@ class Guarantees:
             theirs = [chat for chat in chats if (chat.account, chat.user) == (account, user)]
             if self._may_be_false(account, ("user", user), theirs):
                 self._check_receipt(self._receipt(account, "user", user), theirs)
-            self._check_leftovers(
-                (account, "user", user), [chat for chat in theirs if chat.recorded], began=clock.now()
-            )
+            # While a chat is stored, the check above keeps the user's receipt from being confirmed.
+            if not any(chat.is_stored for chat in theirs):
+                purged = [chat for chat in theirs if chat.recorded]
+                self._check_leftovers((account, "user", user), purged, began=clock.now())
         for request in self.model.requests:
             purged = [thing for thing in request.covers if thing.recorded or thing.has_lapsed]
             own = [thing for thing in purged if request.by_id or (thing.kind, thing.id) in request.hid]
