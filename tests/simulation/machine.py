@@ -5,6 +5,7 @@ of the others that a crowded world would starve.
 """
 
 import logging
+import random
 from collections import Counter
 
 from tests.simulation.faults import CALL_FAULTS, RARITY, Fault
@@ -83,9 +84,6 @@ _CALLS_BETWEEN_FAULTS = 20
 class Machine:
     def __init__(self, simulation, features):
         self.sim, self.rng = simulation, simulation.rng
-        # These two are the same source, with a table and without.
-        features = [kind for kind in features if kind is not AttachedBucket or AttachedApp not in features]
-        features = [kind for kind in features if kind.NEEDS in (None, *features)]
         self.features = {kind: kind(simulation) for kind in features}
         self.moves = {
             name: getattr(feature, name)
@@ -180,13 +178,28 @@ def total(counts, group):
     return sum(number for name, number in counts.items() if name.startswith(f"{group}: "))
 
 
+def _draw(rng):
+    """A world's page size, the most days by which its TTL is late, and its features."""
+    page_size, days_late = rng.choice([1000, 2, 3]), rng.choice([0, 5])
+    features = [kind for kind, share in FEATURES.items() if rng.random() < share]
+    # These two are the same source, with a table and without.
+    features = [kind for kind in features if kind is not AttachedBucket or AttachedApp not in features]
+    return page_size, days_late, [kind for kind in features if kind.NEEDS in (None, *features)]
+
+
+def may_fill(seed, gap):
+    """Whether the world of this seed has the feature that is to count this event, if any one is."""
+    *_, features = _draw(random.Random(seed))
+    return all(kind in features for kind in FEATURES if gap in kind.EXPECTED)
+
+
 def run_world(seed):
     """Returns counts of what happened. Raises `AssertionError` if a guarantee was broken."""
     with MemoryWorld(seed, overdue_seconds=900) as world:
         sim = Simulation(world, seed)
-        world.dynamodb.page_size = world.s3.page_size = sim.rng.choice([1000, 2, 3])
-        sim.ttl.most_days_late = sim.rng.choice([0, 5])
-        machine = Machine(sim, [kind for kind, share in FEATURES.items() if sim.rng.random() < share])
+        page_size, sim.ttl.most_days_late, features = _draw(sim.rng)
+        world.dynamodb.page_size = world.s3.page_size = page_size
+        machine = Machine(sim, features)
         # Thousands of warnings that a purge will be tried again would bury a failure.
         logging.disable(logging.ERROR)
         try:
