@@ -188,9 +188,11 @@ def _draw(rng):
 
 
 def may_fill(seed, gap):
-    """Whether the world of this seed has the feature that is to count this event, if any one is."""
+    """Whether the world of this seed has the features that this event needs."""
     *_, features = _draw(random.Random(seed))
-    return all(kind in features for kind in FEATURES if gap in kind.EXPECTED)
+    return all(kind in features for kind in FEATURES if gap in kind.EXPECTED) and (
+        "function" not in gap or Functions in features
+    )
 
 
 def run_world(seed):

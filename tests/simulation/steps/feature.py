@@ -72,6 +72,9 @@ class Feature:
         """Whether something lasting may keep purges from finishing."""
         return False
 
+    def break_down(self):
+        """Make the feature's store fail, if it has one that an operator could give up on."""
+
     def recover(self):
         """Put that right."""
 

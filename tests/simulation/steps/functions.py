@@ -147,5 +147,8 @@ class Functions(Feature):
     def is_broken(self):
         return bool(self._trouble)
 
+    def break_down(self):
+        self._trouble[self.rng.choice(list(self._latency))] = "error"
+
     def recover(self):
         self._trouble.clear()

@@ -43,11 +43,16 @@ class Repair(Feature):
     def _put(self, item):
         self.world.send(self.world.dynamodb.put_item, {"TableName": "chats", "Item": item})
 
-    @step(2, meanwhile=0, pipeline=True)
+    @step(3, meanwhile=0, pipeline=True)
     def outlast_a_purge(self):
         """Mostly nobody runs a check, and S3's event alone has to bring the object to light."""
-        grants = [grant for grant in self.sim.grants if grant[0].is_gone and not grant[0].is_stored]
-        if not (grants := [grant for grant in grants if not grant[0].has_lapsed]):
+        if not self._grants_of_the_erased():
+            chat = self.pick("chat")
+            with self.sim.injecting():
+                self.rng.choice([self.sim.issue_upload_url, self.sim.issue_sandbox_access])(chat)
+                self.sim.delete(chat)
+                self.sim.run_for(self.rng.choice([400, 4300]))
+        if not (grants := self._grants_of_the_erased()):
             return
         thing, key, _ = grant = self.rng.choice(grants)
         self._unseen(thing, lambda: self.sim.use_grant(grant))
@@ -60,6 +65,10 @@ class Repair(Feature):
                 require(self._deliver(key), f"it always finishes: an event about {thing} is refused")
         thing.unseen -= {piece for piece in thing.unseen if piece[0] == "files" and piece[1][0] == key}
         self.counts["late uploads noticed"] += 1
+
+    def _grants_of_the_erased(self):
+        erased = [grant for grant in self.sim.grants if grant[0].is_gone and not grant[0].is_stored]
+        return [grant for grant in erased if not grant[0].has_lapsed]
 
     @step(1)
     def deliver_any_event(self):

@@ -64,7 +64,7 @@ class SharedRows(Feature):
     @step(2, meanwhile=0)
     def app_gives_id_to_two_users(self):
         chat_id = f"twin{10 ** next(self._numbers)}"
-        users = self.rng.sample(USERS, 2 if self._app.has_user_in_key else 1)
+        users = self.rng.sample(USERS, 2 if self._app.has_user_in_key and self.rng.random() < 0.6 else 1)
         return [self._begin(chat_id, user) for user in users]
 
     @step(3, meanwhile=0)

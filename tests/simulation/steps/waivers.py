@@ -47,11 +47,13 @@ class Waivers(Feature):
         self.sim.operate("POST", "waivers", account, refusals=(Gone,), **self.rng.choice(scopes))
         self._waiving -= 1
 
-    @step(2, meanwhile=0, stalls=MINUTES, pipeline=True)
+    @step(3, meanwhile=0, stalls=MINUTES, pipeline=True)
     def give_up(self):
         chat = self.pick("chat")
         self.sim.track(chat)
         self.sim.refused_copies.update(copy.id for copy in chat.members if copy.kind == "copy")
+        for feature in self.sim.features:
+            feature.break_down()
         self.sim.delete(chat)
         self.sim.first_pass()
         self.waive(chat.account)
