@@ -33,6 +33,8 @@ class Preview:
     counts: Counter[str] = field(default_factory=Counter)
     # The digests of those who made what was counted.
     users: set[str | None] = field(default_factory=set)
+    # The ids of the chats that were found, whether or not they are understood.
+    chat_ids: set[str] = field(default_factory=set)
     cursor: str | None = None
 
 
@@ -61,6 +63,8 @@ def preview(
             counts["folders_skipped"] |= found.by_index == "file"
             counts["not_understood"] += len(found.not_understood)
             page.users.update(one.user for one in found.not_understood)
+            subjects = (*found.not_understood, *(target.subject for target in found.targets))
+            page.chat_ids.update(one.id for one in subjects if one.kind == "chat")
             for target in found.targets:
                 page.users.add(target.subject.user)
                 if takes_files or target.subject.kind != "file":
