@@ -238,6 +238,8 @@ class PurgeRecord(Subject, Cause, Rewritten):
     attempts: int = 0
     error: str | None = None
     error_store: str | None = None
+    # When an operator last asked for a retry of this failing purge. The retry also sets `attempts` to 0.
+    retried_at: int | None = None
     rows: int = 0
     objects: int = 0
     uploads: int = 0
@@ -271,6 +273,11 @@ class PurgeRecord(Subject, Cause, Rewritten):
     def by_user(self) -> bool:
         """Whether it is a request for one user or for several."""
         return self.kind == "request" and bool(self.user or (self.progress and self.progress.users))
+
+    @property
+    def is_being_retried(self) -> bool:
+        """An operator asked for a retry, and the eraser has not tried the purge since."""
+        return self.retried_at is not None and self.attempts == 0
 
 
 class Hold(Stored):
