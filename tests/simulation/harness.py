@@ -7,6 +7,7 @@ it happen, or when it returns, whichever is first: a call that returns without i
 import random
 from collections import Counter
 from contextlib import contextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
@@ -177,7 +178,8 @@ class Harness:
         call.first_sent = dict.fromkeys(map(repr, call.sending), clock.now()) | call.first_sent
         if kind == "stalled":
             with self.injecting(), self.product.in_another_process():
-                self.meanwhile()
+                # Another process does not inherit this call's context, such as an API request's deadline.
+                Context().run(self.meanwhile)
             return self._intercept(operation, params, send)
         try:
             return CALL_FAULTS[kind](operation, params, send, self.rng)

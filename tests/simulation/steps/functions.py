@@ -129,6 +129,9 @@ class Functions(Feature):
         """A store that was missing or misconfigured at the first purge has to erase the chat now."""
         unable = self.model.out_of_reach | self._misconfigured
         left = [self._copy(entry) for entry in sorted(self._entries) if entry[0] not in unable]
+        # While the first purge is open, a second only joins it, and the receipt keeps the store as unproven.
+        is_open = {record[:3] for record in self.sim.open_records()}
+        left = [copy for copy in left if (copy.account, "chat", copy.chat.id) not in is_open]
         left = [copy for copy in left if copy.excused and copy.chat.recorded and not copy.outlived_at]
         if left := [
             copy for copy in left if not self.model.is_passed_by(copy.chat) and not copy.chat.excused
