@@ -26,7 +26,7 @@ from chatpurge.evidence.export.archive import (
 )
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
-from chatpurge.store import encoding, export, messages, revisions, saved_conversation, visibility
+from chatpurge.store import compression, encoding, export, messages, revisions, saved_conversation, visibility
 from chatpurge.store.saved_conversation import Said, SavedConversation, fingerprint
 
 # Each may bring a megabyte of rows.
@@ -181,7 +181,7 @@ class BuiltinExport:
         """As the framework saved it."""
         about |= {name: row[name] for name in ("framework", "name", "ids")}
         if "content" in row:
-            self._archive.add(path, [bytes(row["content"])], **about)
+            self._archive.add(path, [compression.unpacked(row)], **about)
         else:
             key = keys.state_object(self._account, chat.id, row["nonce"])
             self._archive.add_object(path, self._stores.bucket, key, **about)
