@@ -1,4 +1,4 @@
-"""Turn new audit rows into events, and keep those of decisions."""
+"""Publish new audit rows as events, and copy the rows that record decisions into the history."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from chatpurge.purge.monitoring.outbound_events import announce
 from functions import wiring
 
 
+@wiring.with_deadline()
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     changes = [record["dynamodb"] for record in event["Records"] if record["eventName"] == "INSERT"]
     rows = {one["SequenceNumber"]: unmarshal(one["NewImage"]) for one in changes}

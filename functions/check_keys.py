@@ -11,10 +11,11 @@ from chatpurge.aws.clients import Clients
 from chatpurge.deployment.deploy_check.verdict import judge
 from functions import wiring
 
-# The whole answer may take 4 KB, and JSON can double a text.
+# CloudFormation accepts a response of up to 4 KB, and JSON escapes can double the length of the reason.
 _REASON_BYTES = 1500
 
 
+@wiring.with_deadline()
 def handler(event: dict[str, Any], context: Any) -> None:
     retries = urllib3.Retry(4, backoff_factor=1, status_forcelist=(500, 502, 503, 504))
     with urllib3.PoolManager(ca_certs=os.environ.get("AWS_CA_BUNDLE"), retries=retries, timeout=10) as http:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from chatpurge.aws import metrics
-from chatpurge.core.clock import Deadline
 from chatpurge.ledger import coverage
 from chatpurge.purge.erasing import lanes
 from chatpurge.purge.monitoring import status
@@ -12,17 +11,18 @@ from chatpurge.retention import former_tables
 from functions import wiring
 
 
+@wiring.with_deadline()
 def handler(event: Any, context: Any) -> None:
     stores = wiring.stores()
     try:
         wiring.start_lanes(scheduled=True)
-        # So that the history of the terms is right to the minute, also when nothing else runs.
+        # This records a change of settings within a minute of the deploy, even if no other function runs.
         pipeline = wiring.pipeline()
         pipeline.terms.refresh()
         unproven = sum(one.alarms for one in store_health.problems(pipeline))
         metrics.publish(stores, {"DispatchRuns": 1, "UnprovenStores": unproven})
         lanes.look_for_strays(stores)
-        coverage.maintain(stores, Deadline(15))
+        coverage.maintain(stores, wiring.deadline().at_most(15))
         former_tables.look(pipeline)
     finally:
         metrics.publish(stores, {"Overdue": len(status.overdue(stores))})

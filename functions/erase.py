@@ -1,4 +1,4 @@
-"""One turn of a lane's execution, or the dry run of a connection."""
+"""Erase a lane's due purges for one turn of the workflow, or do a dry run of a connection."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from chatpurge.purge.monitoring import connection_trial
 from functions import wiring
 
 
+@wiring.with_deadline()
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     if "trial" in event:
         question = connection_trial.Question.model_validate(event["trial"])

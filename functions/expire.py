@@ -1,4 +1,4 @@
-"""Hide what has expired. With many lanes, it invokes itself for each share of a step."""
+"""Hide expired chats. In a deployment with many lanes, the function invokes itself to work in parallel."""
 
 import json
 from functools import cache, partial
@@ -8,7 +8,6 @@ import boto3
 from botocore.config import Config
 
 from chatpurge.aws import metrics
-from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import ChatpurgeError
 from chatpurge.purge.triggers import sweep
 from functions import wiring
@@ -16,21 +15,20 @@ from functions import wiring
 if TYPE_CHECKING:
     from types_boto3_lambda import LambdaClient
 
-# Leaves a page the time to finish within the timeout of 15 minutes.
-_SECONDS = 12 * 60
-# A worker may wait long for the write cap. The share of one that fails is handed out again.
-_PATIENT = Config(
+# The read timeout is long, because a worker may have to wait for the write cap. The client does not retry,
+# because the sweep hands out a failed worker's share again.
+_WORKER_CLIENT = Config(
     connect_timeout=5, read_timeout=150, retries={"total_max_attempts": 1}, max_pool_connections=32
 )
 
 
 class WorkerFailed(ChatpurgeError):
-    """Its own log has the cause."""
+    """A worker invocation failed. The worker's own log has the cause."""
 
 
 @cache
 def _lambda() -> "LambdaClient":
-    return boto3.Session().client("lambda", config=_PATIENT)
+    return boto3.Session().client("lambda", config=_WORKER_CLIENT)
 
 
 def _delegate(client: "LambdaClient", function_name: str, share: sweep.Share) -> sweep.Step:
@@ -40,6 +38,7 @@ def _delegate(client: "LambdaClient", function_name: str, share: sweep.Share) ->
     return sweep.Step.model_validate_json(answer["Payload"].read())
 
 
+@wiring.with_deadline()
 def handler(event: Any, context: Any) -> dict[str, Any] | None:
     asked = event if isinstance(event, dict) else {}
     pipeline = wiring.paced_pipeline(urgent=False)
@@ -48,9 +47,9 @@ def handler(event: Any, context: Any) -> dict[str, Any] | None:
     requested = bool(asked.get("requested"))
     has_workers = pipeline.config.sweep_workers > 1
     delegate = partial(_delegate, _lambda(), context.function_name) if has_workers else None
-    done = sweep.sweep(pipeline, Deadline(_SECONDS), scheduled=not requested, delegate=delegate)
-    # Only the schedule's runs are a heartbeat. An operator's would hide that it has stopped.
+    done = sweep.sweep(pipeline, wiring.deadline(), scheduled=not requested, delegate=delegate)
+    # Only scheduled runs count as a heartbeat. Otherwise an operator's runs could mask a stopped schedule.
     metrics.publish(wiring.stores(), {"SweepErrors": 0, **done, "SweepRuns": int(not requested)})
-    # What it hid has a cooldown before it, so quiet lanes may stay quiet.
+    # The chats that were just hidden are in their cooldown, so idle lanes need not be woken early for them.
     wiring.start_lanes(scheduled=True)
     return None

@@ -1,4 +1,4 @@
-"""Render the pages. This function may call one route of the API, and reaches no store."""
+"""Render the pages. This function may call one route of the API, and has no access to any store."""
 
 import os
 from functools import cache
@@ -16,10 +16,11 @@ from functions import wiring
 @cache
 def _site() -> Site:
     session = boto3.Session()
-    # Short of the function's own limit, so that a slow answer still ends in a page.
+    # This timeout is shorter than the function's, so that the visitor gets an error page if the API is slow.
     api = Api(Clients(session), os.environ["CHATPURGE_API_URL"], session.region_name, seconds=26)
     return Site(wiring.settings(), api)
 
 
+@wiring.with_deadline(wiring.HTTP_SECONDS)
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     return app.serve(_site(), event)

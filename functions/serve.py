@@ -11,12 +11,19 @@ from chatpurge.purge.monitoring.connection_trial import Question, Trial
 from functions import wiring
 
 
-def _start_sweep() -> None:
+def _start(variable: str, event: dict[str, Any]) -> None:
+    """Invokes the function that this environment variable names, and does not wait for its result."""
     wiring.stores().clients["lambda"].invoke(
-        FunctionName=os.environ["CHATPURGE_EXPIRE_FUNCTION"],
-        InvocationType="Event",
-        Payload=json.dumps({"requested": True}),
+        FunctionName=os.environ[variable], InvocationType="Event", Payload=json.dumps(event)
     )
+
+
+def _start_sweep() -> None:
+    _start("CHATPURGE_EXPIRE_FUNCTION", {"requested": True})
+
+
+def _start_look() -> None:
+    _start("CHATPURGE_DISCOVER_FUNCTION", {})
 
 
 def _ask_eraser(question: Question) -> Trial:
@@ -27,12 +34,7 @@ def _ask_eraser(question: Question) -> Trial:
     return Trial.model_validate_json(answer["Payload"].read())
 
 
-def _start_look() -> None:
-    wiring.stores().clients["lambda"].invoke(
-        FunctionName=os.environ["CHATPURGE_DISCOVER_FUNCTION"], InvocationType="Event", Payload="{}"
-    )
-
-
+@wiring.with_deadline(wiring.HTTP_SECONDS)
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     service = Service(wiring.pipeline(), wiring.start_lanes, _start_sweep, _start_look, _ask_eraser)
     return app.serve(service, event, context)

@@ -54,7 +54,9 @@ def run_handler(world, fails=lambda number: False):
         mock.patch.object(expire, "_lambda", return_value=SimpleNamespace(invoke=invoke)),
         mock.patch.object(expire.metrics, "publish") as publish,
     ):
-        expire.handler({}, SimpleNamespace(function_name="expire"))
+        expire.handler(
+            {}, SimpleNamespace(function_name="expire", get_remaining_time_in_millis=lambda: 900_000)
+        )
     return hidden, publish.call_args.args[1]
 
 

@@ -8,6 +8,7 @@ import json
 import pkgutil
 import sys
 from importlib import import_module
+from types import SimpleNamespace
 
 sys.path[:0] = sys.argv[1:]
 name, event = json.load(sys.stdin)
@@ -15,5 +16,5 @@ module = import_module(name)
 if event is None:
     answer = [import_module(one.name).__name__ for one in pkgutil.walk_packages(module.__path__, f"{name}.")]
 else:
-    answer = module.handler(event, None)
+    answer = module.handler(event, SimpleNamespace(get_remaining_time_in_millis=lambda: 300_000))
 print(json.dumps(answer))
