@@ -161,8 +161,8 @@ def test_every_module_imports_and_every_handler_is_known_here(built):
 
 
 def test_the_tests_own_packages_are_out_of_reach(built):
-    with pytest.raises(AssertionError, match="No module named 'cryptography'"):
-        call(built, "cryptography")
+    with pytest.raises(AssertionError, match="No module named 'jwcrypto'"):
+        call(built, "jwcrypto")
 
 
 def test_every_service_that_the_code_names_has_its_model(built):
@@ -213,6 +213,12 @@ def test_serve_asks_for_a_sweep_and_expire_makes_it(aws):
     aws.run("expire", {})
     assert serve(aws, "POST", "/v1/runs", sweep=False)["sweeping"] is False
     assert "SweepRuns" in metrics(aws)
+
+
+def test_serve_encrypts_a_cursor_and_opens_it_again(aws):
+    aws.account.create_chat(user="u1")
+    first = serve(aws, "POST", "/v1/checks")
+    assert serve(aws, "POST", "/v1/checks", cursor=first["cursor"])["cursor"] != first["cursor"]
 
 
 def test_check_store_finishes_a_round(aws):

@@ -37,6 +37,12 @@ def deploy(before, after):
     return verdict.objection(deployed, wanted, set(rules.places_named(wanted.given)))
 
 
+def test_a_deploy_leaves_the_vpc_only_if_it_says_so():
+    inside = {"network": {"subnet_ids": ["subnet-0a1b2c3d"], "security_group_ids": ["sg-0a1b2c3d"]}}
+    assert "This deploy leaves out network" in deploy(inside, {})
+    assert (deploy(inside, inside), deploy(inside, {"network": "null"})) == (None, None)
+
+
 def test_every_setting_and_every_field_of_an_entry_has_a_rule():
     kinds = get_args(get_args(Connection)[0])
     assert sorted([*rules.SETTINGS, *rules.ENTRIES]) == sorted(Settings.model_fields)

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.xdist_group("templates")
 ROLES = ("app", "operator", "auditor", "support", "legal", "export")
 SECRET = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:"
 FUNCTION = "arn:aws:lambda:eu-west-1:111122223333:function:"
+NETWORK = {"subnet_ids": ["subnet-0a1b2c3d", "subnet-4e5f6a7b"], "security_group_ids": ["sg-0a1b2c3d"]}
 # What CloudFormation will make of each reference, by the start of its logical id.
 DEPLOYED = {
     "AWS::Partition": "aws",
@@ -128,7 +129,7 @@ def host(cdk, embed, tmp_path_factory):
     purge.grant_app(function)
     purge.grant_legal(aws_iam.Role.from_role_name(stack, "Imported", "counsel"))
     purge.grant_auditor(aws_iam.Role(other, "Elsewhere", assumed_by=aws_iam.AccountRootPrincipal()))
-    second = embed(stack, "Second", name="second")
+    second = embed(stack, "Second", name="second", network=NETWORK)
     app.synth()
 
     template = Synthesized(SimpleNamespace(stack_name="host"), directory, stack)
@@ -221,13 +222,21 @@ def test_two_deployments_in_one_stack_keep_their_stores_apart(host):
         assert host.resources[id]["DeletionPolicy"] == "Retain"
 
 
-def test_every_function_joins_the_vpc_and_its_code_may_not_touch_the_network(host):
+@pytest.mark.parametrize("deployment", ["Purge", "Second"])
+def test_every_function_joins_the_vpc_and_its_code_may_not_touch_the_network(host, deployment):
+    """The first deployment was given a VPC construct, and the second the setting `network`."""
     (group,) = host.of_type("EC2::SecurityGroup")
+    (subnet,) = (id for id in host.of_type("EC2::Subnet") if "Private" in id)
+    expected = {
+        "Purge": {"SubnetIds": [subnet], "SecurityGroupIds": [group]},
+        "Second": {"SubnetIds": NETWORK["subnet_ids"], "SecurityGroupIds": NETWORK["security_group_ids"]},
+    }
     functions = host.of_type("Lambda::Function")
-    inside = {id: function for id, function in functions.items() if "VpcConfig" in function}
-    assert set(inside) == {id for id in functions if id.startswith("PurgeFunctions")}
+    inside = {id: function for id, function in functions.items() if id.startswith(f"{deployment}Functions")}
+    assert len(inside) >= 10
+    assert "VpcConfig" not in host.one("Lambda::Function", "TheirFunction")
     for id, function in inside.items():
-        assert function["VpcConfig"]["SecurityGroupIds"] == [group]
+        assert function["VpcConfig"] == expected[deployment]
         statements = host.one("IAM::Policy", f"{id[:-8]}Role")["PolicyDocument"]["Statement"]
         found = {one["Effect"]: one for one in statements if "ec2:CreateNetworkInterface" in one["Action"]}
         assert set(found) == {"Allow", "Deny"}
@@ -258,6 +267,7 @@ def test_what_the_synth_must_see_or_cannot_accept_is_refused_by_name(cdk, embed)
         "other_kms_key_arns: names kms_key_arn too": {"kms_key_arn": text, "other_kms_key_arns": [text]},
         "did you mean backup_days": {"backup_day": 3},
         "need a vpc": {"vpc_subnets": {}},
+        "either vpc or the setting network": {"vpc": object(), "network": NETWORK},
     }
     for at, (problem, settings) in enumerate(cases.items()):
         with pytest.raises(InvalidInput, match=problem):

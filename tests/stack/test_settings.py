@@ -64,6 +64,8 @@ def test_the_context_that_cdk_keeps_for_itself_is_not_a_setting():
         ({"retention_choices": "[14, 28"}, "retention_choices: not valid JSON"),
         ({"retention_choices": [28, 28]}, "retention_choices: names a value twice"),
         ({"log_days": 10}, "log_days: must be one of 1, 3, 5"),
+        ({"network": '{"subnet_ids": ["subnet-0a1b2c3d"]}'}, "network.security_group_ids: Field required"),
+        ({"network": {"subnet_ids": ["vpc-0a1b2c3d"]}}, "network.subnet_ids.0: String should match"),
         ({"name": "Prod"}, "name: String should match"),
         ({"name": "default"}, "name: the event bus takes this name"),
         ({"offboarding_senders": ["*"]}, "offboarding_senders.0: String should match"),

@@ -19,7 +19,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.httpsession import URLLib3Session
 from botocore.utils import get_environ_proxies
 
-from chatpurge.aws.clients import sign
+from chatpurge.aws.clients import error_code, sign
 from chatpurge.catalogue.exposure import Finding
 from chatpurge.catalogue.model_names import base_model, parse_bedrock
 
@@ -91,9 +91,7 @@ def _find(check: str, title: str, region: str, read: Callable[[], Reading]) -> F
 
 
 def _code(error: Exception) -> str:
-    if isinstance(error, ClientError):
-        return str(error.response["Error"].get("Code") or "ClientError")
-    return str(error) if isinstance(error, _Unreadable) else type(error).__name__
+    return str(error) if isinstance(error, _Unreadable) else error_code(error)
 
 
 def _document(text: str | bytes) -> Any:

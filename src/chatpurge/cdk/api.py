@@ -17,12 +17,15 @@ _STAGE = "$default"
 _LOGGED = ("requestId", "requestTime", "httpMethod", "path", "status", "identity.userArn")
 
 
+def stage_of(api: apigw.HttpApi) -> apigw.CfnStage:
+    return cast(apigw.CfnStage, cast(apigw.HttpStage, api.default_stage).node.default_child)
+
+
 def log_access(scope: Construct, api: apigw.HttpApi, settings: Settings, name: str) -> None:
     """Never the query or a header: they hold ids and tokens."""
     # Outside this prefix, each group takes room in a resource policy that the whole Region shares.
     group = log_group(scope, "VendedLog", settings, f"/aws/vendedlogs/{settings.stack_name}-{name}")
-    stage = cast(apigw.CfnStage, cast(apigw.HttpStage, api.default_stage).node.default_child)
-    stage.access_log_settings = apigw.CfnStage.AccessLogSettingsProperty(
+    stage_of(api).access_log_settings = apigw.CfnStage.AccessLogSettingsProperty(
         destination_arn=group.log_group_arn,
         format=json.dumps({field: f"$context.{field}" for field in _LOGGED}),
     )

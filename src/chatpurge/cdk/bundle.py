@@ -38,6 +38,8 @@ _SERVICES = (
 )
 # Babel describes some 1,000 locales in 30 MB. These are the ones that pages use, and what they inherit from.
 _LOCALES = ("root", "en", "en_001", "en_GB", "ja")
+# No function runs these parts of the package, and they import libraries that the bundle does not have.
+_NOT_FOR_FUNCTIONS = ("_app", "cdk", "cli", "frameworks", "local", "litellm_calls.py")
 
 
 def _compiler(*, emulated: bool) -> str | None:
@@ -66,7 +68,7 @@ def _make_readable(directory: Path) -> None:
 
 def write_code(directory: Path, settings: Settings, *, emulated: bool) -> None:
     package = Path(chatpurge.__file__).parent
-    unwanted = shutil.ignore_patterns("__pycache__", "_app", "cdk", "cli", "frameworks", "local")
+    unwanted = shutil.ignore_patterns("__pycache__", *_NOT_FOR_FUNCTIONS)
     shutil.copytree(package, directory / "chatpurge", ignore=unwanted)
     shutil.copytree(_APP / "functions", directory / "functions", ignore=unwanted)
     (directory / BUNDLED_AS).write_text(settings.model_dump_json(), encoding="utf-8")

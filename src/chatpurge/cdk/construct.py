@@ -61,6 +61,8 @@ class ChatPurge(Construct):
         emulator = emulator or emulator_endpoint(os.environ)
         given = GivenSettings(named, emulated=emulator is not None)
         settings = given.with_tokens
+        if vpc is not None and settings.network:
+            raise InvalidInput("give either vpc or the setting network, not both")
         Tags.of(self).add("chatpurge:deployment", settings.name)
 
         storage = Storage(self, "Storage", settings)
@@ -93,8 +95,6 @@ class ChatPurge(Construct):
             "signing_key": signing.key_id,
             "web_url": web.url if web else "",
             "sessions_table": web.sessions.table_name if web else "",
-            "open_markers": True,
-            "revisions": True,
         }
         config = given.with_stand_ins.config(resources).model_dump_json()
         parameter = ssm.StringParameter(

@@ -5,7 +5,7 @@ from aws_cdk import aws_iam as iam
 
 from chatpurge.cdk.lambdas import Functions
 from chatpurge.cdk.monitoring import NAMESPACE
-from chatpurge.cdk.storage import Storage, on_table
+from chatpurge.cdk.storage import Storage, on_keys, on_table, table_arn
 from chatpurge.core import keys
 from chatpurge.deployment.settings import Settings
 
@@ -33,8 +33,7 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
         return iam.PolicyStatement(actions=actions, resources=resources)
 
     tables = [storage.chats.table_arn] + [
-        stack.format_arn(service="dynamodb", resource="table", resource_name=name)
-        for name in sorted({one.table for one in sources if one.table})
+        table_arn(stack, name) for name in sorted({one.table for one in sources if one.table})
     ]
     buckets = [storage.bucket.bucket_arn] + [
         f"arn:{stack.partition}:s3:::{name}"
@@ -49,8 +48,8 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
     own_rows = on_table(storage.ledger, "GetItem", "Query", "PutItem", indexes=False)
     own_rows.add_condition("ForAllValues:StringLike", {"dynamodb:LeadingKeys": [f"{keys.FINDINGS}*"]})
     # To keep receipts for longer. The ledger holds no content.
-    lapsing = on_table(storage.ledger, "UpdateItem", indexes=False)
-    lapsing.add_condition(
+    extend_ttl = on_table(storage.ledger, "UpdateItem", indexes=False)
+    extend_ttl.add_condition(
         "ForAllValues:StringEquals", {"dynamodb:Attributes": [keys.PARTITION, keys.SORT, keys.TTL]}
     )
     alarm = allow(["cloudwatch:PutMetricData"], ["*"])
@@ -70,16 +69,14 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
         allow(["s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"], [f"arn:{stack.partition}:s3:::*"]),
         own_rows,
         on_table(storage.ledger, "Scan", indexes=False),
-        lapsing,
+        extend_ttl,
         alarm,
     )
     if emulated:
         # The emulator knows a call's table only by `TableName`, and authorises these against `*`.
         functions.discover.allow(allow(["dynamodb:DescribeExport", "dynamodb:ListExports"], ["*"]))
     # DynamoDB asks for the key of an encrypted table even to describe it.
-    if source_keys := sorted({one.kms_key_arn for one in sources if one.kms_key_arn}):
-        decrypt = allow(["kms:Decrypt"], source_keys)
-        decrypt.add_condition("StringEquals", {"kms:ViaService": f"dynamodb.{stack.region}.amazonaws.com"})
-        functions.discover.allow(decrypt)
+    source_keys = sorted({one.kms_key_arn for one in sources if one.kms_key_arn})
+    functions.discover.allow(*on_keys(stack, source_keys, "dynamodb", "Decrypt"))
     functions.serve.add_environment("CHATPURGE_DISCOVER_FUNCTION", functions.discover.function_name)
     functions.serve.allow(allow(["lambda:InvokeFunction"], [functions.discover.function_arn]))

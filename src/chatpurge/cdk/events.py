@@ -31,7 +31,7 @@ class Events(Construct):
         self.bus = events.EventBus(self, "Bus", event_bus_name=settings.name)
         self.offboarding_dead_letters = self._queue("OffboardingDeadLetters")
         self.announce_dead_letters = self._queue("AnnounceDeadLetters")
-        self._take_offboarding(functions.offboard, settings)
+        self._receive_offboarding(functions.offboard, settings)
         self._announce(functions.announce, audit_table, settings)
         if settings.offboarding_senders:
             self._admit_senders(settings)
@@ -50,7 +50,7 @@ class Events(Construct):
             else None,
         )
 
-    def _take_offboarding(self, offboard: Function, settings: Settings) -> None:
+    def _receive_offboarding(self, offboard: Function, settings: Settings) -> None:
         dead_letters = self.offboarding_dead_letters
         queue = self._queue("Offboarding", dead_letters)
         allowed = list(settings.offboarding_sources)

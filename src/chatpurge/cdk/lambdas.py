@@ -84,9 +84,10 @@ class Functions(Construct):
             # By name, so that a lower `log_days` reaches this group only after the check has allowed it.
             log = logs.LogGroup.from_log_group_name(self, f"{id}LogByName", f"/aws/lambda/{name}")
         log.grant_write(role)
-        if self._network.vpc:
+        existing = self._settings.network
+        if self._network.vpc or existing:
             allow_joining(role, function_arn(Stack.of(self), name))
-        return Function(
+        function = Function(
             self,
             id,
             function_name=name,
@@ -104,3 +105,10 @@ class Functions(Construct):
             log_group=log,
             environment={"POWERTOOLS_SERVICE_NAME": verb},
         )
+        if existing:
+            # CDK's `vpc` argument would also need the VPC's id and Availability Zones, which Lambda does not.
+            resource = cast(lambda_.CfnFunction, function.node.default_child)
+            resource.vpc_config = lambda_.CfnFunction.VpcConfigProperty(
+                subnet_ids=list(existing.subnet_ids), security_group_ids=list(existing.security_group_ids)
+            )
+        return function

@@ -55,29 +55,20 @@ class Policies(Construct):
                 api.on_routes(*iam_patterns("app")),
             ],
         )
-        self.operator = iam.ManagedPolicy(
-            self,
-            "Operator",
-            description="Operators: every route of the API, and no store",
-            statements=[read_config, api.on_routes("*")],
+
+        def api_only(id: str, description: str, routes: Iterable[str]) -> iam.ManagedPolicy:
+            statements = [read_config, api.on_routes(*routes)]
+            return iam.ManagedPolicy(self, id, description=description, statements=statements)
+
+        self.operator = api_only("Operator", "Operators: every route of the API, and no store", ["*"])
+        self.auditor = api_only(
+            "Auditor", "Auditors: the routes of the API that change nothing", iam_patterns("auditor")
         )
-        self.auditor = iam.ManagedPolicy(
-            self,
-            "Auditor",
-            description="Auditors: the routes of the API that change nothing",
-            statements=[read_config, api.on_routes(*iam_patterns("auditor"))],
+        self.support = api_only(
+            "Support", "Support: looks up, previews, and purges a chat or a user", iam_patterns("support")
         )
-        self.support = iam.ManagedPolicy(
-            self,
-            "Support",
-            description="Support: looks up, previews, and purges a chat or a user",
-            statements=[read_config, api.on_routes(*iam_patterns("support"))],
-        )
-        self.legal = iam.ManagedPolicy(
-            self,
-            "Legal",
-            description="Legal: looks up, and places and releases holds",
-            statements=[read_config, api.on_routes(*iam_patterns("legal"))],
+        self.legal = api_only(
+            "Legal", "Legal: looks up, and places and releases holds", iam_patterns("legal")
         )
         visibility = on_table(storage.ledger, "GetItem", "BatchGetItem", "Query", indexes=False)
         visibility.add_condition(

@@ -6,6 +6,7 @@ from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 
 from chatpurge.cdk.lambdas import Functions
+from chatpurge.cdk.storage import on_keys, table_arn
 from chatpurge.deployment.settings import Settings
 from chatpurge.sources.mapped.attachment import Attachment
 
@@ -35,9 +36,7 @@ def _allow(service: str, resources: list[str], *actions: str) -> list[iam.Policy
 
 
 def _tables(stack: Stack, source: Attachment) -> list[str]:
-    if source.table is None:
-        return []
-    return [stack.format_arn(service="dynamodb", resource="table", resource_name=source.table)]
+    return [] if source.table is None else [table_arn(stack, source.table)]
 
 
 def _objects(stack: Stack, source: Attachment) -> list[str]:
@@ -54,11 +53,9 @@ def _reading(stack: Stack, sources: Collection[Attachment]) -> list[iam.PolicySt
     tables = [
         table + part for source in sources for table in _tables(stack, source) for part in ("", "/index/*")
     ]
+    key_arns = [one.kms_key_arn for one in sources if one.kms_key_arn]
     read = _allow("dynamodb", tables, "BatchGetItem", "Query", "Scan")
-    for decrypt in _allow("kms", [one.kms_key_arn for one in sources if one.kms_key_arn], "Decrypt"):
-        decrypt.add_condition("StringEquals", {"kms:ViaService": f"dynamodb.{stack.region}.amazonaws.com"})
-        read.append(decrypt)
-    return read
+    return read + on_keys(stack, key_arns, "dynamodb", "Decrypt")
 
 
 def _grant(functions: Functions, source: Attachment, erased_from: set[str], emulated: bool) -> None:

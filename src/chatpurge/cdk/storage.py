@@ -160,17 +160,7 @@ class Storage(Construct):
         )
 
     def on_key(self, service: str, *actions: str) -> list[iam.PolicyStatement]:
-        """Use of the customer's keys through one service alone; nothing when there are none."""
-        if not self._key_arns:
-            return []
-        via = f"{service}.{Stack.of(self).region}.amazonaws.com"
-        return [
-            iam.PolicyStatement(
-                actions=[f"kms:{name}" for name in actions],
-                resources=self._key_arns,
-                conditions={"StringEquals": {"kms:ViaService": via}},
-            )
-        ]
+        return on_keys(Stack.of(self), self._key_arns, service, *actions)
 
 
 def on_table(table: dynamodb.ITable, *actions: str, indexes: bool = True) -> iam.PolicyStatement:
@@ -178,6 +168,18 @@ def on_table(table: dynamodb.ITable, *actions: str, indexes: bool = True) -> iam
     if indexes and "Query" in actions:
         resources.append(f"{table.table_arn}/index/*")
     return iam.PolicyStatement(actions=[f"dynamodb:{name}" for name in actions], resources=resources)
+
+
+def table_arn(stack: Stack, name: str) -> str:
+    return stack.format_arn(service="dynamodb", resource="table", resource_name=name)
+
+
+def on_keys(stack: Stack, arns: Sequence[str], service: str, *actions: str) -> list[iam.PolicyStatement]:
+    """Allows using these KMS keys, but only through this service. The list is empty if there are no keys."""
+    if not arns:
+        return []
+    via = {"StringEquals": {"kms:ViaService": f"{service}.{stack.region}.amazonaws.com"}}
+    return [iam.PolicyStatement(actions=[f"kms:{name}" for name in actions], resources=arns, conditions=via)]
 
 
 def _string(name: str) -> dynamodb.Attribute:

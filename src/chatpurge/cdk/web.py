@@ -1,14 +1,12 @@
 """The pages: an API of their own, which browsers reach without IAM, and the table of their sessions."""
 
-from typing import cast
-
 from aws_cdk import RemovalPolicy
 from aws_cdk import aws_apigatewayv2 as apigw
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
-from chatpurge.cdk.api import Api, api_url, log_access
+from chatpurge.cdk.api import Api, api_url, log_access, stage_of
 from chatpurge.cdk.lambdas import Function
 from chatpurge.cdk.storage import on_table
 from chatpurge.core import keys
@@ -49,8 +47,7 @@ class Web(Construct):
         http = apigw.HttpApi(self, "Http", api_name=f"{settings.stack_name}-web")
         http.add_routes(path="/{proxy+}", integration=HttpLambdaIntegration("Render", render))
         log_access(self, http, settings, "web")
-        stage = cast(apigw.CfnStage, cast(apigw.HttpStage, http.default_stage).node.default_child)
-        stage.default_route_settings = apigw.CfnStage.RouteSettingsProperty(
+        stage_of(http).default_route_settings = apigw.CfnStage.RouteSettingsProperty(
             throttling_rate_limit=_RATE, throttling_burst_limit=_BURST
         )
         self.api_id = http.api_id

@@ -1,6 +1,6 @@
 """The schedules, and the state machine that works through one lane."""
 
-from aws_cdk import ArnFormat, Duration, Stack
+from aws_cdk import Duration, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_scheduler as scheduler
 from aws_cdk import aws_scheduler_targets as targets
@@ -8,7 +8,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
-from chatpurge.cdk.lambdas import Function, Functions
+from chatpurge.cdk.lambdas import Function, Functions, function_arn
 from chatpurge.deployment.settings import Settings
 
 _LAMBDA_UNAVAILABLE = (
@@ -54,12 +54,7 @@ class Workflow(Construct):
 
         if settings.sweep_workers > 1:
             # By name: a reference from its own role's policy would be a cycle.
-            itself = Stack.of(self).format_arn(
-                service="lambda",
-                resource="function",
-                resource_name=f"{settings.stack_name}-expire",
-                arn_format=ArnFormat.COLON_RESOURCE_NAME,
-            )
+            itself = function_arn(Stack.of(self), settings.function_name("expire"))
             functions.expire.allow(iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[itself]))
 
         self._schedule("Sweep", functions.expire, minutes=settings.sweep_minutes)

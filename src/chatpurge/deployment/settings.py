@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    BaseModel,
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
@@ -56,6 +57,8 @@ _LOG_DAYS = (
 AwsAccount = Annotated[str, Field(pattern=r"^\d{12}$")]
 EventSource = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._/-]{0,127}$")]
 RoleArn = Annotated[str, Field(pattern=r"^arn:aws[a-z-]*:iam::\d{12}:role/[A-Za-z0-9_+=,.@/-]+$")]
+SubnetId = Annotated[str, Field(pattern=r"^subnet-[0-9a-f]{8,17}$")]
+SecurityGroupId = Annotated[str, Field(pattern=r"^sg-[0-9a-f]{8,17}$")]
 Email = Annotated[str, Field(pattern=r"^[^@\s]+@[^@\s]+\.[^@\s]+$")]
 Origin = Annotated[str, Field(pattern=r"^https?://[A-Za-z0-9.*-]+(:\d{1,5})?$")]
 PagesUrl = Annotated[
@@ -85,6 +88,15 @@ _WITH_ENTRIES = ("connections", "sources", "catalogue")
 _ANY_UPLOAD_WINDOW = "any upload window"
 
 
+class ExistingNetwork(BaseModel):
+    """Subnets and security groups of an existing VPC, for the functions. The limits are Lambda's."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    subnet_ids: tuple[SubnetId, ...] = Field(min_length=1, max_length=16)
+    security_group_ids: tuple[SecurityGroupId, ...] = Field(min_length=1, max_length=5)
+
+
 class Settings(Policy):
     # Someone will paste an API key into a setting: do not print values back.
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
@@ -104,6 +116,7 @@ class Settings(Policy):
     offboarding_sources: tuple[EventSource, ...] = Field(("account-system",), min_length=1)
     offboarding_senders: tuple[AwsAccount, ...] = ()
     alarm_emails: tuple[Email, ...] = ()
+    network: ExistingNetwork | None = None
     disposable: bool = False
     web: bool = False
     # Where browsers reach the pages, if that is a custom domain.

@@ -54,6 +54,7 @@ SETTINGS: dict[str, Rule] = {
     "disposable": if_turned_on,
     # These say what a purge reaches, and what its receipt lists.
     "chats_table": always,
+    "network": always,
     "assume_models": always,
     "check_days": if_turned_off,
     # These say who may do what.
@@ -137,18 +138,18 @@ def places_named(given: Mapping[str, Any]) -> Iterator[str]:
 def left_out(deployed: Mapping[str, Any], wanted: Mapping[str, Any], named: Collection[str]) -> list[LeftOut]:
     """Why the deploy must stop. Both sets of settings are JSON values, with their defaults filled in."""
     plain = {setting: value for setting, value in wanted.items() if setting not in ENTRIES}
-    found = list(_harmed("", deployed, plain, SETTINGS))
+    found = list(_harmful_defaults("", deployed, plain, SETTINGS))
     for setting, rules in ENTRIES.items():
         for name, entry in deployed.get(setting, {}).items():
             place, following = f"{setting}.{name}", wanted[setting].get(name)
             if following is None:
                 found.append(LeftOut(place, entry, None))
             elif following.get("provider") == entry.get("provider"):
-                found += _harmed(f"{place}.", entry, following, rules)
+                found += _harmful_defaults(f"{place}.", entry, following, rules)
     return [one for one in found if one.place not in named]
 
 
-def _harmed(
+def _harmful_defaults(
     prefix: str, deployed: Mapping[str, Any], wanted: Mapping[str, Any], rules: Mapping[str, Rule]
 ) -> Iterator[LeftOut]:
     for name, value in wanted.items():

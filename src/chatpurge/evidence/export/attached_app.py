@@ -6,6 +6,7 @@ from typing import Any
 from chatpurge.aws.dynamo import Row
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict
+from chatpurge.core.paging import Page, pages
 from chatpurge.evidence.export.archive import Archive, as_json, directory_name, file_name, json_with_list
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.ledger import accounts
@@ -25,27 +26,27 @@ class AttachedExport:
 
     def write(self) -> None:
         written = set()
-        for chat, root, hidden in self._living():
+        for chat, root, hidden in self._chats_with_roots():
             self._write_chat(chat, root, hidden)
             if self._scope.hold is not None:
                 written.add(chat.subject.variant)
         # After the living, so that a chat that is hidden meanwhile is not missed.
-        position, prefix = None, keys.hidden_prefix(self._scope.account, self._scope.chat_id)
-        while self._scope.hold is not None:
-            subjects, position = hidden_rows.page(self._stores, self._app.name, prefix, position)
+        if self._scope.hold is None:
+            return
+        prefix = keys.hidden_prefix(self._scope.account, self._scope.chat_id)
+        for subjects, _ in pages(
+            lambda at: Page(*hidden_rows.page(self._stores, self._app.name, prefix, at))
+        ):
             for subject in subjects:
                 # A hold on a user also keeps the chats that may be anybody's, but must not hand them over.
                 chat = Chat.of(subject)
                 if self._scope.is_held(subject) and self._selects(chat) and subject.variant not in written:
                     self._write_chat(chat, None, True)
-            if position is None:
-                return
 
-    def _living(self) -> Iterator[tuple[Chat, Item, bool]]:
+    def _chats_with_roots(self) -> Iterator[tuple[Chat, Item, bool]]:
         """The chats that have a root row, each with whether it counts as hidden all the same."""
-        app, scope, position = self._app, self._scope, None
-        while True:
-            items, position = finding.candidates(app, scope.account, scope.selection, position)
+        app, scope = self._app, self._scope
+        for items, _ in pages(lambda at: Page(*finding.candidates(app, scope.account, scope.selection, at))):
             roots = app.as_recorded([(chat, item) for chat, item in app.chats(items) if self._selects(chat)])
             now, policy = clock.now(), accounts.read(self._stores, scope.account)
             tombstones = self._stores.ledger.get_many(chat.subject.key for chat, _ in roots)
@@ -55,8 +56,6 @@ class AttachedExport:
                 hidden = is_due or chat.subject.key in tombstones
                 if not hidden or scope.is_held(chat.subject):
                     yield chat, item, hidden
-            if position is None:
-                return
 
     def _write_chat(self, chat: Chat, root: Item | None, hidden: bool) -> None:
         app, subject = self._app, chat.subject

@@ -4,6 +4,8 @@ The eraser keeps each new receipt for as long as any finding outlasts an erasure
 only when that time grows, as with the first backup of a plan that keeps them for years, and not for each.
 """
 
+from collections.abc import Iterable
+
 from boto3.dynamodb.conditions import Attr
 
 from chatpurge.aws.dynamo import Refused, Row, Write
@@ -11,6 +13,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
+from chatpurge.core.paging import in_time, pages
 from chatpurge.ledger import findings, members
 
 # No function runs for longer, so by then none is left that has not heard of the finding.
@@ -29,24 +32,24 @@ def extend(stores: Stores, days: int, deadline: Deadline) -> None:
         upkeep = upkeep.but(wanted_days=days, wanted_since=now, cursor=None)
     if upkeep.cursor is None:
         upkeep = upkeep.but(scan_began_at=now)
-    while True:
-        upkeep = upkeep.but(cursor=_extend_page(stores, days, upkeep.cursor))
-        if upkeep.cursor is None and (upkeep.scan_began_at or 0) > (upkeep.wanted_since or 0) + _LONGEST_RUN:
+    wanted = (keys.PARTITION, keys.SORT, keys.TTL, "confirmed_at")
+    scan = pages(
+        lambda at: stores.ledger.page(None, attributes=wanted, limit=_ROWS_A_PAGE, cursor=at), upkeep.cursor
+    )
+    for page in in_time(scan, deadline):
+        _extend_rows(stores, page.rows, days)
+        upkeep = upkeep.but(cursor=page.cursor)
+        if page.cursor is None and (upkeep.scan_began_at or 0) > (upkeep.wanted_since or 0) + _LONGEST_RUN:
             upkeep = findings.Upkeep(alarmed=upkeep.alarmed, kept_days=days)
         findings.save_upkeep(stores, upkeep)
-        if upkeep.cursor is None or deadline.passed:
-            return
 
 
-def _extend_page(stores: Stores, days: int, cursor: str | None) -> str | None:
-    wanted = (keys.PARTITION, keys.SORT, keys.TTL, "confirmed_at")
-    page = stores.ledger.page(None, attributes=wanted, limit=_ROWS_A_PAGE, cursor=cursor)
-    writes = [[write] for row in page.rows if (write := _extension(stores, row, days))]
+def _extend_rows(stores: Stores, rows: Iterable[Row], days: int) -> None:
+    writes = [[write] for row in rows if (write := _extension(stores, row, days))]
     for failure in stores.db.commit_each(writes):
         # A refusal means that the row has gone or was written anew, by someone who knew of the finding.
         if failure is not None and not isinstance(failure, Refused):
             raise failure
-    return page.cursor
 
 
 def _extension(stores: Stores, row: Row, days: int) -> Write | None:

@@ -9,6 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from chatpurge.aws.clients import error_code
 from chatpurge.core import clock
 from chatpurge.core.clock import Deadline
+from chatpurge.core.paging import Page, pages
 from chatpurge.ledger.findings import Finding, Topic
 
 # Gives the client of a service in a Region.
@@ -70,13 +71,12 @@ class Question:
         **arguments: Any,
     ) -> Iterator[Any]:
         """Not by a paginator: `list_exports` has none, and each page must mind the deadline."""
-        position: dict[str, str] = {}
-        while True:
-            page = self.ask(service, operation, **arguments, **position)
-            yield from page.get(key, ())
-            if not page.get(tokens[1]):
-                return
-            position = {tokens[0]: page[tokens[1]]}
+
+        def read(token: str | None) -> Page[Any]:
+            answer = self.ask(service, operation, **arguments, **({tokens[0]: token} if token else {}))
+            return Page(answer.get(key, ()), answer.get(tokens[1]) or None)
+
+        return (item for page in pages(read) for item in page.items)
 
     def add(self, resource: str, what: str, lasting: Lasting, **more: Any) -> None:
         named = {"topic": self.topic, "store": self.store, "resource": resource, "what": what}

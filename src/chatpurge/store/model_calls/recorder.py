@@ -140,7 +140,7 @@ class Watch:
         try:
             if self.call.reads_body and response.is_success:
                 if _is_event_stream(response, stream):
-                    self._tap(response)
+                    self._read_stream(response)
                 else:
                     self.record(self.call.read_document(response.read()))
             self.record(self.call.exposure())
@@ -152,7 +152,7 @@ class Watch:
         try:
             if self.call.reads_body and response.is_success:
                 if _is_event_stream(response, stream):
-                    await self._atap(response)
+                    await self._aread_stream(response)
                 else:
                     await self.arecord(self.call.read_document(await response.aread()))
             await self.arecord(self.call.exposure())
@@ -160,7 +160,7 @@ class Watch:
             await response.aclose()
             raise
 
-    def _tap(self, response: Any) -> None:
+    def _read_stream(self, response: Any) -> None:
         """Reads up to the id now, since the caller may never read, and watches the rest go by."""
         chunks = response.iter_bytes()
         head: list[bytes] = []
@@ -189,7 +189,7 @@ class Watch:
 
         response.iter_bytes = replay
 
-    async def _atap(self, response: Any) -> None:
+    async def _aread_stream(self, response: Any) -> None:
         chunks = response.aiter_bytes()
         head: list[bytes] = []
         broken: Exception | None = None
