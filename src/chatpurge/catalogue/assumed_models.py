@@ -9,12 +9,13 @@ from chatpurge.catalogue.model_names import base_model, listed_name
 from chatpurge.core.copies import AssumedModel, RemainingCopy
 from chatpurge.core.wording import shown
 
-# Naming a model says that it was called. It says nothing of uploads, or of other things made beside a call.
+# `assume_models` says only that a model was called. It does not imply uploads or other stored objects, so
+# only these kinds of copy count.
 _CALLS = {"response", "completion", "interaction"}
 
 
 def problems(catalogue: Catalogue, models: Sequence[AssumedModel]) -> Iterator[str]:
-    """Each begins with its place in the list."""
+    """Yields a message for each wrong entry. The message begins with the entry's index in the list."""
     for number, one in enumerate(models):
         if (terms := catalogue.providers.get(one.provider)) is None:
             yield f"{number}.provider: must be one of {', '.join(catalogue.providers)}"
@@ -30,7 +31,8 @@ def problems(catalogue: Catalogue, models: Sequence[AssumedModel]) -> Iterator[s
 
 
 def kept(catalogue: Catalogue, one: AssumedModel, own_region: str) -> list[exposure.HeldCopy]:
-    # To `describe`, no model means every listed one. Here it means one that is not listed.
+    # For `describe`, None means all listed models. Here a missing model means an unlisted one, so "" is
+    # passed.
     report = exposure.describe(
         catalogue, one.provider, model=one.model or "", region=one.region or own_region, store=one.store
     )
@@ -40,10 +42,13 @@ def kept(catalogue: Catalogue, one: AssumedModel, own_region: str) -> list[expos
 
 
 def remaining(catalogue: Catalogue, one: AssumedModel, own_region: str) -> Iterator[RemainingCopy]:
-    """Without dates. Nothing deletes what such a call stored, since its id is not known."""
+    """Yields the copies that an untracked call leaves.
+
+    They have no dates. Nothing deletes what the call stored, because its id is not known.
+    """
     for copy in kept(catalogue, one, own_region):
         is_listed = copy.deletable is not None
-        # No deletion will start such a clock.
+        # If the retention starts only when the copy is deleted, it never starts here.
         never_starts = copy.starts == "deletion" and copy.deletable
         yield RemainingCopy(
             holder=copy.holder,

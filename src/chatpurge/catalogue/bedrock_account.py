@@ -1,4 +1,4 @@
-"""Read how an AWS account has set Bedrock up. Nothing is changed, and what is refused is unknown."""
+"""Reads an AWS account's Bedrock configuration. Whatever cannot be read is reported as unknown."""
 
 import json
 import os
@@ -51,11 +51,11 @@ Reading = tuple[Any, str]
 
 
 class _Unreadable(Exception):
-    """An answer that says nothing. Its text is a short code."""
+    """AWS gave an answer that cannot be used. The message is a short error code."""
 
 
 def read_account(session: botocore.session.Session, *, region: str, model: str | None) -> list[Finding]:
-    """What the account says about calls made in `region`."""
+    """Reads the account's settings that apply to calls made in `region`."""
 
     def client(service: str, where: str = region) -> Any:
         return session.create_client(service, region_name=where, config=_CLIENT_CONFIG)
@@ -113,7 +113,10 @@ def mode_in_words(mode: str) -> str:
 
 
 def _mantle_url(bedrock: "BedrockClient") -> str:
-    """botocore has no mantle client. Where Bedrock is redirected, as to an emulator, mantle follows."""
+    """Returns the URL of Bedrock's mantle endpoint, for which botocore has no client.
+
+    If Bedrock's endpoint is overridden, for example with an emulator's, the same URL is used for mantle.
+    """
     region, endpoint = bedrock.meta.region_name, str(bedrock.meta.endpoint_url)
     if endpoint == f"https://bedrock.{region}.amazonaws.com":
         endpoint = f"https://bedrock-mantle.{region}.api.aws"
@@ -157,7 +160,7 @@ def log_destinations(config: Any) -> list[tuple[str, str, str]]:
 
 
 def logged_content(config: Any) -> dict[str, bool]:
-    """Whether it logs each kind of content, such as `text`."""
+    """Maps each kind of content, such as `text`, to whether invocation logging records it."""
     suffix = "DataDeliveryEnabled"
     return {key.removesuffix(suffix): enabled for key, enabled in config.items() if key.endswith(suffix)}
 
@@ -223,9 +226,10 @@ def _inference_regions(cloudtrail: "CloudTrailClient", model: str | None) -> Rea
 
 
 def _ran_in(event: Any, model: str | None) -> list[str]:
-    """The Region that ran this event's call, if it was a call and may have been to the model."""
+    """Returns the Region that ran the event's call, or nothing if it is not a call that may be to `model`."""
     region = jmespath.search("additionalEventData.inferenceRegion", event)
-    # The name of a Responses event is not documented, so the field itself marks a call too.
+    # The event name of a Responses call is not documented, so any event with this field also counts as a
+    # call.
     if not region and jmespath.search("eventName", event) not in _INFERENCE_EVENTS:
         return []
     called = jmespath.search("requestParameters.modelId || requestParameters.model", event)

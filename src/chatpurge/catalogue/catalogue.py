@@ -1,7 +1,8 @@
 """What stays at a model provider after we have deleted all that we can.
 
-The danger is claiming too much. So what the catalogue does not list is unknown, never "nothing
-kept", and only the bounds `exactly` and `up_to` give a date, once their clock has started.
+The danger is claiming too much. So whatever the catalogue does not list is reported as unknown, never as
+"nothing kept". A copy gets an end date only if its bound is `exactly` or `up_to`, and only once the event
+that starts its retention, a request or a deletion, has happened.
 """
 
 from collections.abc import Iterable
@@ -21,7 +22,8 @@ _MODEL_FREE_KINDS = (
     *("file", "vector_store", "container", "conversation"),
     *("thread", "memory_store", "file_search_store"),
 )
-# The provider adds to these by itself, long after the last call, so every clock starts at their deletion.
+# The provider keeps adding to these kinds long after the last call, so their retention is counted from their
+# deletion.
 _SELF_FILLING_KINDS = ("session", "agent_session", "memory_store")
 _WHY_STILL_STORED = {
     "not_found": "The provider did not find it, which does not prove that it was erased.",
@@ -76,9 +78,9 @@ class Catalogue:
             for entry in terms.copies.values()
             if (not entry.kinds or kind in entry.kinds) and (not entry.models or name in entry.models)
         ]
-        # A container that saw the content holds it, also if it is another owner's to delete.
+        # A container that received the content still holds it, even if it belongs to another owner.
         is_stored = outcome in _WHY_STILL_STORED and (outcome != "seen" or kind == "container")
-        # A waiver gives a copy its outcome without deleting it, so it starts no clock.
+        # A waived copy was not deleted, so a retention that is counted from deletion does not start.
         deleted_at = settled_at if outcome in ("deleted", "not_found") else None
         is_self_filling = kind in _SELF_FILLING_KINDS and outcome != "seen"
         clocks = {"request": deleted_at if is_self_filling else tracked_at, "deletion": deleted_at}

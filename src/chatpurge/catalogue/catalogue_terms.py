@@ -29,7 +29,7 @@ class _Strict(BaseModel):
 
 
 class IfNotFound(_Strict):
-    """The longest that a stored copy can last, for a kind that its provider ordinarily does not find."""
+    """The longest that a stored copy can last, for a kind whose deletion normally answers "not found"."""
 
     days: Days
     starts: Starts = "request"
@@ -44,7 +44,7 @@ class Entry(_Strict):
     # True for what an API stores as a feature and can delete; false for what nobody can reach.
     stored: bool = False
     needs_store: bool = False
-    # Empty means every kind, and every model.
+    # An empty `kinds` means every kind, and an empty `models` means every model.
     kinds: tuple[Kind, ...] = ()
     models: tuple[str, ...] = ()
     bound: Bound
@@ -87,7 +87,7 @@ class Terms(_Strict):
 
     @model_validator(mode="after")
     def _entries_name_listed_models(self) -> Self:
-        # A misspelt name would silently take the copy away from the model that was meant.
+        # With a misspelt name, reports for the intended model would silently omit the copy.
         for name, entry in self.copies.items():
             if unlisted := sorted(set(entry.models) - set(self.models)):
                 raise ValueError(f"copy {name} names {', '.join(unlisted)}, which `models` does not list")
@@ -158,7 +158,8 @@ def _apply(provider: str, terms: Terms, override: Override) -> Terms:
         if name in override.copies:
             raise ValueError(f"{provider}: {name} is both removed and changed")
     for name in override.models:
-        # A second spelling of a listed model would match first, and lose that model's copies.
+        # A second spelling of a listed model would be matched first, and reports would omit that model's
+        # copies.
         plain = parse_bedrock(name).model if provider == "bedrock" else name
         plain = listed_name(provider, name, terms.models) or plain
         if plain != name:

@@ -1,4 +1,4 @@
-"""The answer to a security questionnaire: who holds a prompt, why, for how long and where."""
+"""Builds the exposure report: who keeps a prompt, why, for how long and where."""
 
 from datetime import date
 from typing import Any
@@ -26,7 +26,7 @@ class HeldCopy(BaseModel):
     holder: str
     what: str
     why: str
-    # None where that is unknown.
+    # None if the catalogue does not say whether it can be deleted.
     deletable: bool | None
     bound: Bound
     days: float | None = None

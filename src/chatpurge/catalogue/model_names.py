@@ -13,7 +13,7 @@ _GEOGRAPHIES = {
     "au": "Australia (or New Zealand, if called from there)",
     "apac": "Asia Pacific",
 }
-# By the Region's whole name, or else its first part.
+# A key is either a Region's whole name or its first part. The whole name is tried first.
 _COUNTRIES = {
     "us": "the United States",
     "ca": "Canada",
@@ -120,7 +120,8 @@ def bedrock_place(model: str | None, region: str | None) -> str:
         return f"An AWS Region in {_GEOGRAPHIES[parsed.profile]}; can be outside {home}"
     if parsed.profile:
         return f"An AWS Region in {_GEOGRAPHIES[parsed.profile]}"
-    # Anything but `vendor.model` may hide a profile: an opaque ARN, a new prefix, a shortened name.
+    # Any id that is not of the form `vendor.model` may stand for an inference profile. Examples are an opaque
+    # ARN, a prefix that we do not know, and a shortened name.
     if not re.fullmatch(r"[a-z0-9]+\.[a-z][a-z0-9]*(?:[-:].*)?", parsed.model):
         return f"The AWS Region that processed the call; with an inference profile it can be outside {home}"
     if not region:

@@ -22,8 +22,9 @@ def stage_of(api: apigw.HttpApi) -> apigw.CfnStage:
 
 
 def log_access(scope: Construct, api: apigw.HttpApi, settings: Settings, name: str) -> None:
-    """Never the query or a header: they hold ids and tokens."""
-    # Outside this prefix, each group takes room in a resource policy that the whole Region shares.
+    """Turns on the API's access log. It omits query strings and headers, which hold ids and tokens."""
+    # A log group outside /aws/vendedlogs/ would use up space in a size-limited resource policy that the whole
+    # Region shares.
     group = log_group(scope, "VendedLog", settings, f"/aws/vendedlogs/{settings.stack_name}-{name}")
     stage_of(api).access_log_settings = apigw.CfnStage.AccessLogSettingsProperty(
         destination_arn=group.log_group_arn,
@@ -45,13 +46,18 @@ class Api(Construct):
         )
         self._api.add_routes(path="/{proxy+}", integration=HttpLambdaIntegration("Serve", serve))
 
-        # Nothing writes here. Removing or naming it would delete an upgraded deployment's access logs.
+        # Earlier releases wrote their access logs to this group, and nothing writes to it now. Removing or
+        # renaming it would delete those logs during an upgrade.
         log_group(self, "AccessLog", settings)
         log_access(self, self._api, settings, "api")
         self.url = api_url(self._api, emulator)
 
     def on_routes(self, *routes: str) -> iam.PolicyStatement:
-        """Routes such as `GET/v1/receipts`. The stage is spelt out, since a `*` there would span a method."""
+        """Allows calling routes such as `GET/v1/receipts`.
+
+        The ARN names the stage, because a `*` in its place would also match the method and allow other
+        routes.
+        """
         prefix = Stack.of(self).format_arn(
             service="execute-api", resource=self._api.api_id, resource_name=_STAGE
         )

@@ -13,7 +13,7 @@ PYTHON = "3.13"
 
 _APP = tools.app_directory()
 _LAMBDA = ("--python-platform", "aarch64-manylinux_2_28", "--python-version", PYTHON)
-# botocore describes some 400 services, which is most of its size.
+# botocore ships models of some 400 services, which are most of its size. The bundle keeps only these.
 _SERVICES = (
     "backup",
     "bedrock",
@@ -36,14 +36,14 @@ _SERVICES = (
     "stepfunctions",
     "sts",
 )
-# Babel describes some 1,000 locales in 30 MB. These are the ones that pages use, and what they inherit from.
+# Babel ships some 1,000 locales in 30 MB. The bundle keeps those that the pages use, and their parents.
 _LOCALES = ("root", "en", "en_001", "en_GB", "ja")
 # No function runs these parts of the package, and they import libraries that the bundle does not have.
 _NOT_FOR_FUNCTIONS = ("_app", "cdk", "cli", "frameworks", "local", "litellm_calls.py")
 
 
 def _compiler(*, emulated: bool) -> str | None:
-    """The Python whose bytecode the functions can use, if this machine has it."""
+    """Returns a Python of the functions' version to compile bytecode with, or None if there is none."""
     if emulated or sys.version.startswith(f"{PYTHON}."):
         return sys.executable
     try:
@@ -55,13 +55,14 @@ def _compiler(*, emulated: bool) -> str | None:
 def _compile(directory: Path, python: str | None) -> None:
     """Lambda's disk is read-only, so without bytecode every cold start compiles everything again."""
     if python is not None:
-        # Unchecked, since a zip loses exact file times. Without the path, so that the asset's hash repeats.
+        # The bytecode is not checked against file times, because a zip loses them. `-s` strips the temporary
+        # path, so that the same code always gives the same asset hash.
         options = ("-q", "--invalidation-mode", "unchecked-hash", "-s", directory)
         run("Compiling the functions", python, "-I", "-m", "compileall", *options, directory)
 
 
 def _make_readable(directory: Path) -> None:
-    """A zip keeps the modes that the builder's umask gave, and Lambda reads it as another user."""
+    """Makes the files readable by all, since a zip keeps their modes and Lambda runs as another user."""
     for path in (directory, *directory.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
 
@@ -77,7 +78,10 @@ def write_code(directory: Path, settings: Settings, *, emulated: bool) -> None:
 
 
 def libraries(*, emulated: bool) -> Path:
-    """A layer's zip of the lock file's `functions` group. The emulator runs it on this machine's Python."""
+    """Builds the Lambda layer, a zip of the lock file's `functions` group.
+
+    A layer for the emulator is built for this machine's Python, because the emulator runs it there.
+    """
     target = () if emulated else _LAMBDA
     compiler = _compiler(emulated=emulated)
 
@@ -85,7 +89,7 @@ def libraries(*, emulated: bool) -> Path:
         requirements, site = directory / "requirements.txt", directory / "layer" / "python"
         tools.uv("export", "--project", _APP, "--frozen", "--only-group", "functions", "-o", requirements)
         options = ("--python", sys.executable, *target, "--only-binary", ":all:", "--no-deps")
-        # Copies, since changing the mode of a link would change it in uv's cache.
+        # The files are copied, because changing the mode of a linked file would also change it in uv's cache.
         tools.uv(
             "pip", "install", *options, "--link-mode=copy", "--target", site, "--requirements", requirements
         )

@@ -1,4 +1,4 @@
-"""A whole deployment: its parts, and who may do what to which."""
+"""The construct for a whole deployment. It creates the parts and grants them access to each other."""
 
 import json
 import os
@@ -50,9 +50,9 @@ class ChatPurge(Construct):
         emulator: str | None = None,
         **named: Any,
     ) -> None:
-        """The other keywords are the settings. One that names a resource may be a construct or a token.
+        """All other keyword arguments are settings. One that names a resource may be a construct or a token.
 
-        `emulator` is the local emulator's endpoint. Left out, it is found in the CDK CLI's environment.
+        `emulator` is the local emulator's endpoint. By default it is read from the CDK CLI's environment.
         """
         super().__init__(scope, id)
         if vpc is None and (vpc_subnets is not None or security_groups):
@@ -101,7 +101,8 @@ class ChatPurge(Construct):
             self, "Config", parameter_name=parameter_name(settings.name), string_value=config
         )
         for function in functions.pipeline:
-            # The functions have the settings in their code, which leaves the environment's 4 KB to tokens.
+            # The settings are in the functions' code. That leaves the environment's 4 KB for values that are
+            # known only during the deploy.
             function.add_environment("CHATPURGE_CONFIG", json.dumps(resources, separators=(",", ":")))
         if given.blanks:
             for function in filter(None, (*functions.pipeline, functions.render)):
@@ -131,27 +132,27 @@ class ChatPurge(Construct):
             self.outputs |= {"WebUrl": web.url, "WebApiId": web.api_id}
 
     def grant_app(self, grantee: Grantee) -> None:
-        """For the chat backend: all that the library does. It erases nothing."""
+        """Lets the chat backend do everything that the library does. The backend cannot erase anything."""
         _attach(self._policies.app, grantee)
 
     def grant_operator(self, grantee: Grantee) -> None:
-        """Every route of the API, and no store."""
+        """Allows every route of the API, and no direct access to a table or the bucket."""
         _attach(self._policies.operator, grantee)
 
     def grant_support(self, grantee: Grantee) -> None:
-        """Looking things up, and purging chats and users."""
+        """Allows looking things up, and purging chats and users."""
         _attach(self._policies.support, grantee)
 
     def grant_legal(self, grantee: Grantee) -> None:
-        """Looking things up, and placing and releasing holds."""
+        """Allows looking things up, and placing and releasing holds."""
         _attach(self._policies.legal, grantee)
 
     def grant_auditor(self, grantee: Grantee) -> None:
-        """The routes of the API that change nothing."""
+        """Allows the routes of the API that change nothing."""
         _attach(self._policies.auditor, grantee)
 
     def grant_export(self, grantee: Grantee) -> None:
-        """Reading all content, hidden or not."""
+        """Allows reading all content, including hidden content."""
         for policy in self._policies.exports:
             _attach(policy, grantee)
 
@@ -161,7 +162,8 @@ def _attach(policy: iam.ManagedPolicy, grantee: Grantee) -> None:
     if not hasattr(identity, "add_managed_policy"):
         raise InvalidInput("a grant takes a role, a user, a group, or a function whose role is known")
     if isinstance(identity, iam.Role) and Stack.of(identity) is Stack.of(policy):
-        # The policy names the role, and not the reverse: with the role in `app_roles`, that would be a cycle.
+        # Here the policy refers to the role. If the role referred to the policy and were also listed in
+        # `app_roles`, the template would have a circular dependency.
         policy.attach_to_role(identity)
     else:
         cast(iam.IIdentity, identity).add_managed_policy(policy)

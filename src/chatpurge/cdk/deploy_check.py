@@ -1,9 +1,11 @@
-"""Stops a deploy that would drop something by leaving a setting out, before it changes anything.
+"""Stops a deploy, before it changes anything, if a setting that was left out would cause a loss.
 
-A synth cannot know what is deployed, so a custom resource asks during the deploy, and everything that a
-setting can change waits for its answer. It also checks the settings that were tokens, since a wrong one
-would stop every function. The resource and its function keep the names from when they checked only keys,
-because CloudFormation does not let a custom resource change its function.
+A synth cannot know what is deployed. So a custom resource compares the settings during the deploy, and every
+resource that a setting can change depends on it. It also validates the settings that were CDK tokens at synth
+time, because a wrong value would make every function fail.
+
+The resource is called `KeyCheck` and its function `check_keys`, although they check all settings. They cannot
+be renamed, because CloudFormation does not let a custom resource change its function.
 """
 
 import hashlib
@@ -19,8 +21,9 @@ from chatpurge.cdk.tokens import GivenSettings
 from chatpurge.deployment.deploy_check.rules import places_named
 from chatpurge.deployment.settings import UNNAMED_CONTEXT
 
-# No setting changes a resource of these types. They do not wait, so that a resource of the user's can both
-# refer to one and be named in a setting: a connection's function that puts events on the bus, for example.
+# No setting changes a resource of these types, so they need not depend on the check. That avoids a circular
+# dependency when a user's resource refers to one of them and is also named in a setting. An example is a
+# connection's Lambda function that puts events on our bus.
 _SAME_UNDER_ANY_SETTINGS = (
     "AWS::ApiGatewayV2::Api",
     "AWS::EC2::SecurityGroup",
@@ -46,10 +49,12 @@ def check_before_any_change(scope: Construct, given: GivenSettings, functions: F
     )
     unnamed = scope.node.try_get_context(UNNAMED_CONTEXT) or ()
     properties = {
-        # By logical id: a reference would make the check wait for the function that it must precede.
+        # This is the eraser's logical id as plain text. A reference would make the check wait for the
+        # eraser's update, but the check must run first.
         "Eraser": stack.resolve(stack.get_logical_id(_resource(functions.erase))),
         "Named": sorted(set(places_named(given.with_stand_ins.given)).difference(unnamed)),
-        # The function reads the settings from its code, but is called only if a property has changed.
+        # The function reads the settings from its own code. This hash is here because CloudFormation calls it
+        # only when a property changes.
         "Settings": hashlib.sha256(given.with_blanks.model_dump_json().encode()).hexdigest(),
     }
     check = CustomResource(
@@ -60,10 +65,11 @@ def check_before_any_change(scope: Construct, given: GivenSettings, functions: F
         service_timeout=Duration.minutes(5),
         properties=properties | ({"Blanks": given.blanks} if given.blanks else {}),
     )
-    # The CDK CLI prints a stack's outputs, and shows nothing else of a custom resource that succeeds.
+    # An output is the only way to show a message from a custom resource that succeeds.
     CfnOutput(scope, "LambdaConcurrency", value=check.get_att_string("LambdaConcurrency"))
 
-    # A function's role is the same under any settings too. Its policy is a resource of its own, and waits.
+    # No setting changes a function's role either, so the roles do not wait. Their policies are separate
+    # resources, which do.
     roles = [cast(iam.Role, one.role) for one in functions.all]
     first = [*check.node.find_all(), *function.node.find_all(), *map(_resource, roles)]
     first += cast(iam.Role, function.role).node.find_all()
@@ -72,7 +78,11 @@ def check_before_any_change(scope: Construct, given: GivenSettings, functions: F
 
 @jsii.implements(IAspect)
 class _WaitFor:
-    """An aspect, so that it also reaches the policies that CDK splits off a large one during the synth."""
+    """Makes resources depend on the check.
+
+    It is an aspect, so that it also reaches the extra policies that CDK creates during the synth when it
+    splits a large one.
+    """
 
     def __init__(self, check: CfnResource, *, but: set[str]) -> None:
         self._check = check

@@ -9,7 +9,8 @@ from chatpurge.cdk.storage import Storage, on_keys, on_table, table_arn
 from chatpurge.core import keys
 from chatpurge.deployment.settings import Settings
 
-# IAM has no resource for these. Bedrock's logs may be in any log group.
+# IAM cannot limit these actions to a resource. `DescribeLogGroups` is among them because Bedrock may log to
+# any group.
 _WITHOUT_RESOURCE = [
     "backup:ListBackupVaults",
     "backup:ListRecoveryPointsByResource",
@@ -47,7 +48,7 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
     )
     own_rows = on_table(storage.ledger, "GetItem", "Query", "PutItem", indexes=False)
     own_rows.add_condition("ForAllValues:StringLike", {"dynamodb:LeadingKeys": [f"{keys.FINDINGS}*"]})
-    # To keep receipts for longer. The ledger holds no content.
+    # This lets discovery extend the TTL of receipts. It also scans the ledger, which holds no content.
     extend_ttl = on_table(storage.ledger, "UpdateItem", indexes=False)
     extend_ttl.add_condition(
         "ForAllValues:StringEquals", {"dynamodb:Attributes": [keys.PARTITION, keys.SORT, keys.TTL]}
@@ -65,7 +66,7 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
             [stack.format_arn(service="kinesis", resource="stream", resource_name="*")],
         ),
         allow(["s3:GetBucketObjectLockConfiguration", "s3:GetReplicationConfiguration"], buckets),
-        # Of the bucket that Bedrock logs to, which no deploy knows.
+        # These are for the bucket that Bedrock logs to. Its name is not known at deploy time.
         allow(["s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"], [f"arn:{stack.partition}:s3:::*"]),
         own_rows,
         on_table(storage.ledger, "Scan", indexes=False),
@@ -73,9 +74,10 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
         alarm,
     )
     if emulated:
-        # The emulator knows a call's table only by `TableName`, and authorises these against `*`.
+        # The emulator finds a call's table only in a `TableName` parameter. These calls have none, so it
+        # authorises them against `*`.
         functions.discover.allow(allow(["dynamodb:DescribeExport", "dynamodb:ListExports"], ["*"]))
-    # DynamoDB asks for the key of an encrypted table even to describe it.
+    # DynamoDB needs the KMS key of an encrypted table even to describe the table.
     source_keys = sorted({one.kms_key_arn for one in sources if one.kms_key_arn})
     functions.discover.allow(*on_keys(stack, source_keys, "dynamodb", "Decrypt"))
     functions.serve.add_environment("CHATPURGE_DISCOVER_FUNCTION", functions.discover.function_name)

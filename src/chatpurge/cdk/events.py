@@ -1,4 +1,4 @@
-"""The bus: offboarding events come in through a queue, and audit records go out from a stream."""
+"""The event bus. Offboarding events arrive through a queue, and audit rows are published from a stream."""
 
 from aws_cdk import Duration
 from aws_cdk import aws_dynamodb as dynamodb
@@ -43,7 +43,7 @@ class Events(Construct):
             encryption=sqs.QueueEncryption.SQS_MANAGED,
             enforce_ssl=True,
             retention_period=Duration.days(14),
-            # Six times the consumer's timeout, as Lambda asks.
+            # Lambda's guide recommends six times the timeout of the function that reads the queue.
             visibility_timeout=Duration.minutes(6) if dead_letters else None,
             dead_letter_queue=sqs.DeadLetterQueue(queue=dead_letters, max_receive_count=5)
             if dead_letters
@@ -61,7 +61,8 @@ class Events(Construct):
             event_pattern=events.EventPattern(source=allowed, detail_type=_INBOUND),
             targets=[targets.SqsQueue(queue, dead_letter_queue=dead_letters)],
         )
-        # The bus drops what no rule matches, and the sender would take an offboarding for done.
+        # EventBridge drops an event that matches no rule, and its sender would believe that the offboarding
+        # had started. So events with a wrong name or source go to the dead-letter queue, which has an alarm.
         near_misses = {
             "WrongName": events.EventPattern(
                 source=allowed, detail_type=events.Match.anything_but(*_INBOUND)
@@ -88,12 +89,14 @@ class Events(Construct):
                 filters=[lambda_.FilterCriteria.filter(announced), lambda_.FilterCriteria.filter(kept)],
                 report_batch_item_failures=True,
                 retry_attempts=10,
-                # One reader sends its events ten at a time, and barely keeps up with a full partition.
+                # One invocation publishes ten events at a time, which is barely enough when a table partition
+                # is written at its full rate.
                 parallelization_factor=4 if settings.sweep_workers > 1 else None,
                 on_failure=sources.SqsDlq(self.announce_dead_letters),
             )
         )
-        # With any other source, it could offboard an account.
+        # The function may publish only with our own source. With another source, it could send an event that
+        # offboards an account.
         announce.allow(
             iam.PolicyStatement(
                 actions=["events:PutEvents"],
@@ -109,7 +112,8 @@ class Events(Construct):
             principals=[iam.AccountPrincipal(account) for account in settings.offboarding_senders],
             actions=["events:PutEvents"],
             resources=[self.bus.event_bus_arn],
-            # One call carries many entries. `ForAllValues` alone would pass a call that has no such key.
+            # One PutEvents call carries many entries, hence `ForAllValues`. That operator also accepts a call
+            # without the key, so the `Null` condition requires the key.
             conditions={"ForAllValues:StringEquals": allowed, "Null": dict.fromkeys(allowed, "false")},
         )
         self.bus.add_to_resource_policy(statement)

@@ -1,4 +1,4 @@
-"""The functions. Each starts with a role of its own that may only write its log."""
+"""The Lambda functions. Each has its own role, which at first may only write the function's log."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +25,7 @@ def log_group(scope: Construct, id: str, settings: Settings, name: str | None = 
 
 
 def function_arn(stack: Stack, name: str) -> str:
-    """For a policy that must not wait for the function, as it would with a reference."""
+    """Builds an ARN from a function's name. Unlike a reference, it adds no dependency on the function."""
     return stack.format_arn(
         service="lambda", resource="function", resource_name=name, arn_format=ArnFormat.COLON_RESOURCE_NAME
     )
@@ -41,22 +41,22 @@ class Functions(Construct):
     def __init__(
         self, scope: Construct, id: str, settings: Settings, network: Network, *, emulated: bool
     ) -> None:
-        """`settings` go into the code, so they hold no token."""
+        """`settings` are written into the functions' code, so they must not contain CDK tokens."""
         super().__init__(scope, id)
         self._settings = settings
         if network.vpc and not network.security_groups:
-            # One for all, where CDK would make one for each function.
+            # All functions share one security group. CDK would otherwise create one for each.
             network = network._replace(security_groups=[ec2.SecurityGroup(self, "Outbound", vpc=network.vpc)])
         self._network = network
         # The libraries seldom change. As a layer, they are not uploaded again with each change of settings.
         self._libraries = lambda_.LayerVersion(
             self, "Libraries", code=lambda_.Code.from_asset(str(bundle.libraries(emulated=emulated)))
         )
-        # CDK copies the directory into the cloud assembly when the first function takes the code.
+        # CDK copies the directory into the cloud assembly when the first function uses the code.
         with TemporaryDirectory() as directory:
             bundle.write_code(Path(directory), settings, emulated=emulated)
             self._code = lambda_.Code.from_asset(directory)
-            # At this size a function has a whole processor, which hiding in bulk needs.
+            # With 1,769 MB a function gets a whole vCPU, which it needs to hide chats in bulk.
             large = 1769 if settings.sweep_workers > 1 else None
             self.expire = self._function("expire", seconds=900, megabytes=large or 512)
             self.dispatch = self._function("dispatch", seconds=60, megabytes=512)
@@ -69,7 +69,7 @@ class Functions(Construct):
             self.render = self._function("render", seconds=29, megabytes=1024) if settings.web else None
             self.check_store = self._function("check_store", seconds=240, megabytes=512)
             self.notice_upload = self._function("notice_upload", seconds=30, megabytes=512)
-        # `check_keys` is not of the pipeline: it runs during a deploy, before the stores exist.
+        # `check_keys` is not part of the pipeline, because it runs during a deploy, before the tables exist.
         self.pipeline = [self.expire, self.dispatch, self.erase, self.serve, self.offboard, self.announce]
         self.pipeline += [self.discover, self.check_store, self.notice_upload]
         self.all = [*self.pipeline, self.check_keys, *filter(None, [self.render])]
@@ -81,7 +81,8 @@ class Functions(Construct):
         role = iam.Role(self, f"{id}Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         log: logs.ILogGroup = log_group(self, f"{id}Log", self._settings, f"/aws/lambda/{name}")
         if verb == "check_keys":
-            # By name, so that a lower `log_days` reaches this group only after the check has allowed it.
+            # The function refers to its log group by name, so that the group can wait for the check. A
+            # reference would apply a lower `log_days` to the group before the check had allowed it.
             log = logs.LogGroup.from_log_group_name(self, f"{id}LogByName", f"/aws/lambda/{name}")
         log.grant_write(role)
         existing = self._settings.network

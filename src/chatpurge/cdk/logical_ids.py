@@ -1,4 +1,4 @@
-"""A changed logical id makes CloudFormation replace a store or a key, so theirs are pinned."""
+"""Fixes the logical ids of tables, buckets and keys. CloudFormation replaces a resource whose id changes."""
 
 import re
 from typing import cast
@@ -8,7 +8,10 @@ from constructs import Construct
 
 
 def pin(part: Construct, resource: Construct, name: str) -> None:
-    """`part` is a child of `ChatPurge`. The path to that is kept, so that one stack can hold two."""
+    """Sets the logical id of `resource` to `name`, prefixed with the path of the `ChatPurge` construct.
+
+    `part` is a direct child of that construct. The prefix lets one stack hold two deployments.
+    """
     path = part.node.scopes[len(Stack.of(part).node.scopes) : -1]
     # As in CDK's own ids, `Default` is left out.
     prefix = "".join(scope.node.id for scope in path if scope.node.id != "Default")

@@ -120,7 +120,11 @@ class Monitoring(Construct):
     def _alarm(
         self, name: str, metric: cloudwatch.Metric, description: str, *, silent_periods: int | None = None
     ) -> cloudwatch.Alarm:
-        """Fires when the metric reaches 1 or, for a heartbeat, after `silent_periods` without it."""
+        """Adds an alarm that fires when the metric reaches 1.
+
+        With `silent_periods` the metric is a heartbeat, and the alarm fires after that many periods without
+        it.
+        """
         compare, missing = cloudwatch.ComparisonOperator, cloudwatch.TreatMissingData
         alarm = metric.create_alarm(
             self,
@@ -135,7 +139,8 @@ class Monitoring(Construct):
             treat_missing_data=missing.BREACHING if silent_periods else missing.NOT_BREACHING,
         )
         if silent_periods:
-            # A new alarm would count the time before the deployment existed as silence.
+            # Without a warm-up, a new alarm would count the time before the first deploy as missed
+            # heartbeats.
             minutes = min(silent_periods * metric.period.to_minutes(), _LONGEST_WARM_UP_MINUTES)
             warm_up = cloudwatch.CfnAlarm.WarmUpConfigurationProperty(
                 warm_up_period_duration_in_minutes=minutes

@@ -23,7 +23,10 @@ class Network(NamedTuple):
 
 
 def allow_joining(role: iam.Role, function_arn: str) -> None:
-    """Lambda makes the network interfaces with the function's role. The function's own code may not."""
+    """Lets Lambda create the function's network interfaces, which it does with the function's role.
+
+    The Deny statement keeps the function's own code from using those permissions.
+    """
     role.add_to_policy(iam.PolicyStatement(actions=_INTERFACE_ACTIONS, resources=["*"]))
     role.add_to_policy(
         iam.PolicyStatement(

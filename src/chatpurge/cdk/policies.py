@@ -1,4 +1,4 @@
-"""What the stack offers to others: a managed policy for each role, and the scratch role."""
+"""The managed policies that users attach to their own roles, and the role for sandboxes' scratch files."""
 
 from collections.abc import Iterable
 from typing import cast
@@ -18,7 +18,8 @@ from chatpurge.operations.api.routes import iam_patterns
 from chatpurge.sources.mapped.attachment import Attachment
 
 _SCRATCH = "accounts/*/chats/*/scratch/*"
-# A caller's transitive session tags and source identity pass to the role, and STS authorises that too.
+# A caller's transitive session tags and source identity are passed on to the assumed role, and STS requires a
+# permission for each.
 _ASSUME = ("sts:AssumeRole", "sts:SetSourceIdentity", "sts:TagSession")
 
 
@@ -31,7 +32,7 @@ class Policies(Construct):
             service="ssm", resource=f"parameter{parameter_name(settings.name)}"
         )
         read_config = iam.PolicyStatement(actions=["ssm:GetParameter"], resources=[parameter])
-        # Holds, the pause switch and leases live in other partitions.
+        # The app may use only these partitions. Holds, the pause switch and leases are in others.
         ledger = on_table(storage.ledger, *READ, *WRITE, indexes=False)
         ledger.add_condition(
             "ForAllValues:StringLike", {"dynamodb:LeadingKeys": list(keys.APP_LEDGER_PARTITIONS)}
@@ -91,7 +92,7 @@ class Policies(Construct):
     def _export_policies(
         self, own: list[iam.PolicyStatement], sources: Iterable[Attachment]
     ) -> list[iam.ManagedPolicy]:
-        """One policy, and more only for the sources that do not fit into it."""
+        """Returns one policy, plus further ones if the statements for the sources exceed its size limit."""
         stack, sizes = Stack.of(self), Sizes(self)
         parts, start, together = [own], own, []
         for source in sources:

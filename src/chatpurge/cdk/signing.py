@@ -1,4 +1,4 @@
-"""The keys that sign receipts and reports. Only the newest signs, and the earlier ones stay readable."""
+"""The KMS keys that sign receipts and reports. The newest signs, and older public keys stay available."""
 
 from aws_cdk import RemovalPolicy
 from aws_cdk import aws_iam as iam
@@ -29,6 +29,7 @@ class Signing(Construct):
             key_usage=kms.KeyUsage.SIGN_VERIFY,
             removal_policy=RemovalPolicy.DESTROY if settings.disposable else RemovalPolicy.RETAIN,
         )
-        # Another logical id would be another key, which nobody's saved copy would match.
+        # A changed logical id would create a new key, which would not match the public keys that people
+        # saved.
         pin(self, key, f"SigningKey{number}")
         return key

@@ -1,6 +1,7 @@
 """Stops a synth whose policies or environments would be too large for IAM or Lambda, and says why.
 
-Parts of them are references that only the deploy resolves, so each of those counts at a generous length.
+They contain references, such as a table's ARN, whose values are known only during the deploy. Each reference
+is counted at a generous estimate of its length.
 """
 
 import json
@@ -20,15 +21,16 @@ _INLINE_POLICIES = 10240
 _TRUST_POLICY = 2048
 _ENVIRONMENT = 4096
 _PARAMETER = 4096
-# IAM's default quota. CDK moves what a role's inline policy cannot hold into managed policies.
+# This is IAM's default quota. CDK moves statements that do not fit a role's inline policy into managed
+# policies, which count against it.
 _POLICIES_OF_A_ROLE = 10
 
 _PSEUDO_PARAMETERS = {"AWS::AccountId": 12, "AWS::Partition": 10, "AWS::Region": 14, "AWS::URLSuffix": 16}
-# What `Ref` gives for these types is an id, or a name of limited length.
+# For these types, `Ref` gives an id or a name of at most this length.
 _SHORT_NAMES = {"AWS::ApiGatewayV2::Api": 10, "AWS::KMS::Key": 36, "AWS::S3::Bucket": 63}
 # CloudFormation names a resource after its stack and logical id, with two hyphens and a random ending.
 _NAME_ENDING = 15
-# What an ARN or a URL has before the name.
+# The length of the part of an ARN or a URL that comes before the resource's name.
 _BEFORE_THE_NAME = 60
 _UNKNOWN = 128
 
@@ -36,7 +38,10 @@ _OF_GRANTS = "use fewer connections, sources or keys, or shorter names and prefi
 
 
 class Sizes:
-    """Measures values of one stack. It knows the resources that the stack has when it first needs one."""
+    """Estimates the deployed size of values in one stack.
+
+    The stack's resources are listed once, on first use, so resources that are added later count as unknown.
+    """
 
     def __init__(self, scope: Construct) -> None:
         self._stack = Stack.of(scope)
@@ -48,7 +53,7 @@ class Sizes:
         return self.of_json(iam.PolicyDocument(statements=statements))
 
     def filled(self, value: Any) -> Any:
-        """The value as the template has it, with filler text in place of each reference."""
+        """Returns the value as it appears in the template, with filler text in place of each reference."""
         return self._filled(self._stack.resolve(value))
 
     def _filled(self, value: Any) -> Any:
@@ -88,7 +93,7 @@ class Sizes:
 
 @jsii.implements(IValidation)
 class SizeLimits:
-    """A validation, which CDK runs once it has merged and split the policies."""
+    """A CDK validation, which runs after CDK has merged and split the policies."""
 
     def __init__(self, scope: Construct) -> None:
         self._scope = scope
@@ -112,7 +117,8 @@ class SizeLimits:
                 size = sizes.of_json(one.assume_role_policy)
                 yield f"the trust policy of {self._name(one)}", size, _TRUST_POLICY, "use fewer app_roles"
             elif isinstance(one, lambda_.CfnFunction):
-                # The public attribute reaches Python without its variables, which CDK fills in lazily.
+                # CDK fills in the variables lazily, and the public `environment` attribute does not show them
+                # in Python.
                 size = sizes.of_json(sizes.filled(one._cfn_properties)["environment"]["variables"])
                 advice = "give some of the settings that are constructs or tokens as plain names"
                 yield f"the environment of {self._name(one)}", size, _ENVIRONMENT, advice

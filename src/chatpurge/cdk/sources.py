@@ -1,4 +1,4 @@
-"""What the functions may do to attached apps: read while observing, and delete only when enforcing."""
+"""Grants the functions access to attached apps: reading in any mode, and deleting only in mode `enforce`."""
 
 from collections.abc import Collection
 
@@ -21,7 +21,7 @@ def grant_sources(functions: Functions, settings: Settings, *, emulated: bool) -
 
 
 def exporting(stack: Stack, sources: Collection[Attachment]) -> list[iam.PolicyStatement]:
-    """In as few statements as can be, since a managed policy may have only 6,144 characters."""
+    """Allows exporting from these sources, in few statements, as a managed policy holds 6,144 characters."""
     buckets = sorted({bucket for source in sources for bucket in _buckets(stack, source)})
     return [
         *_reading(stack, sources),
@@ -62,18 +62,20 @@ def _grant(functions: Functions, source: Attachment, erased_from: set[str], emul
     stack = Stack.of(functions)
     tables, read = _tables(stack, source), _reading(stack, [source])
     list_objects = _allow("s3", _buckets(stack, source), *_LIST)
-    # The chats of a bucket alone are found, and dated, by its listings.
+    # A source that has no table keeps its chats only in a bucket, so listing the bucket finds and dates them.
     find = read if tables else list_objects
 
     functions.expire.allow(*find)
     functions.serve.allow(*read, *list_objects, *_allow("dynamodb", tables, "DescribeTable"))
     if not source.enforced:
         if erased_from.intersection(source.named_buckets.values()):
-            # Before it deletes an object of another source, the eraser looks for chats here that name it too.
+            # This source shares a bucket with an enforced one. Before the eraser deletes an object there, it
+            # checks whether a chat of this source also uses the object.
             functions.erase.allow(*find)
         return
 
-    # Hiding moves rows to our own table, so it deletes only inside a transaction.
+    # Hiding moves a chat's root row into our own table. So the functions that hide may delete only inside a
+    # transaction.
     move = _allow("dynamodb", tables if source.has_root_rows else [], "DeleteItem")
     for statement in () if emulated else move:
         statement.add_condition(

@@ -16,7 +16,7 @@ from chatpurge.cdk.logical_ids import pin
 from chatpurge.core import keys
 from chatpurge.deployment.settings import Settings
 
-# A transaction is authorised action by action, so these cover transactions too.
+# IAM authorises each action of a transaction separately, so these also cover transactions.
 READ = ("GetItem", "BatchGetItem", "Query", "ConditionCheckItem")
 WRITE = ("PutItem", "UpdateItem")
 DELETE = ("DeleteItem", "BatchWriteItem")
@@ -31,7 +31,8 @@ class Storage(Construct):
         self._key = kms.Key.from_key_arn(self, "Key", settings.kms_key_arn) if settings.kms_key_arn else None
         self._key_arns = settings.kms_key_arns
 
-        # No stream, which would keep deleted rows for a day, and no TTL, which knows nothing of holds.
+        # The chats table has no stream, because a stream keeps deleted rows for a day. It has no TTL, because
+        # TTL would delete rows that are under a hold.
         self.chats: dynamodb.ITable = self._table(
             "ChatsTable", keys.CHATS_INDEXES, backup_days=settings.backup_days
         )
@@ -41,7 +42,7 @@ class Storage(Construct):
         self.ledger = self._table(
             "LedgerTable", keys.LEDGER_INDEXES, backup_days=_LEDGER_BACKUP_DAYS, ttl=keys.TTL
         )
-        # No backups: they would stretch the audit window.
+        # The audit table has no backups, because they would keep rows for longer than `audit_days`.
         self.audit = self._table(
             "AuditTable", (), backup_days=0, ttl=keys.TTL, stream=dynamodb.StreamViewType.NEW_IMAGE
         )
@@ -51,8 +52,8 @@ class Storage(Construct):
             allowed_origins=list(settings.cors_origins),
             allowed_headers=["*"],
         )
-        # No lifecycle rule, not even to abort old multipart uploads: a rule cannot see a hold, and
-        # would destroy what a hold keeps. The eraser aborts uploads, and `check` finds strays.
+        # The bucket has no lifecycle rule, not even to abort old multipart uploads, because a rule would also
+        # destroy data that is under a hold. The eraser aborts uploads, and `check` finds any that it missed.
         self.bucket = s3.Bucket(
             self,
             "FilesBucket",
@@ -66,7 +67,8 @@ class Storage(Construct):
             cors=[cors] if settings.cors_origins else None,
         )
         self._pin(self.bucket)
-        # For the function that looks for late uploads. Two at a time leave Lambda's concurrency to the rest.
+        # This feeds the function that looks for late uploads. It runs at most two invocations at a time, so
+        # that it cannot use up the account's Lambda concurrency.
         self.new_objects = sources.SqsEventSource(
             self._queue_of_new_objects(),
             batch_size=100,
@@ -76,8 +78,9 @@ class Storage(Construct):
         )
 
     def _queue_of_new_objects(self) -> sqs.Queue:
-        # An event has the object's key, and a sandbox chooses the end of its keys. So events are kept only
-        # briefly and have no dead-letter queue. The scheduled check finds the object of one that is lost.
+        # An event contains the object's key, and a key that a sandbox chose may contain user content. So
+        # events are kept only briefly and have no dead-letter queue. If an event is lost, the scheduled check
+        # finds its object.
         queue = sqs.Queue(
             self,
             "NewObjects",
@@ -94,7 +97,7 @@ class Storage(Construct):
             conditions={"StringEquals": {"aws:SourceAccount": Stack.of(self).account}},
         )
         queue.add_to_resource_policy(from_s3)
-        # CDK's own method would add a function that may change the notifications of any bucket.
+        # CDK's `add_event_notification` would add a function that may change the notifications of any bucket.
         bucket = cast(s3.CfnBucket, self.bucket.node.default_child)
         created = s3.CfnBucket.QueueConfigurationProperty(event="s3:ObjectCreated:*", queue=queue.queue_arn)
         bucket.notification_configuration = s3.CfnBucket.NotificationConfigurationProperty(
@@ -126,7 +129,8 @@ class Storage(Construct):
             deletion_protection=not self._disposable,
         )
         if self._key:
-            # Told of the key, CDK would let the stream's reader use it through any service.
+            # The key is set on the raw resource. If CDK knew of it, CDK would let the stream's reader use the
+            # key through any service.
             cast(
                 dynamodb.CfnTable, table.node.default_child
             ).sse_specification = dynamodb.CfnTable.SSESpecificationProperty(

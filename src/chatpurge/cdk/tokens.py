@@ -1,7 +1,8 @@
-"""Settings that name another construct's resource, and so are known only during the deploy.
+"""Handles settings whose values are CDK tokens, such as the name of another construct's table.
 
-The functions' code holds the settings with a blank for each such value, and their environment fills the
-blanks in. A blank passes no check, so a function never acts on a name that was left unfilled.
+A token's value is known only during the deploy. So the settings file in the functions' code has a
+placeholder, called a blank, for each token, and an environment variable supplies the real values. A blank
+fails validation, so a function never acts on a value that was not filled in.
 """
 
 import hashlib
@@ -20,9 +21,9 @@ Place = tuple[str | int, ...]
 
 
 class _Kind(NamedTuple):
-    # What the synth checks in place of the token.
+    # A template for a valid dummy value, which the synth validates in place of the token.
     stand_in: str
-    # Where a construct has the value. The first that is set counts.
+    # If a construct is given, its value is read from the first of these attributes that is set.
     attributes: tuple[str, ...] = ()
 
 
@@ -31,7 +32,8 @@ _BUCKET = _Kind("{}", ("bucket_name",))
 _KEY = _Kind("arn:aws:kms:us-east-1:000000000000:key/{}", ("key_arn",))
 _URL = _Kind("https://{}.invalid")
 
-# Any other setting decides what is built or what is erased, so the synth must see it.
+# Only these settings may be tokens. The others decide what is built or what is erased, so the synth must know
+# their values.
 _KINDS = {
     "alarm_emails": _Kind("{}@example.invalid"),
     "app_roles": _Kind("arn:aws:iam::000000000000:role/{}", ("role_arn",)),
@@ -55,7 +57,7 @@ _KINDS = {
 
 
 class GivenSettings:
-    """A construct's keyword arguments, checked as far as a synth can. Raises `InvalidInput`."""
+    """The construct's keyword arguments, validated as far as a synth can. Raises `InvalidInput`."""
 
     def __init__(self, given: Mapping[str, Any], *, emulated: bool) -> None:
         self._tokens: dict[Place, str] = {}
@@ -65,7 +67,7 @@ class GivenSettings:
 
     @property
     def blanks(self) -> str | None:
-        """What `Settings.from_bundle` needs, once CloudFormation has resolved it."""
+        """The tokens' values as JSON, for `Settings.from_bundle`. CloudFormation resolves them."""
         values = {_dotted(place): token for place, token in self._tokens.items()}
         return json.dumps(values, separators=(",", ":")) if values else None
 
@@ -87,7 +89,8 @@ class GivenSettings:
         if isinstance(value, PurePath):
             return str(value)
 
-        # The second step is a name of the user's own, or a position in a list.
+        # The second part of a place is a name that the user chose, or a list index, so it is skipped. For
+        # example, `connections.search.secret` is looked up as `connections.secret`.
         kind = _KINDS.get(_dotted(place[:3:2]))
         if kind:
             value = next(filter(None, (getattr(value, name, None) for name in kind.attributes)), value)
@@ -96,15 +99,16 @@ class GivenSettings:
         if not (kind and isinstance(value, str)):
             raise _refusal(place, "is a token, and must be known at synth")
         self._tokens[place] = value
-        # Equal tokens get equal stand-ins, so that a repeat is still found.
+        # Equal tokens get equal dummy values, so that validation still finds a value that is given twice.
         return kind.stand_in.format(hashlib.sha256(value.encode()).hexdigest()[:12])
 
 
 def as_arn(name_or_arn: str, arn_if_a_name: str) -> str:
-    """A token may turn out to be either, so CloudFormation is given a way to choose."""
+    """Returns an ARN for a value that is either a name or an ARN. For a token, CloudFormation decides."""
     if not _is_token(name_or_arn):
         return name_or_arn if name_or_arn.startswith("arn:") else arn_if_a_name
-    # The first ARN in the two together.
+    # CloudFormation cannot branch on a token. So the two values are joined and the first ARN in the result is
+    # selected: the token itself if it is an ARN, and otherwise `arn_if_a_name`.
     return "arn:aws" + Fn.select(1, Fn.split("arn:aws", name_or_arn + arn_if_a_name))
 
 

@@ -1,4 +1,4 @@
-"""The pages: an API of their own, which browsers reach without IAM, and the table of their sessions."""
+"""The web pages: a separate HTTP API, which browsers reach without IAM, and the table of sessions."""
 
 from aws_cdk import RemovalPolicy
 from aws_cdk import aws_apigatewayv2 as apigw
@@ -13,7 +13,8 @@ from chatpurge.core import keys
 from chatpurge.deployment.settings import Settings
 from chatpurge.operations.api.routes import PAGE_CALLS
 
-# Requests a second, from everyone together. A page is one request, since its style is in it.
+# The limit is in requests a second, for all visitors together. A page is one request, since its CSS is
+# inline.
 _RATE, _BURST = 25, 50
 
 
@@ -30,7 +31,7 @@ class Web(Construct):
         emulator: str | None,
     ) -> None:
         super().__init__(scope, id)
-        # Nothing here outlasts an hour, and losing it only signs people out.
+        # Sessions last an hour at most, and losing this table only signs people out.
         self.sessions = dynamodb.Table(
             self,
             "Sessions",

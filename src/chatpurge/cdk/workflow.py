@@ -30,7 +30,8 @@ class Workflow(Construct):
             payload_response_only=True,
             retry_on_service_exceptions=False,
         )
-        # Over twelve minutes. If another execution has the lane's lease by then, this one ends.
+        # These retries span about twelve minutes. If another execution holds the lane's lease by then, this
+        # one ends.
         erase.add_retry(
             errors=list(_LAMBDA_UNAVAILABLE),
             interval=Duration.seconds(5),
@@ -38,7 +39,8 @@ class Workflow(Construct):
             max_delay=Duration.minutes(2),
             max_attempts=10,
         )
-        # No Catch: a failed execution alarms, and dispatch starts another once the lease lapses.
+        # There is no Catch. A failed execution raises an alarm, and `dispatch` starts a new one when the
+        # lane's lease expires.
         erase.add_retry(errors=[sfn.Errors.ALL], interval=Duration.seconds(2), backoff_rate=3, max_attempts=3)
         more = (
             sfn.Choice(self, "More?")
@@ -53,7 +55,8 @@ class Workflow(Construct):
             self.machine.grant_start_execution(function)
 
         if settings.sweep_workers > 1:
-            # By name: a reference from its own role's policy would be a cycle.
+            # The ARN is built from the name, because a reference in the function's own policy would be
+            # circular.
             itself = function_arn(Stack.of(self), settings.function_name("expire"))
             functions.expire.allow(iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[itself]))
 
@@ -63,7 +66,8 @@ class Workflow(Construct):
         self._schedule("Check", functions.check_store, minutes=5)
 
     def _schedule(self, id: str, function: Function, *, minutes: int) -> None:
-        # The next run is the retry. Retries of a slow run would only pile up beside it.
+        # A failed run is not retried, because the next scheduled run does the same work. Retries of a slow
+        # run would only pile up.
         function.configure_async_invoke(retry_attempts=0, max_event_age=Duration.minutes(min(minutes, 60)))
         scheduler.Schedule(
             self,

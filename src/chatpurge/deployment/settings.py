@@ -27,7 +27,7 @@ from chatpurge.core.errors import InvalidInput
 from chatpurge.core.model import BUILTIN
 from chatpurge.sources.mapped.attachment import Attachments, KeyArn, TableName
 
-# The periods that CloudWatch Logs offers, short of "for ever".
+# The retention periods that CloudWatch Logs offers, except "never expire".
 _LOG_DAYS = (
     1,
     3,
@@ -53,7 +53,7 @@ _LOG_DAYS = (
     3653,
 )
 
-# These end up in IAM policies, so no alphabet holds a wildcard.
+# These values end up in IAM policies, so their patterns do not allow wildcards.
 AwsAccount = Annotated[str, Field(pattern=r"^\d{12}$")]
 EventSource = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._/-]{0,127}$")]
 RoleArn = Annotated[str, Field(pattern=r"^arn:aws[a-z-]*:iam::\d{12}:role/[A-Za-z0-9_+=,.@/-]+$")]
@@ -72,19 +72,20 @@ PagesUrl = Annotated[
 # The file in the functions' code that holds the settings.
 BUNDLED_AS = "settings.json"
 
-# The CDK context in which `local up` lists the settings that it filled in, and its user did not name.
+# Under this CDK context key, `local up` lists the settings that it filled in itself. The deploy's check
+# treats them as left out, because the user did not give them.
 UNNAMED_CONTEXT = "chatpurge:unnamed"
 
-# `Config` must fit an SSM parameter of 4 KB. The rest of it takes under half.
+# `Config` must fit an SSM parameter of 4 KB. Its other fields need less than half of that.
 _MAX_NAMES_BYTES = 2000
 
-# Context that the CDK CLI keeps for itself, beside every key that has a colon.
+# These context keys are the CDK CLI's own, as is every key that contains a colon.
 _CDK_KEYS = ("acknowledged-issue-numbers", "cli-telemetry")
 
-# The settings whose entries have names. An entry that is `null` is removed on purpose.
+# These settings map names to entries. Setting an entry to `null` removes it on purpose.
 _WITH_ENTRIES = ("connections", "sources", "catalogue")
 
-# The validation context that lets an upload outlive the second pass.
+# With this pydantic validation context, `upload_seconds` may exceed the cooldown plus the second pass.
 _ANY_UPLOAD_WINDOW = "any upload window"
 
 
@@ -98,17 +99,17 @@ class ExistingNetwork(BaseModel):
 
 
 class Settings(Policy):
-    # Someone will paste an API key into a setting: do not print values back.
+    # Errors must not print the input, because someone may paste an API key into a setting.
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     sweep_minutes: int = Field(15, ge=1, le=1440)
-    # From the start of one scheduled `check` to the next. With 0, only a new `chats_table` starts one.
+    # Days from the start of one scheduled `check` to the next. With 0, only a new `chats_table` starts one.
     check_days: int = Field(7, ge=0, le=365)
     log_days: int = 30
     kms_key_arn: KeyArn | None = None
-    # Each adds to the app's policy, which holds 6 KB.
+    # The number is limited because each key adds to the app's policy, which holds 6 KB.
     other_kms_key_arns: tuple[KeyArn, ...] = Field((), max_length=10)
-    # Raising it adds a key, which signs from then on.
+    # Raising this number adds a new key, which signs from then on.
     signing_key_number: int = Field(1, ge=1, le=20)
     chats_table: TableName | None = None
     app_roles: tuple[RoleArn, ...] = ()
@@ -124,16 +125,16 @@ class Settings(Policy):
     issuer: str | None = Field(None, min_length=1, max_length=200)
     connections: Connections = Field({}, max_length=20)
     catalogue: Overrides = Field(default_factory=Overrides)
-    # Of the built-in store. A source has its own.
+    # This applies to the built-in store. Each attached source has its own `assume_models`.
     assume_models: AssumedModels = ()
     sources: Attachments = Field({}, max_length=8)
 
-    # The entries that were given as `null`, each as its setting and its name.
+    # The entries that were given as `null`, such as `("connections", "search")`.
     _removed: tuple[tuple[str, str], ...] = PrivateAttr(())
 
     @property
     def given(self) -> dict[str, Any]:
-        """The settings that were named, as JSON values: no default, and `None` for each removed entry."""
+        """The settings that the user gave, as JSON values, without defaults. A removed entry is `None`."""
         given = self.model_dump(mode="json", exclude_unset=True)
         for setting, name in self._removed:
             given[setting][name] = None
@@ -157,14 +158,15 @@ class Settings(Policy):
 
     @property
     def published_names(self) -> dict[str, Any]:
-        """What `Config` tells the chat app of connections and sources."""
+        """The fields of `Config` that tell the chat app about connections and sources."""
         names: dict[str, Any] = {
             "providers": {name: connection.provider for name, connection in self.connections.items()},
             "sources": {name: source.account for name, source in self.sources.items()},
         }
         if need_user_ids(self.connections):
             names["keeps_user_ids"] = True
-        # These only sharpen tracking, so they must not make valid settings too large to deploy.
+        # These fields only make tracking more precise. They are left out if they do not fit, so that they
+        # never make valid settings too large to deploy.
         regions = {name: one.region for name, one in self.connections.items() if one.provider == "bedrock"}
         for more in ({"compatible": served_elsewhere(self.connections)}, {"regions": regions}):
             if len(to_json(names | more)) <= _MAX_NAMES_BYTES:
@@ -229,7 +231,7 @@ class Settings(Policy):
 
     @model_validator(mode="after")
     def _uploads_end_before_the_second_pass(self, info: ValidationInfo) -> Self:
-        # The emulator and throwaway copies are let off, so that a purge there takes seconds.
+        # The emulator and disposable deployments are exempt, so that a purge there can finish in seconds.
         exempt = self.disposable or info.context == _ANY_UPLOAD_WINDOW
         if not exempt and self.upload_seconds > self.cooldown_seconds + self.second_pass_seconds:
             raise ValueError(
@@ -283,9 +285,10 @@ class Settings(Policy):
 
     @classmethod
     def from_bundle(cls, text: str | bytes, blanks: str | None = None) -> Self:
-        """Reads what the synth accepted and wrote for the functions, which may be the emulator's.
+        """Reads the settings file that the synth wrote into the functions' code.
 
-        `blanks` is a JSON object of the values that only the deploy knew, each by its place.
+        `blanks` is a JSON object with the values that were CDK tokens, such as `{"sources.app.table": "t"}`.
+        The upload window is not checked again, because the file may have been written for the emulator.
         """
         try:
             return cls.model_validate_json(fill_blanks(text, blanks), context=_ANY_UPLOAD_WINDOW)
@@ -294,7 +297,7 @@ class Settings(Policy):
 
     @classmethod
     def portable(cls, context: Mapping[str, Any]) -> dict[str, Any]:
-        """The context with each mapping file in place of its path, for a synth in another directory."""
+        """Replaces each mapping file's path with its content, so that a synth can run in any directory."""
         if "sources" not in context:
             return dict(context)
         settings = cls.from_context({key: context[key] for key in ("sources", "catalogue") if key in context})
@@ -313,7 +316,7 @@ class Settings(Policy):
 
 
 def blank(place: str) -> str:
-    """Keeps the place of a value in the bundle. No setting that may have one accepts it."""
+    """The placeholder for a token's value in the bundled settings. It is not valid for any such setting."""
     return f"<{place} is not known yet>"
 
 

@@ -8,7 +8,7 @@ from chatpurge.local.environment import LOOPBACK
 
 
 def write_certificate(certificate: Path, key_file: Path) -> None:
-    # cryptography comes with the `deploy` extra, and the other commands must load without it.
+    # These are imported here so that other commands do not have to load them.
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec

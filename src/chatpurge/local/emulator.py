@@ -1,4 +1,7 @@
-"""Starts and stops ministack. Its data lives in its memory, and its files in one directory."""
+"""Starts and stops ministack, the AWS emulator.
+
+It keeps its data in memory and its files in one directory.
+"""
 
 import fcntl
 import json
@@ -19,7 +22,8 @@ from chatpurge.local.processes import LocalError, ProcessGroup, kill_group, remo
 
 _START_SECONDS = 60
 _DISCARDED = ".discarded-"
-# The relay is the emulator's child, so that it ends with it. It keeps off the log, which is the lock.
+# The page relay starts as the emulator's child, so that it ends with the emulator. Its output is discarded,
+# because inheriting the log file would also inherit the lock that shows that the emulator is running.
 _WITH_RELAY = '"$0" -I "$@" >/dev/null 2>&1 & exec "$0" -m ministack'
 
 
@@ -31,8 +35,8 @@ class Emulator:
 
     @property
     def running(self) -> bool:
-        """The emulator holds a lock on its log. Unlike a pid, that cannot pass to another process."""
-        # A `stop` that was interrupted may have removed either.
+        """Whether the emulator holds the lock on its log. A pid would not do, since pids are reused."""
+        # An interrupted `stop` may have removed one of the two files.
         if not (self._record.exists() and self.log.exists()):
             return False
         with self.log.open("rb") as log:
@@ -48,7 +52,7 @@ class Emulator:
 
     @property
     def variables(self) -> dict[str, str]:
-        """What an AWS client needs to reach this emulator as its administrator."""
+        """The environment variables with which an AWS client reaches this emulator as its administrator."""
         return dict(json.loads(self._record.read_text())["variables"])
 
     @property
@@ -59,7 +63,7 @@ class Emulator:
 
     @contextmanager
     def started(self, *, enforce_iam: bool) -> Iterator[ProcessGroup]:
-        """Runs it until the block ends, or past that if the block detaches the group."""
+        """Runs the emulator until the block ends. It keeps running if the block detaches the group."""
         python = tools.emulator_python()
         self._remove_files()
         (self.directory / "tmp").mkdir(parents=True)
@@ -82,7 +86,8 @@ class Emulator:
         log = self.log.open("ab+")
         fcntl.flock(log, fcntl.LOCK_EX)
         with ExitStack() as running:
-            # It also takes port 443 if that is free, and of two that try at the same moment, one dies.
+            # The emulator also binds port 443 if that is free. If two emulators try at the same moment, one
+            # crashes, so they start one at a time.
             with tools.exclusively("starting"):
                 group = running.enter_context(
                     ProcessGroup(
@@ -93,8 +98,9 @@ class Emulator:
                         output=log,
                     )
                 )
-                # The child shares our open file, and with it the lock. We open the log anew, or the emulator
-                # would seem to be running for as long as this process is, and could not be stopped meanwhile.
+                # The child shares our open log file, and with it the lock. We replace our own descriptor with
+                # an unlocked one. Otherwise the emulator would seem to run for as long as this process does,
+                # and `stop` would wait in vain.
                 with self.log.open("rb") as unlocked:
                     os.dup2(unlocked.fileno(), log.fileno(), inheritable=False)
                 record = {"pid": group.process.pid, "variables": client, "pages_url": pages_url}
@@ -103,7 +109,10 @@ class Emulator:
             yield group
 
     def stop(self) -> bool:
-        """Ends it and its functions' workers, and removes its files. Says whether it was running."""
+        """Stops the emulator and its Lambda workers, and removes its files.
+
+        Returns whether it was running.
+        """
         was_running = self.running
         deadline = time.monotonic() + _START_SECONDS
         while self.running:
@@ -115,7 +124,10 @@ class Emulator:
         return was_running
 
     def _remove_files(self) -> None:
-        """Each worker has unpacked its own copy of the libraries, so those are removed in the background."""
+        """Removes the emulator's files.
+
+        The workers' unpacked libraries are large, so they go in the background.
+        """
         with suppress(FileNotFoundError):
             (self.directory / "tmp").rename(self.directory.with_name(f"{_DISCARDED}{uuid4()}"))
         shutil.rmtree(self.directory, ignore_errors=True)
@@ -123,7 +135,7 @@ class Emulator:
             remove_in_background(discarded)
 
     def _server_variables(self, port: int) -> dict[str, str]:
-        """Built from nothing: its functions inherit these, and must never see real credentials."""
+        """Copies nothing from our environment, since the functions inherit it and must not see real keys."""
         return {
             "PATH": os.defpath,
             "HOME": str(self.directory),

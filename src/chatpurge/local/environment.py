@@ -27,7 +27,7 @@ def client_variables(endpoint: str, certificate: Path | None) -> dict[str, str]:
 
 
 def isolated(variables: Mapping[str, str]) -> dict[str, str]:
-    """A whole environment for a subprocess: this one, with `variables` in place of all its AWS settings."""
+    """Returns this process's environment for a subprocess, with `variables` in place of all AWS settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "CDK_"))}
     direct = ",".join(filter(None, (kept.get("no_proxy") or kept.get("NO_PROXY"), LOOPBACK)))
     return {**kept, "no_proxy": direct, "NO_PROXY": direct, **variables}
@@ -35,7 +35,7 @@ def isolated(variables: Mapping[str, str]) -> dict[str, str]:
 
 @contextmanager
 def applied(variables: Mapping[str, str]) -> Iterator[None]:
-    """Gives this process the `isolated` environment for a while."""
+    """Gives this process the `isolated` environment until the block ends."""
     before, during = dict(os.environ), isolated(variables)
     os.environ.clear()
     os.environ.update(during)
@@ -47,8 +47,8 @@ def applied(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def emulator_endpoint(environment: Mapping[str, str]) -> str | None:
-    """The endpoint, if the CDK CLI that set this environment is talking to an emulator on this machine."""
+    """Returns the emulator's endpoint, or None if the CDK CLI is not deploying to a local emulator."""
     endpoint = environment.get("AWS_ENDPOINT_URL", "").rstrip("/")
-    # The account matters too: a loopback endpoint may be a tunnel to the real thing.
+    # The account is checked too, because a loopback endpoint could be a tunnel to real AWS.
     local = urlsplit(endpoint).hostname in (LOOPBACK, "localhost")
     return endpoint if local and environment.get("CDK_DEFAULT_ACCOUNT") == ACCOUNT else None

@@ -1,8 +1,10 @@
-"""Offers the emulator's pages over plain HTTP on loopback, as a custom domain would on AWS.
+"""Serves the emulator's web pages over plain HTTP on loopback, as a custom domain would on AWS.
 
-The emulator speaks only TLS, with a certificate that no browser trusts. That also keeps web sites away from
-it, so nothing but the pages is passed on. It runs beside the emulator, in its directory, as a script with
-the standard library alone: `page_relay.py PORT EMULATOR_PORT`.
+The emulator speaks only TLS, with a certificate that no browser trusts. That keeps other web sites from
+calling the emulator's APIs through the browser, so this relay forwards requests for the pages only.
+
+It runs as a script in the emulator's directory, and uses only the standard library: `page_relay.py PORT
+EMULATOR_PORT`.
 """
 
 import json
@@ -21,7 +23,7 @@ _PER_HOP = ("connection", "content-length", "transfer-encoding")
 
 
 def _api_id() -> str | None:
-    """Read each time, since a deploy can change it."""
+    """Reads the id of the pages' API. It is read for each request, since a deploy can change it."""
     outputs = Path("outputs.json")
     stacks = json.loads(outputs.read_text()).values() if outputs.exists() else ()
     return next((one.get("WebApiId") for one in stacks), None)

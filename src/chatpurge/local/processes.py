@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive us by accident, however we end."""
+"""Runs child processes so that they end when this process ends, even if it is killed."""
 
 import os
 import signal
@@ -11,8 +11,9 @@ from typing import IO, Self
 
 from chatpurge.core.errors import ChatpurgeError
 
-# A watcher in the command's process group reads a pipe from us. If the pipe closes with nothing
-# said, which the kernel sees to even after SIGKILL, it kills the group.
+# A watcher in the command's process group reads a pipe from this process. If the pipe closes before a line
+# arrives, the watcher kills the group. The kernel closes the pipe however this process ends, even on SIGKILL.
+# `detach` sends the line.
 _WATCHED = 'exec 3<&0 </dev/null; (read -r _ <&3 || kill -s KILL 0) & exec "$@" 3<&-'
 _LINES_SHOWN = 25
 
@@ -22,7 +23,7 @@ class LocalError(ChatpurgeError):
 
 
 class ProcessGroup:
-    """A command and all that it starts. They end with the `with` block, unless detached."""
+    """A command and its child processes. They are killed when the `with` block ends, unless detached."""
 
     def __init__(
         self,
@@ -81,7 +82,7 @@ def run(label: str, *command: str | Path) -> str:
 
 
 def remove_in_background(directories: Sequence[Path]) -> None:
-    """The one child that may outlive us. It ends by itself."""
+    """Removes directories in a process that may outlive this one, and that exits when it is done."""
     command: list[str | Path] = ["/bin/sh", "-c", 'rm -rf -- "$@" >/dev/null 2>&1 &', "sh", *directories]
     subprocess.run(command, env={"PATH": os.defpath}, start_new_session=True, check=False)
 

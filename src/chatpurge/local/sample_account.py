@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 ACCOUNT_ID = "sakura-trading"
 ADMIN = "u-sato"
 FIRST_PERIOD_DAYS = 60
-# A chat in a folder, so that its receipt has files that stay.
+# This chat is in a folder, so its receipt lists files that outlive it.
 RECEIPT_CHAT_ID = "churn-by-region"
 
 _FOLDERS = {"sales": "第3四半期 売上分析", "hiring": "Hiring 2027"}
@@ -136,7 +136,7 @@ def _sandbox(chat: Chat) -> tuple["S3Client", str, str]:
 
 
 def _write_drafts(chat: Chat, drafts: int) -> None:
-    """The first by the app, and the rest by its sandbox, whose overwrites leave old versions behind."""
+    """The app writes the first draft. The sandbox then overwrites it, which leaves old versions in S3."""
     file = chat.write_scratch("analysis.py", b"import pandas  # draft 1\n")
     s3, bucket, prefix = _sandbox(chat)
     for draft in range(2, drafts + 1):
@@ -144,7 +144,7 @@ def _write_drafts(chat: Chat, drafts: int) -> None:
 
 
 def _abandon_an_upload(chat: Chat) -> None:
-    """As a sandbox does that is stopped in the middle of a large file."""
+    """Leaves a multipart upload unfinished, like a sandbox that is stopped while it writes a large file."""
     s3, bucket, prefix = _sandbox(chat)
     key = f"{prefix}入出庫ログ.csv"
     upload_id = s3.create_multipart_upload(Bucket=bucket, Key=key)["UploadId"]

@@ -21,12 +21,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *_: object) -> None:
-        """The demo's story is all that it prints."""
+        """Logs nothing, so that requests do not appear in the demo's output."""
 
 
 @contextmanager
 def serving() -> Iterator[dict[str, str]]:
-    """Gives its entry of the setting `connections`."""
+    """Runs the server during the block, and yields an entry for it in the setting `connections`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

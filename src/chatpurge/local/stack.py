@@ -22,7 +22,7 @@ Progress = Callable[[str], None]
 
 QUICK_SETTINGS = {"cooldown_seconds": 5, "second_pass_seconds": 10, "grace_seconds": 10}
 
-# The CDK CLI's line with the reason why the check of the settings stopped a deploy.
+# Matches the line in which the CDK CLI reports why the check of the settings stopped a deploy.
 _REFUSAL = re.compile(r"_FAILED .*\| Custom::KeyCheck .*\(KeyCheck\) (.+)")
 
 
@@ -31,7 +31,7 @@ def _silent(step: str) -> None:
 
 
 class LocalStack:
-    """One named deployment on an emulator of its own. It holds no state, so any process can make one."""
+    """One named deployment on its own emulator. All state is on disk, so any process can manage it."""
 
     def __init__(self, name: str = DEFAULT_NAME, home: Path | None = None) -> None:
         # The name becomes a directory that `down` removes, so it is checked first.
@@ -41,7 +41,7 @@ class LocalStack:
 
     @classmethod
     def find(cls, name: str = DEFAULT_NAME) -> "LocalStack | None":
-        """The deployment of this name that is up on this machine: that of `local up`, or else a demo's."""
+        """Returns the running deployment of this name: the one from `local up`, or else a demo's."""
         own = cls(name)
         return next((one for one in (own, cls(name, own._demo_link)) if one._is_deployed), None)
 
@@ -80,9 +80,10 @@ class LocalStack:
         return dict(outputs)
 
     def up(self, settings: Mapping[str, Any] | None = None, *, progress: Progress = _silent) -> None:
-        """Starts and deploys, and leaves it running. If it is running, redeploys and keeps its data.
+        """Starts the emulator, deploys, and leaves it running. A running one is redeployed and keeps its
+        data.
 
-        What a call leaves out goes back to its default. Where that would drop something, the deploy stops.
+        A setting that is left out goes back to its default. If that would cause a loss, the deploy stops.
         """
         context = self._context(settings)
         with self._exclusively():
@@ -93,7 +94,7 @@ class LocalStack:
                 group.detach()
 
     def down(self, *, progress: Progress = _silent) -> bool:
-        """Stops the emulator, whose data goes with it. Says whether it was running."""
+        """Stops the emulator, which discards its data. Returns whether it was running."""
         if self.emulator.running:
             progress("Stopping the emulator")
         return self.emulator.stop()
@@ -107,7 +108,7 @@ class LocalStack:
         # The app checks these again, but only after CDK has taken seconds to load.
         Settings.from_context(context, emulated=True)
         tools.check_prerequisites()
-        # The synth runs in another directory, where a mapping file's relative path leads nowhere.
+        # The synth runs in another directory, where a relative path to a mapping file would not be found.
         return Settings.portable(context)
 
     @contextmanager
@@ -133,7 +134,8 @@ class LocalStack:
             progress("Synthesizing the stack")
             synth.finish()
         progress("Deploying the stack")
-        # The CLI empties its outputs file when a deploy fails, though the old stack still stands.
+        # The CLI empties its outputs file when a deploy fails, although the old stack is still there. So it
+        # writes to a new file, which replaces ours only on success.
         fresh = directory / "outputs.new.json"
         options = ("--app", "cdk.out", "--require-approval", "never", "--method", "direct")
         with self.cdk("deploy", *options, "--outputs-file", str(fresh)) as deploy:

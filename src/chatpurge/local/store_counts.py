@@ -1,4 +1,4 @@
-"""Counts what a small deployment holds by reading its stores whole, without the pipeline's help."""
+"""Counts what a small deployment holds by scanning its tables and bucket, independently of the pipeline."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from chatpurge import Account
 from chatpurge.core import keys
 from chatpurge.core.config import Config
 
-# By store, then by what is counted.
+# For example, `counts["bucket"]["unfinished_uploads"]`.
 StoreCounts = dict[str, dict[str, int]]
 
 

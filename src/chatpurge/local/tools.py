@@ -1,4 +1,4 @@
-"""The pinned tools, installed on first use into a cache that outlives any one run."""
+"""Installs the pinned CDK CLI and emulator on first use, into a cache that later runs share."""
 
 import fcntl
 import hashlib
@@ -16,7 +16,7 @@ from chatpurge.local.processes import LocalError, run
 
 CDK_VERSION = "2.1149.0"
 OLDEST_NODE = 20
-# What a build for this machine's Python depends on.
+# This is part of the cache key of anything that is built for this machine's Python.
 HOST = f"{sys.base_prefix} {sys.version} {sysconfig.get_platform()}"
 QUIET_CDK = {
     "CDK_DISABLE_CLI_TELEMETRY": "true",
@@ -30,7 +30,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 @contextmanager
 def exclusively(name: str) -> Iterator[Path]:
-    """Keeps this user's other processes out of the block. Gives the cache's path of that name."""
+    """Holds a lock of this name against the user's other processes, and yields its path in the cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "chatpurge"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / f"{name}.lock").open("w") as lock:
@@ -83,7 +83,10 @@ def app_command() -> str:
 
 
 def emulator_python() -> Path:
-    """The emulator pins botocore, and its functions inherit its packages, so it lives apart."""
+    """Returns the Python of the emulator's own virtual environment.
+
+    The emulator needs one because it pins botocore, and because its Lambda functions can import its packages.
+    """
     requirements = Path(__file__).with_name("emulator-requirements.txt")
 
     def install(directory: Path) -> None:

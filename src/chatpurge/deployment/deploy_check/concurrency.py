@@ -5,7 +5,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from chatpurge.aws.clients import Clients, error_code
 from chatpurge.deployment.settings import Settings
 
-# The schedules, the readers of the queues and of the stream, the API, and the pages that call it.
+# Concurrent invocations besides the erasers: schedules, queue and stream readers, the API and the pages.
 _BESIDE_THE_ERASERS = 15
 
 
@@ -15,7 +15,7 @@ def needed(settings: Settings) -> int:
 
 
 def report(clients: Clients, settings: Settings) -> str:
-    """A line for whoever deploys. A low quota only delays the work, so it does not stop the deploy."""
+    """Returns a message for whoever deploys. A low quota only delays work, so it does not stop a deploy."""
     wanted = needed(settings)
     try:
         allowed = clients["lambda"].get_account_settings()["AccountLimit"]["UnreservedConcurrentExecutions"]

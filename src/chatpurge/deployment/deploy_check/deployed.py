@@ -1,4 +1,4 @@
-"""What is deployed now, as the running eraser knows it.
+"""Reads the settings that are deployed now from the eraser function.
 
 Every release has put all its settings into the functions' code, and the values of tokens into their
 environment. That record is complete, and a rollback restores it, so the check keeps no record of its own.
@@ -17,7 +17,7 @@ from chatpurge.deployment.settings import BUNDLED_AS, fill_blanks
 
 
 class DownloadFailed(Exception):
-    """Lambda's link to a function's code did not give the code."""
+    """The function's code could not be downloaded from the URL that Lambda gave."""
 
 
 def is_rolling_back(clients: Clients, stack_id: str) -> bool:
@@ -35,7 +35,7 @@ def function_name(clients: Clients, stack_id: str, logical_id: str) -> str | Non
 
 
 def settings_of(clients: Clients, http: urllib3.PoolManager, function: str) -> dict[str, Any]:
-    """As plain JSON values, because this release may no longer accept what an earlier one deployed."""
+    """Returns the settings unvalidated, since this release may reject what an earlier one deployed."""
     found = clients["lambda"].get_function(FunctionName=function)
     # The emulator's link says `http` even when the emulator speaks only TLS.
     scheme = urlsplit(clients["lambda"].meta.endpoint_url).scheme

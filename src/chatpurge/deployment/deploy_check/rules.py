@@ -1,8 +1,8 @@
-"""Which settings a deploy may leave out.
+"""Decides which settings a deploy may leave out.
 
-A setting that a deploy does not name goes back to its default. That must never destroy data sooner, drop
-a store or a copy from receipts, or widen access. So each setting has a rule here, which says whether going
-from the deployed value to the default would do so. A value that the deploy names is never questioned.
+A setting that a deploy leaves out goes back to its default. That must never destroy data sooner, drop a store
+or a copy from receipts, or widen access. So each setting has a rule here, which says whether going from the
+deployed value to the default would do so. A value that the deploy gives explicitly is always accepted.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -75,14 +75,14 @@ SETTINGS: dict[str, Rule] = {
     "purge_write_units": never,
     "sweep_minutes": never,
     "web_url": never,
-    # Naming these is not enough: a name cannot change, and no key may go. `verdict.py` checks both.
+    # `verdict.py` has stricter checks for these: the name cannot change, and no KMS key may be dropped.
     "name": never,
     "kms_key_arn": never,
     "other_kms_key_arns": never,
 }
 
-# The settings that hold named entries, with a rule for each field of an entry. Every deployed entry must be
-# named, if only as `null`.
+# The settings that hold named entries, with a rule for each field of an entry. A deploy must mention every
+# deployed entry, even one that it removes by setting it to `null`.
 ENTRIES: dict[str, dict[str, Rule]] = {
     "connections": {
         # With its default, any of these would point at another place, or at other data in the same place.
@@ -93,7 +93,7 @@ ENTRIES: dict[str, dict[str, Rule]] = {
         **dict.fromkeys(("account_field", "chat_field", "created_field"), always),
         **dict.fromkeys(("file_field", "folder_field", "user_field"), always),
         **dict.fromkeys(("host", "port", "database", "tables", "time_zone", "ca"), always),
-        # The default starts deleting from a store that was only observed.
+        # Leaving this out would start deleting from a store that was only observed.
         "mode": always,
         "backup_days": if_lower,
         "snapshot_days": if_lower,
@@ -105,7 +105,7 @@ ENTRIES: dict[str, dict[str, Rule]] = {
     "sources": {
         **dict.fromkeys(("table", "bucket", "buckets", "prefix", "account", "kms_key_arn"), always),
         **dict.fromkeys(("assume_models", "unreachable"), always),
-        # The default stops deleting from an app that was enforced.
+        # Leaving this out would stop deleting from an app that was enforced.
         "mode": always,
         # A source always names one of these two, so leaving out the other is on purpose.
         **dict.fromkeys(("mapping", "preset"), never),
@@ -113,7 +113,7 @@ ENTRIES: dict[str, dict[str, Rule]] = {
     },
     "catalogue": {
         **dict.fromkeys(("copies", "models", "place"), always),
-        # Without `remove`, receipts list more. The other two are required.
+        # Leaving out `remove` only makes receipts list more. The other two fields are required.
         **dict.fromkeys(("remove", "checked", "source"), never),
     },
 }
@@ -127,7 +127,7 @@ class LeftOut(NamedTuple):
 
 
 def places_named(given: Mapping[str, Any]) -> Iterator[str]:
-    """The place of each setting, entry and field of an entry in `Settings.given`."""
+    """Yields the dotted path of each setting, entry and field of an entry in `Settings.given`."""
     for setting, value in given.items():
         yield setting
         for name, entry in value.items() if setting in ENTRIES else ():
@@ -136,7 +136,11 @@ def places_named(given: Mapping[str, Any]) -> Iterator[str]:
 
 
 def left_out(deployed: Mapping[str, Any], wanted: Mapping[str, Any], named: Collection[str]) -> list[LeftOut]:
-    """Why the deploy must stop. Both sets of settings are JSON values, with their defaults filled in."""
+    """Returns the settings that were left out and must stop the deploy.
+
+    `deployed` and `wanted` are JSON values with their defaults filled in. `named` has the paths that the
+    deploy gave explicitly.
+    """
     plain = {setting: value for setting, value in wanted.items() if setting not in ENTRIES}
     found = list(_harmful_defaults("", deployed, plain, SETTINGS))
     for setting, rules in ENTRIES.items():

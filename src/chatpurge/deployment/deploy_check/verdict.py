@@ -13,7 +13,8 @@ from chatpurge.core.errors import InvalidInput
 from chatpurge.deployment.deploy_check import concurrency, deployed, rules
 from chatpurge.deployment.settings import BUNDLED_AS, Settings
 
-# The same deploy may have granted the check its rights a moment ago, and IAM takes seconds to apply them.
+# This same deploy may have granted the check its permissions a moment ago, and IAM needs seconds to apply
+# them.
 _WAITS_FOR_IAM = (2, 4, 8, 16, 16)
 
 
@@ -50,8 +51,9 @@ def _judge(
     event: Mapping[str, Any],
     read_settings: Callable[[str | None], Settings],
 ) -> Verdict:
-    # A stack whose rollback is refused cannot be deployed to at all. This comes first, because a rollback
-    # may send the properties of an earlier release, or tokens that do not fit this code's settings.
+    # A rollback is always allowed, because a stack whose rollback fails cannot be deployed to at all. This is
+    # checked first, because a rollback may send the properties of an earlier release, or token values that do
+    # not fit this code's settings.
     if deployed.is_rolling_back(clients, event["StackId"]):
         return Verdict()
     asked = event["ResourceProperties"]
@@ -68,7 +70,10 @@ def _judge(
 
 
 def objection(before: Mapping[str, Any], settings: Settings, named: Collection[str]) -> str | None:
-    """`before` has the deployed settings. The names come first, since CloudFormation cuts a long text."""
+    """Returns why the deploy must stop, or None. `before` has the deployed settings.
+
+    The message names the settings first, because CloudFormation truncates a long one.
+    """
     sentences = []
     keys = (before.get("kms_key_arn"), *before.get("other_kms_key_arns", ()))
     if lost := [key for key in keys if key and key not in settings.kms_key_arns]:

@@ -1,1 +1,1 @@
-"""Handing content over as a ZIP. This runs in the caller's process, and never in a function."""
+"""Exports content as a ZIP file. This code runs in the caller's process, never in a Lambda function."""

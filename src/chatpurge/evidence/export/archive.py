@@ -1,6 +1,6 @@
-"""A ZIP with a manifest of SHA-256 digests, written in memory that does not grow with it.
+"""Writes a ZIP with a manifest of SHA-256 digests. Memory use does not grow with the archive's size.
 
-It appears under its name only when it is whole.
+The file is written under a temporary name, and is renamed only when it is complete.
 """
 
 import hashlib
@@ -34,7 +34,7 @@ _LONGEST_EXTENSION = 16
 
 
 def file_name(name: str) -> str:
-    """One part of a path that is harmless on every system. Give each a directory of its own."""
+    """Makes a file name safe on every system. Two names can collide, so give each its own directory."""
     stem, extension = os.path.splitext(_UNSAFE.sub("_", encoding.printable(name)).strip(" ."))
     if len(extension) > _LONGEST_EXTENSION:
         # The last dot is part of the name, as in "2026.04.01 minutes of the sales meeting".
@@ -45,7 +45,7 @@ def file_name(name: str) -> str:
 
 
 def directory_name(identifier: str) -> str:
-    """Different for different ids, also where a file system ignores letter case."""
+    """Returns a safe name that differs for different ids, even on a case-insensitive file system."""
     if _PLAIN_ID.fullmatch(identifier) and not _WINDOWS_DEVICE.fullmatch(identifier):
         return identifier
     return f"{file_name(identifier[:40])}~{keys.digest(identifier)[:16]}"
@@ -69,7 +69,7 @@ def read_back(spool: IO[bytes]) -> Iterator[bytes]:
 
 
 class _EntriesOnDisk:
-    """In place of `ZipFile.filelist`, which would keep 500 bytes in memory for every entry."""
+    """Replaces `ZipFile.filelist`, which would keep 500 bytes in memory for every entry."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool, self._count = spool, 0
@@ -91,7 +91,8 @@ class Archive:
         self, file: zipfile.ZipFile, manifest: IO[bytes], directory: Path, progress: Callable[[int], None]
     ) -> None:
         self._zip, self._manifest, self._progress = file, manifest, progress
-        # For what has to wait for its turn. The system's own may be small, or less well protected.
+        # Temporary files go here, because the system's temporary directory may be small or less well
+        # protected.
         self.directory = directory
         self.files = self.bytes = self.missing = 0
 
@@ -109,10 +110,10 @@ class Archive:
         except ClientError as error:
             if error_code(error) != "NoSuchKey":
                 raise
-            # Never uploaded, or deleted by whoever wrote it.
+            # The object was never uploaded, or its writer deleted it.
             self.add_missing(**about)
         else:
-            # Most large files are compressed already, and trying again would be the slowest step.
+            # Most large files are compressed already, and compressing them again would be the slowest step.
             self.add(path, iter(partial(body.read, CHUNK_BYTES), b""), compress=False, **about)
 
     def add_missing(self, **about: Any) -> None:
@@ -145,7 +146,7 @@ def writing(path: Path, progress: Callable[[int], None]) -> Iterator[Archive]:
     if not path.parent.is_dir():
         raise InvalidInput(f"there is no directory {path.parent}")
     with ExitStack() as stack:
-        # Only its owner can read it.
+        # Only the current user can read a `NamedTemporaryFile`, and the archive keeps that mode.
         partial_file = stack.enter_context(
             NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", suffix=".partial", delete=False)
         )

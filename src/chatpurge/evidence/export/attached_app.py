@@ -30,7 +30,7 @@ class AttachedExport:
             self._write_chat(chat, root, hidden)
             if self._scope.hold is not None:
                 written.add(chat.subject.variant)
-        # After the living, so that a chat that is hidden meanwhile is not missed.
+        # Hidden chats are read last, so that a chat that is hidden during the export is not missed.
         if self._scope.hold is None:
             return
         prefix = keys.hidden_prefix(self._scope.account, self._scope.chat_id)
@@ -38,13 +38,14 @@ class AttachedExport:
             lambda at: Page(*hidden_rows.page(self._stores, self._app.name, prefix, at))
         ):
             for subject in subjects:
-                # A hold on a user also keeps the chats that may be anybody's, but must not hand them over.
+                # A hold on a user also covers chats whose user is unknown. They may be someone else's, so
+                # `_selects` keeps them out of the export.
                 chat = Chat.of(subject)
                 if self._scope.is_held(subject) and self._selects(chat) and subject.variant not in written:
                     self._write_chat(chat, None, True)
 
     def _chats_with_roots(self) -> Iterator[tuple[Chat, Item, bool]]:
-        """The chats that have a root row, each with whether it counts as hidden all the same."""
+        """Yields each chat whose root row is still in the app's table, and whether it counts as hidden."""
         app, scope = self._app, self._scope
         for items, _ in pages(lambda at: Page(*finding.candidates(app, scope.account, scope.selection, at))):
             roots = app.as_recorded([(chat, item) for chat, item in app.chats(items) if self._selects(chat)])
@@ -72,7 +73,7 @@ class AttachedExport:
                     seen.add(part.item.key)
                     yield as_json({"rule": part.rule, "item": part.item.stored})
 
-        # Two roots may have one id.
+        # Two root rows may have the same chat id, so the path also includes the variant.
         directory = f"sources/{directory_name(app.name)}/{directory_name(chat.id)}/{subject.variant[:12]}"
         about: dict[str, Any] = {"source": app.name, "chat_id": chat.id, "hidden": hidden}
         head = about | {"table": app.attachment.location, "user": chat.user}

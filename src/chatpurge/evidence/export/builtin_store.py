@@ -29,7 +29,7 @@ from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectR
 from chatpurge.store import compression, encoding, export, messages, revisions, saved_conversation, visibility
 from chatpurge.store.saved_conversation import Said, SavedConversation, fingerprint
 
-# Each may bring a megabyte of rows.
+# The number is small because each chat's first page of messages can be a megabyte.
 _CHATS_AT_ONCE = 16
 _FILES_AT_ONCE = 50
 
@@ -42,7 +42,7 @@ AnyRow = TypeVar("AnyRow", bound=SubjectRow)
 
 @dataclass(frozen=True)
 class _Fetched:
-    """The small reads of one chat, which are made for several at once."""
+    """The results of one chat's small reads, which run in parallel for several chats."""
 
     chat: ChatRow
     hidden: bool
@@ -52,7 +52,7 @@ class _Fetched:
 
 
 def _is_encrypted(message: messages.Message) -> bool:
-    """By the Agents SDK's `EncryptedSession`."""
+    """Whether the Agents SDK's `EncryptedSession` encrypted this message."""
     return isinstance(message.content, dict) and message.content.get("__enc__") == 1
 
 
@@ -80,11 +80,12 @@ class BuiltinExport:
     def _allowed(
         self, rows: Iterable[AnyRow], require: Callable[[AnyRow], AnyRow]
     ) -> list[tuple[AnyRow, bool]]:
-        """Each with whether it is hidden."""
+        """Returns the rows that may be exported, each with whether it is hidden."""
         allowed = []
         for row in rows:
             try:
-                # What is shown leaves out old content that a restore has put back, which a hold keeps.
+                # `require` strips old content that a table restore has put back. If the hold covers the row,
+                # that content is exported too.
                 shown = require(row)
                 allowed.append((row if self._scope.is_held(row.subject) else shown, False))
             except Gone:
@@ -97,7 +98,7 @@ class BuiltinExport:
         if chat_id is not None:
             yield list(table.get_many([keys.chat(self._account, chat_id)]).values())
         else:
-            # Not by the index of users: it lags, and hidden chats have left it.
+            # The index of users is not used, because it lags and does not contain hidden chats.
             listing = in_partition(keys.account_partition(self._account), keys.CHAT_ROWS)
             yield from (page.rows for page in table.pages(listing, where=self._of_user))
 
@@ -107,7 +108,8 @@ class BuiltinExport:
         versions, _ = self._stores.bucket.entries(
             Version, keys.scratch_prefix(self._account, chat.id), enough=None
         )
-        # What has a row is a file, which may have been deleted. The rest is what a sandbox wrote.
+        # An object that has a file row is exported as a file, unless it was deleted. A sandbox wrote the
+        # others.
         scratch_keys = sorted({version.key for version in versions} - {file.object_key for file in files})
         return _Fetched(
             chat, hidden, table.page(in_partition(partition, keys.MESSAGE_ROWS)), files, scratch_keys
@@ -155,7 +157,7 @@ class BuiltinExport:
             markdown.write(export.heading(chat).encode())
 
             def said() -> Iterator[bytes]:
-                # One at a time, since a row can stand for ten megabytes in the bucket.
+                # Messages are read one at a time, since a row can point to ten megabytes in the bucket.
                 for row in (row for row in self._message_rows(fetched) if revisions.is_current(chat, row)):
                     if message := self._message(chat, row, about):
                         if other:
@@ -178,7 +180,7 @@ class BuiltinExport:
             archive.add(f"{directory}/chat.md", read_back(markdown), **about)
 
     def _write_state(self, path: str, chat: ChatRow, row: Row, **about: Any) -> None:
-        """As the framework saved it."""
+        """Writes a piece of an agent's state exactly as its framework saved it."""
         about |= {name: row[name] for name in ("framework", "name", "ids")}
         if "content" in row:
             self._archive.add(path, [compression.unpacked(row)], **about)
@@ -187,7 +189,7 @@ class BuiltinExport:
             self._archive.add_object(path, self._stores.bucket, key, **about)
 
     def _write_revisions(self, directory: str, owner: ChatRow | FolderRow) -> None:
-        """What was edited, replaced or deleted in it, and is kept by the hold."""
+        """Writes the edited, replaced and deleted content of a chat or a folder, if the hold covers it."""
         if not self._scope.is_held(owner.subject):
             return
         stores, chat = self._stores, owner if isinstance(owner, ChatRow) else None
@@ -197,7 +199,7 @@ class BuiltinExport:
         for row in stores.chats.rows(in_partition(partition, keys.REVISION_ROWS)):
             path, what = f"{directory}/old/{directory_name(row[keys.SORT].partition('#')[2])}", row["what"]
             if what == "listing":
-                # It names a chat's old place in its folder, and holds no content.
+                # This row only records a chat's old position in its folder, and holds no content.
                 continue
             fields = {"what": what, "replaced_at": clock.to_datetime(row["replaced_at"]).isoformat()}
             if chat is not None and what == "message":

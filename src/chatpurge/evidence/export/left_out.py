@@ -1,4 +1,4 @@
-"""What an export does not have. Whoever receives it would otherwise take it for all that is stored."""
+"""Lists what an export does not contain, so that its recipient does not mistake it for all stored data."""
 
 from typing import Literal
 

@@ -1,7 +1,7 @@
 """What an export may read.
 
-The danger is handing over what its owner was told is gone. So whatever is hidden or expired goes out only
-if the export's own hold covers it, and only while that hold is in force.
+The danger is exporting data that its owner was told is gone. So hidden or expired data is exported only if
+the hold that the export names covers it, and only while that hold is in force.
 """
 
 from dataclasses import dataclass
@@ -28,6 +28,9 @@ class Scope:
         return self.hold is not None and rules.is_held(subject, [self.hold])
 
     def require_its_hold(self, stores: Stores) -> None:
-        """Call it between reads and after the last: erasure resumes when the hold is released."""
+        """Raises if the hold was released, which lets erasure resume.
+
+        Call it between reads and at the end.
+        """
         if self.hold is not None and stores.ledger.get(keys.hold(self.account, self.hold.id)) is None:
             raise Conflict(f"hold {self.hold.id} was released during the export")

@@ -1,4 +1,4 @@
-"""One export, from its permission to its manifest."""
+"""Runs one export: the built-in store, then each attached app, then the manifest."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ class Written:
     chats: int
     files: int
     bytes: int
-    # Files that have a name and no content.
+    # How many files are listed in the manifest although their content was not found.
     missing: int
     manifest_sha256: str
-    # A sentence for each thing that this export in particular does not have.
+    # A sentence for each omission that is specific to this export. Those of every export are not included.
     left_out: list[str]
 
 
@@ -35,7 +35,7 @@ def write(
     about: dict[str, Any],
     on_chat: Callable[[int], None] = lambda chats: None,
 ) -> Written:
-    """`about` heads the manifest."""
+    """Writes the export into `archive`. The fields of `about` go at the top of the manifest."""
     started_at, chats = clock.now(), 0
 
     def count() -> None:

@@ -1,4 +1,4 @@
-"""What Bedrock writes down of the calls in one Region."""
+"""Finds out whether Bedrock logs the prompts and replies of calls in one Region."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ def invocation_logging(question: Question) -> None:
     answer = question.ask("bedrock", "get_model_invocation_logging_configuration")
     config = answer.get("loggingConfig") or {}
     content = bedrock_account.logged_content(config)
-    # A kind that the answer leaves out may be logged.
+    # If the answer does not mention text, text may still be logged. So it must be turned off explicitly.
     if "text" in content and not any(content.values()):
         question.text = "On, but for no content."
         return
@@ -40,6 +40,10 @@ def _retention(question: Question, name: str) -> Lasting:
 
 
 def retention_mode(question: Question) -> None:
-    """No finding: the catalogue says what AWS may keep for each model, and receipts list that."""
+    """Reports the account's retention mode.
+
+    It adds no finding, because receipts already list what the catalogue says that AWS may keep for each
+    model.
+    """
     mode = question.ask("bedrock", "get_account_data_retention")["mode"]
     question.text = bedrock_account.mode_in_words(mode)

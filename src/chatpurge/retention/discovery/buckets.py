@@ -17,7 +17,7 @@ _PREFIX = jmespath.compile("Filter.Prefix || Filter.And.Prefix || Prefix || ''")
 
 
 def replication(question: Question, *, prefixes: Sequence[str]) -> None:
-    """Every key of a chat in this bucket begins with one of `prefixes`."""
+    """Finds replication rules that cover chats' objects, whose keys all begin with one of `prefixes`."""
     answer = question.ask(
         "s3",
         "get_bucket_replication",
@@ -40,19 +40,20 @@ def object_lock(question: Question) -> None:
     if lock.get("ObjectLockEnabled") == "Enabled":
         default = lock.get("Rule", {}).get("DefaultRetention", {})
         days = default.get("Days") or default.get("Years", 0) * 365
-        # Any object can be given a longer lock, or a legal hold.
+        # The default is only a minimum, since any object can be given a longer lock or a legal hold.
         lasting = {"bound": "at_least", "days": days} if days else UNKNOWN
         question.add(question.name, LOCKED.format(bucket=question.name), lasting, note=LOCKED_NOTE)
 
 
 def expiry(question: Question, bucket: str, prefix: str) -> Lasting:
-    """For how long the bucket's lifecycle rules let any object under the prefix stay."""
+    """Returns the longest time for which the bucket's lifecycle rules let an object under `prefix` stay."""
     answer = question.ask(
         "s3", "get_bucket_lifecycle_configuration", none_if=["NoSuchLifecycleConfiguration"], Bucket=bucket
     )
     rules = [rule for rule in answer.get("Rules", ()) if _covers_all(rule, prefix)]
     stages = [jmespath.search("[].Expiration.Days", rules)]
-    # Where there are versions, expiring an object only makes it an old one.
+    # In a versioned bucket, expiry only makes an object a noncurrent version, which a second rule must
+    # delete.
     if stages[0] and question.ask("s3", "get_bucket_versioning", Bucket=bucket).get("Status"):
         old = "[].NoncurrentVersionExpiration | [?!NewerNoncurrentVersions].NoncurrentDays"
         stages.append(jmespath.search(old, rules))

@@ -1,7 +1,8 @@
-"""Keeps the receipts that are confirmed already for as long as a finding's date that they can now name.
+"""Extends the TTL of existing receipts, so that each outlives the backups and other copies that it lists.
 
-The eraser keeps each new receipt for as long as any finding outlasts an erasure. So the ledger is scanned
-only when that time grows, as with the first backup of a plan that keeps them for years, and not for each.
+The eraser already gives each new receipt a TTL that is long enough for all known findings. So the ledger is
+scanned only when the needed time grows. For example, the first backup of a plan that keeps backups for seven
+years causes a scan, and the plan's later backups do not.
 """
 
 from collections.abc import Iterable
@@ -16,7 +17,8 @@ from chatpurge.core.clock import Deadline
 from chatpurge.core.paging import in_time, pages
 from chatpurge.ledger import findings, members
 
-# No function runs for longer, so by then none is left that has not heard of the finding.
+# This is Lambda's longest timeout. After it, no function that started before the finding can still be writing
+# short TTLs, so only a scan that begins that much later counts as complete.
 _LONGEST_RUN = 15 * 60 * clock.SECOND
 _ROWS_A_PAGE = 1000
 
@@ -47,7 +49,7 @@ def extend(stores: Stores, days: int, deadline: Deadline) -> None:
 def _extend_rows(stores: Stores, rows: Iterable[Row], days: int) -> None:
     writes = [[write] for row in rows if (write := _extension(stores, row, days))]
     for failure in stores.db.commit_each(writes):
-        # A refusal means that the row has gone or was written anew, by someone who knew of the finding.
+        # A refused write means that the row is gone, or was rewritten by a function that knew of the finding.
         if failure is not None and not isinstance(failure, Refused):
             raise failure
 
@@ -58,7 +60,8 @@ def _extension(stores: Stores, row: Row, days: int) -> Write | None:
     if "confirmed_at" in row:
         needed = until = int(row["confirmed_at"]) + days * clock.DAY
     else:
-        # What a receipt is made of outlasts its record, and does not say when that was confirmed.
+        # This row is a part of a receipt, such as a member, and has no confirmation time. It must outlive its
+        # purge record, so the time is counted from now.
         needed = clock.now() + days * clock.DAY
         until = needed + members.SPARE
     if row[keys.TTL] >= needed // clock.SECOND:

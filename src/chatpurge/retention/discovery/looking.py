@@ -1,7 +1,8 @@
-"""One look at everything, and what it changes in the history of findings.
+"""Runs one look, which asks AWS about every table, bucket and Region, and updates the findings.
 
-The danger is to say "none" of what was not seen. So a finding is closed only by a look that began after it
-was found and that AWS answered in full, and the look is saved only after all its findings are.
+The danger is reporting that there is no copy when we only failed to see it. So a finding is closed only by a
+look that began after it was found, and only if AWS answered that question in full. The look itself is saved
+last, after all its findings.
 """
 
 import threading
@@ -31,7 +32,7 @@ Ask = Callable[[Question], None]
 
 # DynamoDB allows five calls of `ListBackups` a second.
 _THREADS = 4
-# A function in a VPC may have no way to a service, and must not spend its time finding that out.
+# A function in a VPC may have no route to a service. Short timeouts keep that from using up the invocation.
 _CLIENTS = Config(connect_timeout=3, read_timeout=10, retries={"mode": "standard", "total_max_attempts": 3})
 _SECONDS_TO_ASK = 150
 
@@ -52,7 +53,7 @@ def clients_of(session: boto3.Session) -> Connect:
 
 
 def look(pipeline: Pipeline, connect: Connect, alarm: Callable[[int], None], deadline: Deadline) -> None:
-    """`alarm` is told how many new copies have no end."""
+    """Runs one look. `alarm` is called with the number of new copies that have no end date."""
     stores, began_at = pipeline.stores, clock.now()
     known = pipeline.findings.refresh()
     asked = list(_questions(pipeline, known, connect, deadline.at_most(_SECONDS_TO_ASK)))
@@ -62,7 +63,8 @@ def look(pipeline: Pipeline, connect: Connect, alarm: Callable[[int], None], dea
     answered_at = (
         {(one.topic, one.store): one.answered_at for one in known.look.answers} if known.look else {}
     )
-    # Whoever loses a race for an entry reads the winner's, and compares again.
+    # If another look appends an entry first, our append has no effect. We then read its entry and compare
+    # again.
     while changed := list(_changes(questions, known, began_at, answered_at)):
         findings.append(stores, known.entries, changed[: findings.PER_ENTRY])
         known = pipeline.findings.refresh()
@@ -131,7 +133,10 @@ def _questions(
 
 
 def _bedrock_regions(pipeline: Pipeline, known: Known) -> list[str]:
-    """A call is logged in the Region that it was sent to, wherever an inference profile then runs it."""
+    """Returns the Regions that calls are sent to.
+
+    Bedrock logs a call in that Region, even if an inference profile runs the call in another.
+    """
     connected = (one.region for one in pipeline.settings.connections.values() if one.provider == "bedrock")
     assumed = (one for source in pipeline.terms.present.sources.values() for one in source.bedrock_regions)
     logging = (one.place for one in known.findings if one.topic == "invocation_logging" and not one.gone_at)
@@ -142,7 +147,7 @@ def _answer(ask: Ask, question: Question) -> None:
     try:
         ask(question)
     except Exception as error:
-        # Whatever it is, such as an answer that lacks a field, it must not keep the others from being saved.
+        # No error, not even a malformed answer, may keep the answers to the other questions from being saved.
         fields = where_raised(error)
         question.error = str(fields["error"])
         logger.warning("Could not look", extra=fields | {"topic": question.topic, "store": question.store})
@@ -154,11 +159,15 @@ def _changes(
     began_at: int,
     answered_at: dict[tuple[Topic, str], int | None],
 ) -> Iterator[Finding]:
-    """The new findings before the closed ones, so that a changed copy is at no time missing."""
+    """Yields the new findings, and then the closed ones.
+
+    A copy whose retention has changed gets a new finding, and its old one is closed. In this order, one of
+    the two is open at all times.
+    """
     now = clock.now()
     still_there = [one for one in known.findings if one.gone_at is None]
     seen = {one.identity: one for question in questions for one in question.found}
-    # What a later look has closed meanwhile is not opened again.
+    # A finding that a more recent look has closed meanwhile counts as recorded, so it is not reopened.
     recorded = {one.identity for one in known.findings if one.gone_at is None or one.gone_at > began_at}
     former = {one.subject: one for one in still_there}
     for one in seen.values():
@@ -167,7 +176,8 @@ def _changes(
             yield one.but(found_at=now, holds_from=since)
 
     subjects = {one.subject for one in seen.values()}
-    # DynamoDB forgets an export after 90 days, and its objects stay.
+    # Findings of exports are never closed: DynamoDB stops listing an export after 90 days, but its objects
+    # stay in S3.
     answered = {(one.topic, one.store) for one in questions if not one.error and one.topic != "exports"}
     for one in still_there:
         is_missed = one.subject in subjects or (one.topic, one.store) in answered
@@ -176,12 +186,16 @@ def _changes(
 
 
 def _since(new: Finding, former: Finding | None, answered_at: int | None, now: int) -> int | None:
-    """The earliest data that it can hold. Where AWS does not say, it began after the look that missed it."""
+    """Returns the time of the oldest data that a newly found copy can hold.
+
+    If AWS does not give that time, the copy must have begun after the last look that did not see it.
+    """
     since = new.holds_from
     if since is None and answered_at is not None:
         since = answered_at
         if former is not None and former.has_end and former.days:
-            # A longer retention also prolongs what was there already.
+            # The copy's retention has changed, and the new retention also applies to the data that it held
+            # already.
             since = max(since - int(former.days * clock.DAY), former.holds_from or 0)
     if new.has_end and new.days:
         return max(since or 0, (answered_at or now) - int(new.days * clock.DAY))
@@ -194,7 +208,7 @@ def _raise_alarm(stores: Stores, history: Sequence[Finding], alarm: Callable[[in
         return
 
     def name(one: Finding) -> tuple[str, ...]:
-        # An app that exports every hour has one such copy, which grows.
+        # All exports of a table to one bucket count as one copy, so that hourly exports raise the alarm once.
         return (one.what,) if one.topic == "exports" else (*one.subject, str(one.found_at))
 
     told = {name(one) for one in history[: upkeep.alarmed]}

@@ -1,4 +1,4 @@
-"""One topic, asked of one table, bucket or Region."""
+"""A question to AWS about one topic, such as backups, for one table, bucket or Region."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from chatpurge.ledger.findings import Finding, Topic
 
 # Gives the client of a service in a Region.
 Connect = Callable[[str, str], Any]
-# The fields of a finding that say for how long it keeps what.
+# The fields of a `Finding` that say how long the copy lasts and which period's data it holds.
 Lasting = dict[str, Any]
 
 UNTIL_DELETED: Lasting = {"bound": "until_deleted"}
@@ -39,20 +39,20 @@ class UnexpectedAnswer(Exception):
 class Question:
     topic: Topic
     store: str
-    # The table's or the bucket's. Empty for a Region.
+    # The name of the table or the bucket. It is empty for a question about a Region.
     name: str
     region: str
     connect: Connect
     deadline: Deadline
-    # By resource, what earlier looks found and none has found gone.
+    # The findings of earlier looks that are still open, by resource.
     known: dict[str, Finding]
     found: list[Finding] = field(default_factory=list)
-    # With it, `found` may lack something.
+    # If this is set, `found` may be incomplete.
     error: str | None = None
     text: str | None = None
 
     def ask(self, service: str, operation: str, *, none_if: Collection[str] = (), **arguments: Any) -> Any:
-        """`none_if` has the codes by which the service says that nothing is set up."""
+        """Calls AWS. An error code in `none_if` means that the feature is not set up, and gives `{}`."""
         if self.deadline.passed:
             raise OutOfTime
         try:
@@ -70,7 +70,10 @@ class Question:
         tokens: tuple[str, str] = ("NextToken", "NextToken"),
         **arguments: Any,
     ) -> Iterator[Any]:
-        """Not by a paginator: `list_exports` has none, and each page must mind the deadline."""
+        """Yields the items of every page. `tokens` names the page token in the request and in the answer.
+
+        It uses no botocore paginator, because `list_exports` has none and `ask` must check the deadline.
+        """
 
         def read(token: str | None) -> Page[Any]:
             answer = self.ask(service, operation, **arguments, **({tokens[0]: token} if token else {}))
@@ -83,10 +86,11 @@ class Question:
         self.found.append(Finding(**{"place": self.region} | named | more | lasting))
 
     def add_after_reading(self, resource: str, what: str, read: Callable[[], Lasting], **more: Any) -> None:
-        """For a copy whose end takes another call.
+        """Adds a copy whose retention must be read with a further call, `read`.
 
-        A receipt never takes back that it knows no end. So that is said only of a new copy, and only if
-        the call will fail next time too.
+        Once a receipt has listed a copy with an unknown end, it always does. So if `read` fails, the copy is
+        added as unknown only if it is new and the error is permanent, such as AccessDenied. Otherwise the
+        next look tries again.
         """
         try:
             lasting = read()

@@ -14,7 +14,8 @@ from chatpurge.retention.discovery.question import MINUTE, UNKNOWN, UNTIL_DELETE
 OF_TABLE = "AWS Backup recovery points of table {table}"
 OF_BUCKET = "AWS Backup recovery points of bucket {bucket}"
 
-# About how many known points a look reads again. Each takes a call, and a plan can keep thousands.
+# A look rereads about this many of the known recovery points. Each needs a call, and a backup plan can keep
+# thousands.
 _READ_AGAIN = 200
 
 
@@ -31,7 +32,8 @@ def _find(question: Question, arn: str, what: str) -> None:
     points = question.listed("backup", "list_recovery_points_by_resource", "RecoveryPoints", ResourceArn=arn)
     vaults = cache(partial(_vaults_of_points, question, arn))
     turns = math.ceil(len(question.known) / _READ_AGAIN)
-    # The new ones first, in case time runs out. The others are read again, since a lifecycle can be changed.
+    # New points are read first, in case time runs out. Known points are reread in rotation, because their
+    # lifecycle can be changed.
     for point in sorted(points, key=lambda one: one["RecoveryPointArn"] in question.known):
         known = question.known.get(point["RecoveryPointArn"])
         if known is not None and not _is_due(known, turns):
@@ -43,13 +45,14 @@ def _find(question: Question, arn: str, what: str) -> None:
             what,
             partial(_lasting, question, point, vaults),
             holds_from=made_at - MINUTE,
-            # All that is known if it cannot be read. A backup job can run for hours.
+            # This estimate is used if the point cannot be read. It allows a day, as a backup job can run for
+            # hours.
             holds_to=None if _is_continuous(point) else made_at + clock.DAY,
         )
 
 
 def _is_due(known: Finding, turns: int) -> bool:
-    """In its turn, while it is still being taken, and once receipts say that it has gone."""
+    """Whether to reread a known point: it is its turn, its backup is unfinished, or its end date is past."""
     now = clock.now()
     has_turn = (crc32(known.resource.encode()) + now // (60 * MINUTE)) % turns == 0
     return has_turn or known.holds_to is None or (known.ends_at or math.inf) <= now
@@ -60,7 +63,7 @@ def _is_continuous(point: Any) -> bool:
 
 
 def _vaults_of_points(question: Question, arn: str) -> dict[str, str]:
-    """The vault of each recovery point. A listing by resource names it only for EFS and EC2."""
+    """Maps each recovery point to its vault. Listing by resource gives the vault only for EFS and EC2."""
     vaults = question.listed("backup", "list_backup_vaults", "BackupVaultList")
     return {
         point["RecoveryPointArn"]: name
@@ -92,7 +95,7 @@ def _lasting(question: Question, listed: Any, vaults: Callable[[], dict[str, str
     }
     delete_at = point.get("CalculatedLifecycle", {}).get("DeleteAt")
     ends_at = clock.to_instant(delete_at) if delete_at else days > 0 and made_at + days * clock.DAY
-    # One that is still there a day after its end is one that AWS Backup cannot delete.
+    # If a point still exists a day after its deletion date, AWS Backup is unable to delete it.
     if not ends_at or ends_at + clock.DAY < clock.now():
         return window | UNTIL_DELETED
     return window | {"bound": "up_to", "ends_at": ends_at}

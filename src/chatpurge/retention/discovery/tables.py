@@ -35,7 +35,10 @@ def described(question: Question) -> Any:
 
 
 def point_in_time_recovery(question: Question, *, days_on_receipts: int = 0) -> None:
-    """`days_on_receipts` is what the settings already have receipts say of this table."""
+    """Finds point-in-time backups that last longer than `days_on_receipts`.
+
+    Receipts already list that many days for our own table, from the setting `backup_days`.
+    """
     answer = question.ask("dynamodb", "describe_continuous_backups", TableName=question.name)
     recovery = answer["ContinuousBackupsDescription"].get("PointInTimeRecoveryDescription", {})
     if recovery.get("PointInTimeRecoveryStatus") != "ENABLED":
@@ -79,18 +82,19 @@ def replicas(question: Question) -> None:
     for one in table.get("Replicas", ()):
         region, what = one["RegionName"], REPLICA.format(table=question.name)
         resource = one.get("ReplicaArn", region)
-        # The list can have the table itself.
+        # The list of replicas can include the table itself.
         if resource not in (question.region, table["TableArn"]):
             question.add(resource, what, UNKNOWN, place=region, note=REPLICA_NOTE)
 
 
 def backups(question: Question) -> None:
-    # By the table's name, so that the system backup of a deleted table is found. The default is `USER`.
+    # Listing by the table's name also finds the system backup of a deleted table. Without `BackupType`,
+    # DynamoDB would list only users' backups.
     tokens = ("ExclusiveStartBackupArn", "LastEvaluatedBackupArn")
     for one in question.listed(
         "dynamodb", "list_backups", "BackupSummaries", tokens, TableName=question.name, BackupType="ALL"
     ):
-        # AWS Backup's are found as recovery points, which have their end.
+        # Backups that AWS Backup made are left to `recovery_points.py`, which can read when they expire.
         if one.get("BackupStatus") == "DELETED" or one.get("BackupType") == "AWS_BACKUP":
             continue
         taken_at, expiry = clock.to_instant(one["BackupCreationDateTime"]), one.get("BackupExpiryDateTime")
@@ -98,14 +102,14 @@ def backups(question: Question) -> None:
             one["BackupArn"],
             (SYSTEM if one.get("BackupType") == "SYSTEM" else ON_DEMAND).format(table=question.name),
             {"bound": "up_to", "ends_at": clock.to_instant(expiry)} if expiry else UNTIL_DELETED,
-            # A change within a minute of the request may or may not be in it.
+            # A change within a minute of the backup request may or may not be in the backup.
             holds_from=taken_at - MINUTE,
             holds_to=taken_at + MINUTE,
         )
 
 
 def exports(question: Question) -> None:
-    """Also those that failed, which may have written a part."""
+    """Finds exports to S3. Failed exports count too, because they may have written some data."""
     arn = described(question)["TableArn"]
     for one in question.listed("dynamodb", "list_exports", "ExportSummaries", TableArn=arn):
         if one["ExportArn"] in question.known:

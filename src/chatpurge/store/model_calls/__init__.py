@@ -1,1 +1,1 @@
-"""Noticing what a model call stored at its provider. Deleting it is in `connectors`."""
+"""Detects and records what a model call stored at its provider. The package `connectors` deletes it."""

@@ -1,7 +1,7 @@
-"""Wraps the `anthropic` clients, those for Bedrock and Vertex AI too.
+"""Wraps the `anthropic` clients, including those for Bedrock and Vertex AI.
 
-The recorder is the innermost middleware. So it sees each attempt with the model that is really
-asked, also where another middleware falls back to a second one.
+The recorder is the innermost middleware. So it sees each attempt with the model that is really called, even
+when another middleware falls back to a second model.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,10 @@ def accepts(client: object) -> bool:
 
 
 def wrap(client: Any, recorder: Recorder, **options: Any) -> Any:
-    """`options` are those of the SDK's `copy`, which `with_options` and `with_middleware` go through."""
+    """Returns a tracked copy of the client.
+
+    `options` go to the SDK's `copy`. The SDK's `with_options` and `with_middleware` also end up here.
+    """
     require_hooks(client, "anthropic", "middleware")
     require_parameters(client, "anthropic", "copy", "middleware")
     ours = (_AsyncRecording if derives_from(client, "anthropic", "AsyncAPIClient") else _Recording)(recorder)
@@ -31,7 +34,8 @@ def wrap(client: Any, recorder: Recorder, **options: Any) -> Any:
     if derives_from(client, "anthropic", "BaseVertexClient") and not (
         clone.access_token or clone.credentials
     ):
-        # Or each chat's client would look for Google's default credentials, and fetch a token of its own.
+        # The copy shares the original's token. Otherwise each chat's client would look up Google's default
+        # credentials and fetch a new token.
         clone._ensure_access_token = client._ensure_access_token
     clone.copy = clone.with_options = partial(wrap, clone, recorder)
     return clone
@@ -52,7 +56,7 @@ class _Hook:
     client: Any = None
 
     def _begin(self, request: Any) -> Watch:
-        # `base_url` can be assigned at any time.
+        # The provider is checked on every call, because the app can change `base_url` at any time.
         self.recorder.require_provider(*_providers_called(self.client))
         route = urlsplit(request.url).path.strip("/").removeprefix("v1/")
         body = request.json if isinstance(request.json, Mapping) else {}

@@ -43,7 +43,8 @@ class AnthropicCall(Call):
         elif route in ("messages", "messages/count_tokens", "complete"):
             self._may_run_code = route == "messages" and bool(body.get("tools"))
             self._exposed.append(seen_by(self._model))
-            # The server passes a refused request on to these. `default` does not say to which.
+            # If the model refuses the request, the server passes it on to these models. The value `default`
+            # names no model, so it is recorded as unknown.
             self._exposed += [seen_by(text(field(one, "model"))) for one in _each(body.get("fallbacks"))]
             if any(body.get(name) not in (None, {"type": "disabled"}) for name in _KEEPS_STATE):
                 self._exposed.append(UNKNOWN)

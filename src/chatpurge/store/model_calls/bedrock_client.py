@@ -1,8 +1,8 @@
-"""Wraps boto3's `bedrock-runtime` client, and aiobotocore's.
+"""Wraps the `bedrock-runtime` clients of boto3 and aiobotocore.
 
-Every operation goes through `_make_api_call`, which is outside botocore's retries. The wrapper is a
-second client object with that one method replaced. botocore's events would not do: the original
-shares them, so they could not tell whose call it is.
+Every operation goes through `_make_api_call`, once however often botocore retries. The wrapper is a second
+client object with that one method replaced. botocore's event hooks would not work, because the copy shares
+them with the original, so a hook could not tell which chat made a call.
 """
 
 import inspect

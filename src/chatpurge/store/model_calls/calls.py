@@ -1,8 +1,8 @@
-"""What one call to a provider left there, whichever SDK made it. No I/O.
+"""Works out what one call left at its provider, whichever SDK made it. No I/O.
 
-Only what the call made or added to counts. A file or store that it merely read may be another
-owner's, and must not be kept for this chat or erased with it. The other danger is claiming
-too much, so a call that is not understood is recorded in a way that receipts list as unknown.
+Only what the call created or added to counts. A file or store that it only read may belong to another owner,
+and must not be kept for this chat or erased with it. The other danger is claiming too much, so a call that we
+do not understand is recorded so that receipts list it as unknown.
 """
 
 import json
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-# The id is in the first event. A few more are allowed for, since proxies send pings.
+# A stream's first event has the id. We wait for a few more, because proxies may send pings first.
 _EVENTS_TO_WAIT = 3
 
 
@@ -23,11 +23,14 @@ class StoredCopy(NamedTuple):
 
 @dataclass(frozen=True)
 class PartOf:
-    """Content in a copy that existed before the call. The call cannot claim one that nobody tracked."""
+    """Content inside a copy that existed before the call, such as a message added to a conversation.
+
+    If nobody has tracked that copy, the call's owner does not become its owner.
+    """
 
     kind: str
     remote_id: str
-    # What that copy generated, if the content has an id of its own.
+    # A separate copy that the existing one generated, such as the output file of a batch.
     generated: StoredCopy | None = None
     # False if the call only searched or fetched it.
     is_added: bool = True
@@ -49,21 +52,22 @@ UNKNOWN = seen_by(None)
 
 
 class Call:
-    """Each method returns only the copies that no earlier one returned.
+    """One call to a provider. Each method returns only the copies that no earlier method returned.
 
-    A subclass for each API says in `__init__` what the request shows, and in `_find` what the answer does.
+    There is a subclass for each API. It examines the request in `__init__`, and the response in `_find`.
     """
 
-    # An event without one of these names nothing that was generated.
+    # After the id has arrived, a stream event is parsed only if it contains one of these strings.
     _MARKS: tuple[bytes, ...] = ()
 
     def __init__(self, model: object = None) -> None:
         self._model = text(model)
-        # The kind of what it makes. With `_wants_id`, the provider stores that and the answer names it.
+        # The kind of copy that the call creates. If `_wants_id` is set, the provider stores that copy and the
+        # response has its id.
         self._kind: str | None = None
         self._wants_id = False
         self._has_id = False
-        # What is true of the call whatever its answer, and even if none arrives.
+        # What the request alone reveals. It is recorded even if no response arrives.
         self._exposed: list[Found] = []
         self._returned: set[Found] = set()
         self._line = bytearray()
@@ -86,7 +90,7 @@ class Call:
         return self._new(self._find(document)) if isinstance(document, dict) else []
 
     def read_events(self, chunk: bytes) -> list[Found]:
-        """Reads the next piece of a server-sent event stream, cut anywhere."""
+        """Reads the next chunk of a server-sent event stream. A chunk may end in the middle of an event."""
         found = []
         for piece in chunk.splitlines(keepends=True):
             self._line += piece
@@ -106,7 +110,7 @@ class Call:
         return found
 
     def exposure(self) -> list[Found]:
-        """That the provider saw the content, where no stored copy says so already."""
+        """Returns entries which record that the provider saw the content, unless a stored copy shows that."""
         unnamed = [StoredCopy(self._kind, None, self._model)] if self._kind and not self._has_id else []
         return self._new([*unnamed, *self._exposed])
 
@@ -133,14 +137,14 @@ def text(value: object) -> str | None:
 
 
 def field(node: object, *path: str) -> Any:
-    """None if any step is missing, since a request's body is whatever the caller passed."""
+    """Returns the value at `path`, or None. A request body can have any shape that the caller gave it."""
     for name in path:
         node = node.get(name) if isinstance(node, Mapping) else None
     return node
 
 
 def member_of(route: str, collections: Mapping[str, str]) -> PartOf | None:
-    """The copy named by a route of the form `{collection}/{id}`, whatever follows."""
+    """Returns the copy that a route names. For example, `vector_stores/vs_1/files` names the store `vs_1`."""
     for collection, kind in collections.items():
         if route.startswith(f"{collection}/"):
             return PartOf(

@@ -1,7 +1,7 @@
 """Copies a framework's model with tracked clients in place of its own.
 
-Only the models listed here are taken. Another may make clients as it goes, and then some of its
-calls would be tracked and others silently not.
+Only the models listed here are accepted. Another model might create new clients later, and their calls would
+silently go untracked.
 """
 
 import copy
@@ -17,24 +17,27 @@ _MODELS = {
     ("langchain_aws", "ChatBedrockConverse"): ("client",),
     ("langchain_aws", "BedrockEmbeddings"): ("client",),
     ("strands", "BedrockModel"): ("client",),
-    # What `bind_tools` gives.
+    # LangChain's `bind_tools` returns this wrapper around a model.
     ("langchain_core", "RunnableBindingBase"): ("bound",),
 }
 NAMES = "ChatOpenAI, OpenAIEmbeddings, ChatBedrockConverse, BedrockEmbeddings and Strands' BedrockModel"
 
 
 def wrap(model: Any, track: Callable[[Any], Any]) -> Any:
-    """None if `model`, or any client in it, cannot be tracked. `track` answers likewise for one client."""
+    """Returns a tracked copy, or None if `model` or any client in it cannot be tracked.
+
+    `track` does the same for one client.
+    """
     names = next((names for origin, names in _MODELS.items() if derives_from(model, *origin)), None)
     if names is None:
         return None
     require_hooks(model, type(model).__module__.partition(".")[0], *names)
     clone = copy.copy(model)
     if derives_from(model, "strands"):
-        # `update_config` changes it in place.
+        # Strands' `update_config` changes the config in place, so the copy needs its own.
         clone.config = copy.copy(model.config)
     for name in names:
-        # LangChain has no blocking client if the key comes from a coroutine.
+        # A LangChain model has no synchronous client if its API key comes from a coroutine.
         if (held := getattr(model, name)) is None:
             continue
         is_resource = derives_from(held, "openai", "SyncAPIResource", "AsyncAPIResource")

@@ -1,11 +1,11 @@
 """Wraps the `google-genai` client, for the Gemini API and Vertex AI.
 
-All its resources are built on one API client, so the wrapper builds them again on a view of that.
-The older ones, such as `models`, call its `_request`, whatever HTTP library lies below. The newer
-ones, such as `interactions`, borrow its httpx clients.
+All of the client's resources share one internal API client. The wrapper makes a proxy of that, called a view,
+and rebuilds the resources on the view. Older resources, such as `models`, call its `_request`. Newer ones,
+such as `interactions`, use its httpx clients directly, so those get views too.
 
-The SDK closes its connections when a client is collected. So the view closes nothing, and it keeps
-the original alive.
+The SDK closes its connections when a client is garbage-collected. So a view never closes anything, and it
+holds a reference to the original.
 """
 
 import json
@@ -47,19 +47,19 @@ def wrap(client: Any, recorder: Recorder) -> Any:
         if name == "_api_client":
             value = view
         elif derives_from(value, "google.genai._gaos"):
-            # These are made again when they are first used.
+            # The SDK creates these resources again on first use.
             value = None
         elif hasattr(value, "_api_client"):
             value = type(value)(view)
         elif derives_from(value, "google.genai") and not derives_from(value, "pydantic"):
-            # Any resource that is not built again would still call through the original.
+            # A resource that cannot be rebuilt would make untracked calls through the original client.
             raise untrackable(_PACKAGE, f"its {type(value).__name__} has no _api_client")
         vars(clone)[name] = value
     return clone
 
 
 class _View:
-    """Mixed into the class of an object whose attributes it shares, since the SDK checks types."""
+    """A proxy that shares the original's attributes. It subclasses its type, since the SDK checks types."""
 
     _original: Any
 
@@ -84,7 +84,8 @@ class _View:
 
 @cache
 def _mixed(view: type, viewed: type, own: tuple[str, ...]) -> type:
-    # In slots, a view's own attributes stay out of those that it shares.
+    # The view's own attributes are slots, which keeps them out of the `__dict__` that it shares with the
+    # original.
     return type(viewed.__name__, (view, viewed), {"__slots__": own})
 
 
@@ -93,7 +94,7 @@ class _ApiView(_View):
     _kept_alive: object
 
     def _begin(self, method: str, url: str, body: object) -> tuple[Watch, dict[str, Any] | None]:
-        """Also gives the body to send instead, if the default for `store` changes it."""
+        """Starts watching a call. Also returns a new request body, if the default for `store` changes it."""
         method, path, store = method.lower(), urlsplit(url).path, self._recorder.store
         fields = dict(body) if isinstance(body, Mapping) else {}
         unset = store is not None and method == "post" and not isinstance(fields.get("store"), bool)
@@ -133,7 +134,10 @@ class _ApiView(_View):
             return response
 
     def _websocket_base_url(self, *arguments: Any, **options: Any) -> Any:
-        """Gemini Live asks for this before it connects. What it then sends cannot be seen."""
+        """Gemini Live calls this before it connects.
+
+        We cannot see its traffic, so it is recorded as unknown.
+        """
         self._recorder.watch(Call()).record([UNKNOWN])
         return self._original._websocket_base_url(*arguments, **options)
 
@@ -148,7 +152,7 @@ class _ApiView(_View):
 
 
 def _read(watch: Watch, response: Any) -> list[Found]:
-    """No call of the older resources both streams and stores."""
+    """Reads only the first chunk, since no call of the older resources both streams and stores a copy."""
     return watch.call.read_document(response.response_stream[0]) if watch.call.reads_body else []
 
 

@@ -16,7 +16,7 @@ _MAKES = {
 _STORES_NOTHING = re.compile(
     r":(generateContent|streamGenerateContent|countTokens|computeTokens|embedContent|batchEmbedContents|predict)$"
 )
-# An upload counts when its bytes are sent, and a cache can be given nothing but a new lifetime.
+# An upload is recorded later, when its bytes are sent. Updating a cache can change only its lifetime.
 _NOTHING_TO_RECORD = re.compile(r"([:/]cancel|:fetchPredictOperation|/upload/.*files|/cachedContents/[^/]+)$")
 _MODEL = re.compile(r"/((?:models|tunedModels|endpoints)/[^/:]+):\w+$")
 _FILE_SEARCH_STORE = re.compile(r"/(fileSearchStores/[^/:]+)")
@@ -52,7 +52,7 @@ class GeminiCall(Call):
 
 
 class GeminiUpload(Call):
-    """Sending an upload's bytes. Only the answer says whether they became a file or a store's document."""
+    """The call that sends an upload's bytes. Only its response says whether they became a file."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,6 +60,6 @@ class GeminiUpload(Call):
 
     def _find(self, document: dict[str, Any]) -> Iterator[StoredCopy]:
         if "file" not in document:
-            # The call that began the upload named the store.
+            # The bytes went into a file search store, which was recorded when the upload began.
             self._kind = None
         return self._made(field(document, "file", "name"))

@@ -1,8 +1,8 @@
-"""Follows the Responses calls of LiteLLM, which takes a tracked client for them and then does not use it.
+"""Tracks LiteLLM's calls to the Responses API, for which it accepts a tracked client and then ignores it.
 
-One callback for the whole process sees which client a call was given. It hands that call a callback of its
-own, which reads the request and the answer. LiteLLM swallows what the second raises, so the first records
-that the model sees the content before anything is sent.
+`_EveryCall` is a process-wide callback that sees which client a call was given. It adds a `_OneCall` callback
+to that call, which reads the request and the response. LiteLLM swallows exceptions from `_OneCall`, so
+`_EveryCall` records that the model sees the content before anything is sent.
 """
 
 import json
@@ -22,14 +22,15 @@ from chatpurge.store.model_calls.openai_detection import OpenAICall
 from chatpurge.store.model_calls.recorder import NotRecorded, Recorder, Watch
 from chatpurge.store.model_calls.sdk_classes import require_hooks, untrackable
 
-# LiteLLM sends some completions to the Responses API. An awaited one has lost its client by then.
+# LiteLLM sends some completions to the Responses API. An async completion no longer has its client at that
+# point, so it is caught earlier, as `acompletion`.
 _FOLLOWED = ("responses", "aresponses", "acompletion")
 
 _logger = logging.getLogger(__name__)
 
 
 def follow() -> None:
-    """Called for each tracked client, because an app may assign `litellm.callbacks` at any time."""
+    """Registers the callback. It runs for each tracked client, as an app may replace `litellm.callbacks`."""
     require_hooks(
         CustomLogger(),
         "litellm",
@@ -51,12 +52,12 @@ class _EveryCall(CustomLogger):  # type: ignore[misc]
             raise untrackable("litellm", "its callbacks are not given the log of a call")
         model, provider, _, _ = litellm.get_llm_provider(kwargs["model"], kwargs.get("custom_llm_provider"))
         if provider == "openai":
-            # LiteLLM also says so of any endpoint that speaks OpenAI's API.
+            # LiteLLM also reports `openai` for any OpenAI-compatible endpoint, so the host decides.
             provider = provider_at(urlsplit(kwargs.get("api_base") or "").hostname or "")
         if provider is not None:
             recorder.require_provider("bedrock" if "bedrock" in provider else provider, speaks_openai=True)
         await recorder.watch(Call()).arecord([seen_by(model)])
-        # A retry comes here again with the same log.
+        # A retry runs this hook again with the same log object, so the earlier callback is replaced.
         others = [one for one in log.dynamic_input_callbacks or () if not isinstance(one, _OneCall)]
         log.dynamic_input_callbacks = [*others, _OneCall(recorder)]
         if recorder.store is not None and not isinstance(kwargs.get("store"), bool):
@@ -106,7 +107,7 @@ class _OneCall(CustomLogger):  # type: ignore[misc]
 
 
 def _with_the_providers_ids(node: Any, name: str = "") -> Any:
-    """In an event, LiteLLM has wrapped each id together with the name of its provider."""
+    """Restores the provider's ids in a stream event. LiteLLM encodes each with the provider's name."""
     if isinstance(node, dict):
         return {key: _with_the_providers_ids(value, key) for key, value in node.items()}
     if isinstance(node, list):

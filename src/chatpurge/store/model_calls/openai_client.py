@@ -1,8 +1,8 @@
-"""Wraps the official `openai` client.
+"""Wraps the official `openai` client, by replacing `request` and `_process_response` on a copy.
 
-`request` is above the SDK's signing, so a body changed there is signed as sent. `_process_response`
-is after its retry loop and before its parsing: a failure to record is never taken for a network
-error and posted again, and an answer that fails to parse is recorded all the same.
+`request` runs before the SDK signs the request, so the body can still be changed there. `_process_response`
+runs after the SDK's retry loop and before its parsing. So a failure to record is never mistaken for a network
+error and retried, and a response that fails to parse is still recorded.
 """
 
 import copy
@@ -70,7 +70,7 @@ def _require_same_provider(client: Any, recorder: Recorder) -> None:
 
 
 def _begin(client: Any, recorder: Recorder, options: Any) -> Watch:
-    # `base_url` can be assigned at any time.
+    # The provider is checked on every call, because the app can change `base_url` at any time.
     _require_same_provider(client, recorder)
     method, host = options.method.lower(), client.base_url.host
     route = urlsplit(options.url).path.removeprefix(client.base_url.path).strip("/")
@@ -106,7 +106,7 @@ async def _arequest(client: Any, recorder: Recorder, cast_to: Any, options: Any,
 
 
 def _unseen(options: Any) -> list[Found]:
-    """A WebSocket is prepared like a request, but what then goes through it cannot be seen."""
+    """Records a WebSocket as unknown. The SDK prepares it like a request, but we cannot see its traffic."""
     return [UNKNOWN] if options.url.startswith(("ws://", "wss://")) else []
 
 

@@ -33,7 +33,7 @@ _STORES_NOTHING = re.compile(
     r"embeddings|moderations|completions|images/\w+|audio/(speech|transcriptions|translations)"
     r"|responses/(compact|input_tokens)"
 )
-# An upload's parts count once it is completed, as a file.
+# A multipart upload is recorded as a file when it is completed, so its parts are not recorded.
 _NOTHING_TO_RECORD = re.compile(r".+/(cancel|pause|resume)|uploads|uploads/[^/]+/parts")
 
 
@@ -68,7 +68,7 @@ class OpenAICall(Call):
 
     def _find(self, document: dict[str, Any]) -> Iterator[Found]:
         if self._polls_batch:
-            # A batch's answers are files, which are named only once it has run.
+            # A batch's results are files, whose ids appear only after the batch has run.
             for file in filter(None, (text(document.get(f"{name}_file_id")) for name in ("output", "error"))):
                 yield self._fetched("batch", StoredCopy("file", file, None))
             return
@@ -78,7 +78,7 @@ class OpenAICall(Call):
             return
         # The request's name for the model comes first: on Bedrock it holds the inference profile.
         self._model = self._model or text(subject.get("model")) or text(field(subject, "agent", "model"))
-        # A run that makes its thread answers with the run.
+        # `threads/runs` creates a thread but returns the run, which has the thread's id in `thread_id`.
         yield from self._made((self._kind == "thread" and subject.get("thread_id")) or subject.get("id"))
         given = subject.get("tools") if self._polls else self._body
         for kind, remote_id in self._made_on_the_side(subject):
@@ -91,7 +91,7 @@ class OpenAICall(Call):
                 yield PartOf(kind, remote_id)
 
     def _fetched(self, kind: str, generated: StoredCopy) -> PartOf:
-        """Anybody can fetch a response or a batch, also one that another chat asked for."""
+        """Marks output that the call only fetched. The response or batch may belong to another chat."""
         return PartOf(kind, self._route.partition("/")[2], generated, is_added=False)
 
     def _made_on_the_side(self, subject: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
@@ -110,7 +110,11 @@ def _kind_made(route: str) -> str | None:
 
 
 def _generated(node: object) -> Iterator[tuple[str, str | None]]:
-    """A container's files go with it. A `file_citation` names a file that was searched, not made."""
+    """Yields the containers and files that a response generated.
+
+    Files inside a container are skipped, since they are deleted with it. A `file_citation` is skipped, since
+    it names a file that was only searched.
+    """
     match node:
         case list():
             for child in node:

@@ -16,7 +16,7 @@ class Tracker(Protocol):
 
 
 class NotRecorded(ChatpurgeError):
-    """The provider was called, but tracking failed. Pass each of `copies` to `track` to make up for it."""
+    """The provider was called, but tracking failed. To recover, pass each of `copies` to `track`."""
 
     def __init__(self, message: str, copies: tuple[StoredCopy, ...] = ()) -> None:
         super().__init__(message)
@@ -31,11 +31,13 @@ class Recorder:
     # The connection's provider, and the kinds that it accepts, where they are known.
     provider: str | None = None
     kinds: Collection[str] | None = None
-    # The same provider, unless an `openai` connection points elsewhere. None if nothing says where.
+    # The provider that requests really go to. It differs from `provider` if an `openai` connection has
+    # another base URL, and is None if it is not known.
     reaches: str | None = None
     # The Region of a `bedrock` connection, if the deployment says.
     region: str | None = None
-    # Looks up, by kind and id, a copy that is tracked against this same owner. None if it cannot be told.
+    # Looks up, by kind and id, a copy that this same owner has tracked. The field is None if the owner has no
+    # way to look that up.
     own_copy: Callable[[str, str], StoredCopy | None] | None = None
     # Whether anybody has tracked the copy of this kind and id.
     has_owner: Callable[[str, str], bool] = lambda kind, remote_id: False
@@ -49,7 +51,7 @@ class Recorder:
             )
 
     def watch(self, call: Call, region: str | None = None) -> "Watch":
-        """`region` is the one that the client calls, on Bedrock."""
+        """Starts watching a call. For Bedrock, `region` is the Region that the client calls."""
         return Watch(self, call, region)
 
 
@@ -63,7 +65,7 @@ class Watch:
 
     @contextmanager
     def sending(self) -> Iterator[None]:
-        """A call that fails or times out may have reached the model too."""
+        """Records the call even if it fails or times out, because it may have reached the model."""
         try:
             yield
         except NotRecorded as failure:
@@ -109,12 +111,17 @@ class Watch:
             if kinds is None or copy.kind in kinds:
                 copies.append(copy)
             else:
-                # Through another provider's compatible endpoint, where a completion is an ordinary call.
+                # The connection does not know this kind, because it is another provider's compatible
+                # endpoint. A completion there is an ordinary call, and any other kind is also recorded as
+                # unknown.
                 copies += [seen_by(copy.model)] + ([] if copy.kind == "completion" else [UNKNOWN])
         return tuple(dict.fromkeys(copies))
 
     def _in_region(self, model: str | None) -> str | None:
-        """A receipt places a call in its connection's Region, unless the model is an ARN with another."""
+        """Turns the model's name into an ARN if the call went to a Region other than its connection's.
+
+        A receipt shows the connection's Region, unless the model is an ARN that names another.
+        """
         elsewhere = self.recorder.provider == "bedrock" and self.region not in (None, self.recorder.region)
         if not elsewhere or model is None or model.startswith("arn:"):
             return model
@@ -122,7 +129,11 @@ class Watch:
         return f"arn:aws:bedrock:{self.region}::{resource}/{model}"
 
     def _claimed(self, found: Found) -> Found:
-        """What is added to the owner's own copy goes with it. Tracking that again restarts its clocks."""
+        """Decides what to track for content that is part of an existing copy.
+
+        If the copy is this owner's, the content is erased with it. The copy is tracked again, so that the
+        provider's retention is counted from this call.
+        """
         if not isinstance(found, PartOf):
             return found
         if self.recorder.own_copy is None:
@@ -130,7 +141,8 @@ class Watch:
         own = self.recorder.own_copy(found.kind, found.remote_id)
         if own is not None:
             return found.generated or own
-        # Another owner's purge must not destroy what this one added, and this one's purge must reach it.
+        # The copy has another owner, and this owner added content to it. So this owner becomes one of its
+        # owners too: the other's purge must not destroy that content, and this one's purge must reach it.
         if found.is_added and self.recorder.has_owner(found.kind, found.remote_id):
             return StoredCopy(found.kind, found.remote_id, None)
         return found
@@ -161,7 +173,10 @@ class Watch:
             raise
 
     def _read_stream(self, response: Any) -> None:
-        """Reads up to the id now, since the caller may never read, and watches the rest go by."""
+        """Reads a stream up to its id at once, since the caller may never read it.
+
+        The caller then gets the whole stream, and later events are recorded as the caller reads them.
+        """
         chunks = response.iter_bytes()
         head: list[bytes] = []
         broken: Exception | None = None

@@ -1,4 +1,4 @@
-"""Gives a client, or a framework's model, that tracks its calls. No SDK is imported to tell which it is."""
+"""Returns a copy of a client or a framework's model that tracks its calls, without importing any SDK."""
 
 import sys
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ _SDKS = (openai_client, anthropic_client, bedrock_client, gemini_client)
 def tracked(
     client: Client, owner: Tracker, *, connection: str, store: bool | None = None, **of_connection: Any
 ) -> Client:
-    """`client` is unchanged. `of_connection` is what else `Recorder` can be told."""
+    """Returns a tracked copy of `client`. `of_connection` has the other fields of `Recorder`."""
     recorder = Recorder(owner, connection, store, **of_connection)
     result: Client | None = _wrapped(client, recorder)
     if result is None:

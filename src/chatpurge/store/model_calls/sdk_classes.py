@@ -1,4 +1,4 @@
-"""Telling an SDK's objects by name. Importing one takes seconds, and it may not be installed."""
+"""Recognises an SDK's objects by class name. Importing an SDK is slow, and it may not be installed."""
 
 import inspect
 
@@ -8,7 +8,7 @@ _ABSENT = object()
 
 
 def derives_from(value: object, package: str, *names: str) -> bool:
-    """Whether its class, or a base of it, is of `package` and, if any are given, has one of the names."""
+    """Whether the value's class or a base class is from `package` and has one of `names`, if any are given."""
     return any(
         f"{base.__module__}.".startswith(f"{package}.") and (not names or base.__name__ in names)
         for base in type(value).__mro__
@@ -16,7 +16,7 @@ def derives_from(value: object, package: str, *names: str) -> bool:
 
 
 def require_hooks(value: object, package: str, *names: str) -> None:
-    """Refuses an SDK that lacks what a wrapper replaces. Its calls would go past the wrapper, untracked."""
+    """Raises if the SDK lacks an attribute that a wrapper replaces, since its calls would go untracked."""
     for name in names:
         if inspect.getattr_static(value, name, _ABSENT) is _ABSENT:
             raise untrackable(package, f"its {type(value).__name__} has no {name}")
