@@ -25,12 +25,13 @@ class Scope:
         return Selection(chat_ids=chat_ids, user=self.user, everything=not (chat_ids or self.user))
 
     def is_held(self, subject: Subject) -> bool:
-        return self.hold is not None and rules.is_held(subject, [self.hold])
+        # The hold may be stored under another spelling of the account's id, such as with a trailing space.
+        return self.hold is not None and rules.is_held(subject, [self.hold.but(account=self.account)])
 
     def require_its_hold(self, stores: Stores) -> None:
         """Raises if the hold was released, which lets erasure resume.
 
         Call it between reads and at the end.
         """
-        if self.hold is not None and stores.ledger.get(keys.hold(self.account, self.hold.id)) is None:
+        if self.hold is not None and stores.ledger.get(keys.hold(self.hold.account, self.hold.id)) is None:
             raise Conflict(f"hold {self.hold.id} was released during the export")
