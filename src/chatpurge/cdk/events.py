@@ -32,6 +32,7 @@ class Events(Construct):
         self.offboarding_dead_letters = self._queue("OffboardingDeadLetters")
         self.announce_dead_letters = self._queue("AnnounceDeadLetters")
         self._receive_offboarding(functions.offboard, settings)
+        self._expose_dead_letters(functions.serve)
         self._announce(functions.announce, audit_table, settings)
         if settings.offboarding_senders:
             self._admit_senders(settings)
@@ -78,6 +79,15 @@ class Events(Construct):
         offboard.add_event_source(sources.SqsEventSource(queue, report_batch_item_failures=True))
         offboard.add_environment("CHATPURGE_DEAD_LETTERS_URL", dead_letters.queue_url)
         dead_letters.grant_send_messages(offboard)
+
+    def _expose_dead_letters(self, serve: Function) -> None:
+        """`status` lists the failed offboarding events, and an operator can redeliver or dismiss one."""
+        queue = self.offboarding_dead_letters
+        serve.add_environment("CHATPURGE_DEAD_LETTERS_URL", queue.queue_url)
+        actions = ("GetQueueAttributes", "ReceiveMessage", "ChangeMessageVisibility", "DeleteMessage")
+        serve.allow(
+            iam.PolicyStatement(actions=[f"sqs:{one}" for one in actions], resources=[queue.queue_arn])
+        )
 
     def _announce(self, announce: Function, audit_table: dynamodb.ITable, settings: Settings) -> None:
         announced = {"eventName": ["INSERT"], "dynamodb": {"NewImage": {"announce": {"BOOL": [True]}}}}
