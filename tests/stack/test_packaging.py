@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_importing_the_library_loads_neither_cdk_nor_the_cli():
-    code = "import sys, chatpurge; print(*sys.modules)"
+    code = "import sys; from chatpurge import *; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "chatpurge.store.connecting" in loaded
     assert (

@@ -46,10 +46,15 @@ def test_the_code_carries_the_settings_and_every_handler_but_no_tooling(customis
 def test_the_libraries_are_built_for_lambda_and_not_for_this_machine(default):
     with zipfile.ZipFile(asset(default, default.one("Lambda::LayerVersion")["Content"]["S3Key"])) as layer:
         names = layer.namelist()
+        # A name such as cryptography's `abi3.so` does not give the processor, but the ELF header does.
+        machines = {layer.read(name)[18:20] for name in names if name.endswith(".so")}
+    aarch64 = b"\xb7\x00"
+    assert machines == {aarch64}
     function = default.function("erase")
     assert (function["Runtime"], function["Architectures"]) == ("python3.13", ["arm64"])
     assert {name.partition(".")[2] for name in names if name.endswith(".so")} == {
-        "cpython-313-aarch64-linux-gnu.so"
+        "abi3.so",
+        "cpython-313-aarch64-linux-gnu.so",
     }
     assert "python/botocore/data/dynamodb/" in names
     assert not {"python/botocore/data/ec2/", "python/typer/", "python/rich/"} & set(names)

@@ -8,7 +8,7 @@ _ABSENT = object()
 
 
 def derives_from(value: object, package: str, *names: str) -> bool:
-    """Whether the value's class or a base class is from `package` and has one of `names`, if any are given."""
+    """Whether its class or a base class is from `package`, and has one of `names` if any are given."""
     return any(
         f"{base.__module__}.".startswith(f"{package}.") and (not names or base.__name__ in names)
         for base in type(value).__mro__
