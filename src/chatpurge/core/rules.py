@@ -85,6 +85,9 @@ def _backoff(reason: WaitingOn, attempts: int, policy: Policy) -> int:
 def waiting(record: PurgeRecord, wait: Wait, now: int, policy: Policy) -> PurgeRecord:
     if wait.reason is None:
         return _due(record, max(now, wait.until or now))
+    if wait == Wait("pause") and record.error is not None and record.waiting_on in ("error", "provider"):
+        # Nothing is tried during a pause, so a failing purge keeps its error. Resuming makes it due.
+        return record.but(due_at=now + _backoff("pause", 0, policy))
     attempts = record.attempts if wait.reason == record.waiting_on else 0
     # Time spent under a hold is not lateness.
     owed_at = record.owed_at if record.waiting_on != "hold" else None
@@ -99,7 +102,9 @@ def waiting(record: PurgeRecord, wait: Wait, now: int, policy: Policy) -> PurgeR
 
 
 def _due(record: PurgeRecord, at: int | None) -> PurgeRecord:
-    return record.but(due_at=at, waiting_on=None, owed_at=None, attempts=0, error=None, error_store=None)
+    return record.but(
+        due_at=at, waiting_on=None, owed_at=None, attempts=0, error=None, error_store=None, retried_at=None
+    )
 
 
 def despite_provider(record: PurgeRecord, started: int, now: int, *, more: bool) -> PurgeRecord:

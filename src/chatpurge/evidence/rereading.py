@@ -11,7 +11,7 @@ from chatpurge.aws.parallel import each
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
-from chatpurge.core.model import BUILTIN, PurgeRecord, Selection, State, Stored, Subject, Tally
+from chatpurge.core.model import BUILTIN, Kind, PurgeRecord, Selection, State, Stored, Subject, Tally
 from chatpurge.core.receipt import Item, Receipt
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import copies, id_lists, members
@@ -136,7 +136,7 @@ def check_members(pipeline: Pipeline, claim: Claim, parent: PurgeRecord, page: S
     _check_copies(pipeline, [one.record for one in erased if one.record is not None])
 
 
-def _reused_ids(pipeline: Pipeline, parent: PurgeRecord, lapsed: Sequence[Member]) -> set[tuple[str, str]]:
+def _reused_ids(pipeline: Pipeline, parent: PurgeRecord, lapsed: Sequence[Member]) -> set[tuple[Kind, str]]:
     """Once a member's tombstone has lapsed, its id may name a new chat or folder."""
     if lapsed and members.none_has_lapsed(pipeline.stores, parent):
         lapsed = [one for one in lapsed if one.link.found == "already_gone"]

@@ -12,7 +12,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_partition
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, Hold, Kind, PurgeRecord, Rewritten, State, Subject, Tally, WaitingOn
+from chatpurge.core.model import VERSION, Hold, Kind, PurgeRecord, State, Stored, Subject, Tally, WaitingOn
 from chatpurge.core.receipt import MemberOutcome
 from chatpurge.ledger import accounts, coverage, records
 
@@ -25,7 +25,7 @@ _NAMING = {"kind", "id", "variant", "source", "locator"}
 LinkedAs = Literal["taken", "already_gone", "not_found", "not_understood"]
 
 
-class Link(Rewritten):
+class Link(Stored):
     version: int = VERSION
     kind: Kind
     id: str

@@ -10,7 +10,7 @@ from chatpurge.core.model import Progress, PurgeRecord, Tally, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import id_lists, members
 from chatpurge.purge.listing import hiding_members, later_looks, unreadable_members
-from chatpurge.purge.progress import purge_progress
+from chatpurge.purge.progress import purge_progress, unmatched_users
 from chatpurge.retention import remaining_copies
 
 # One parent's turn, so that a large one lets the rest of its lane through.
@@ -80,6 +80,7 @@ def _count(
 ) -> tuple[PurgeRecord, Tally | None]:
     progress = record.progress or Progress()
     tally, cursor = progress.partial, progress.cursor
+    users = unmatched_users.ListedUsers(pipeline.stores, record)
     while True:
         page, cursor = members.page(pipeline.stores, record, cursor)
         page = unreadable_members.without_outdated(pipeline, record, progress, page)
@@ -88,7 +89,7 @@ def _count(
             search = (progress.search or 0) + 1
             anew = progress.but(phase="relisting", search=search, listed=0, cursor=None, partial=None)
             return record.but(progress=anew), None
-        tally = members.count(record, page, tally)
+        tally = users.count(page, tally)
         if cursor is None:
             return record.but(progress=progress.but(cursor=None, partial=None, tally=tally)), tally
         if deadline.passed:

@@ -142,7 +142,7 @@ def _to_do(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> list
         result.hold_up(wait)
         return []
     # A retry is somebody's word that the cause has gone.
-    is_retry = record.waiting_on is None and record.attempts > 0
+    is_retry = record.is_being_retried or (record.waiting_on is None and record.attempts > 0)
     due = []
     for copy in {
         copy.sort_key: copy for copy in (*calls, *_keys_to_try_again(pipeline, owner), *own)

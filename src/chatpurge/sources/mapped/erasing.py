@@ -103,7 +103,8 @@ class Eraser:
         self._of_hidden_rows = Deleter("dynamodb", None, 1, self._discard)
 
     def erase(self, records: Sequence[PurgeRecord]) -> dict[Key, PassResult]:
-        jobs, threads = [_Job(record) for record in records], self._stores.threads
+        jobs = [_Job(record, look_only=record.state == "erased") for record in records]
+        threads = self._stores.threads
         for job in erase_loop.drain(
             jobs, self._read_all, turns=_TURNS, deadline=self._deadline, threads=threads, reading_is_slow=True
         ):
