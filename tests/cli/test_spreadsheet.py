@@ -176,6 +176,8 @@ def test_no_text_in_other_columns_changes_the_ids(read, rows, order, delimiter, 
 def test_users_and_chats_are_not_taken_for_each_other(read):
     assert read("chat_id,User ID\nc1,u1\n", of="user") == ["u1"]
     assert read("ann@example.com\nbo@example.com\n", of="user") == ["ann@example.com", "bo@example.com"]
-    for content, of in (("user_id\nu1\n", "chat"), ("chat_id\nc1\n", "user"), ("leavers\na@b.jp\n", "user")):
-        with pytest.raises(InvalidInput, match="line 1 may be a header"):
+    with pytest.raises(InvalidInput, match="line 1 may be a header"):
+        read("leavers\na@b.jp\n", of="user")
+    for content, of in (("user_id\nu1\n", "chat"), ("chat_id\nc1\n", "user")):
+        with pytest.raises(InvalidInput, match="line 1 names a column of"):
             read(content, of=of)

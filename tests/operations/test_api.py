@@ -52,6 +52,8 @@ def test_every_route_answers_as_the_openapi_document_says(make_world):
     call("GET", "/v1/accounts")
     call("GET", "/v1/roles")
     call("GET", "/v1/places", **acme)
+    call("GET", "/v1/requests", **acme)
+    call("GET", "/v1/search", text="acme")
     export_id = call("POST", "/v1/exports", **decision)["export_id"]
     call("POST", "/v1/exports/finish", **decision, export_id=export_id, chats=2, manifest_sha256="0" * 64)
     call("POST", "/v1/previews", **acme, everything=True)

@@ -15,6 +15,8 @@ from tests.operations.sample import chats, hold, purge
 LOOK_UP = {
     "show",
     "listAccounts",
+    "listRequests",
+    "search",
     "getRetention",
     "getReceipt",
     "getSignedReceipt",

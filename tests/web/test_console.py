@@ -75,7 +75,7 @@ def workbook(*cells):
             "c2",
         ),
         ({"kind": "user", "ids": "u2", "with_files": "1"}, "Folder files 1", "c2 c2.file"),
-        ({"kind": "user", "ids": "u2\nu9"}, "nothing is stored: u9", "c2"),
+        ({"kind": "user", "ids": "u2\nu9"}, "nothing is stored: 1 u9", "c2"),
         ({"kind": "folder", "id": "f2", "ids": "c1"}, "Work folders 1", "f2 c1.export c10.export"),
         ({"kind": "before", "before": "2026-05-20"}, "20 May 2026, 00:00", "old"),
     ],

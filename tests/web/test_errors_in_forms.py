@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.operations.sample import chats, purge, stored_chats
+from chatpurge.core.errors import Conflict
+from tests.operations.sample import chats, stored_chats
 
 LONG = "x" * 129
 SHIFT_JIS = ("一覧.csv", "chat_id,メモ\nc1,解約\n".encode("cp932"))
@@ -29,9 +30,10 @@ def operator(world, pages):
     [
         ("reports", {"since": "31/03"}, "since", "「開始日」は 2026-03-31 のような日付"),
         ("reports", {"since": "2026-05-20", "until": "2026-05-01"}, "until", "「終了日」は「開始日」以降"),
-        ("reports", {"since": "2020-01-01"}, "since", "記録の保存期間は400日"),
+        ("reports", {"since": "2020-01-01"}, "since", "記録は400日間"),
         ("reports", {"since": "2027-01-01", "until": "2027-01-02"}, "since", "今日以前の日付"),
         ("audit", {"until": "0001-01-01"}, "until", "「終了日」の年は1000～9000"),
+        ("holds", {"account": "acne"}, "account", "このIDのアカウントはありません"),
         ("audit-csv", {"account": "acne"}, "account", "このIDのアカウントはありません"),
         ("search", {"q": LONG}, "q", "「IDまたは受付番号」はUTF-8で1～128バイト"),
         ("exposure", {"account": LONG}, "account", "「アカウント」はUTF-8で"),
@@ -61,16 +63,28 @@ def test_a_wrong_form_is_explained_in_japanese(world, operator, name, action, va
     assert (stored_chats(world), world.api("GET", "/v1/holds")["holds"]) == ({"c1"}, [])
 
 
-def test_the_console_names_every_user_who_matched_nothing(world, pages):
-    chats(world, "c1", user="u1")
-    unknown = [f"nobody-{number}" for number in range(7)]
-    operator, ids = pages.sign_in("operator"), "\n".join(["u1", *unknown])
-    operator.get("purge", account="acme")
-    assert unknown[-1] in operator.submit("preview", kind="user", ids=ids).text
-    purge(world, user_ids=["u1", *unknown], request_id="r")
-    world.run_for(hours=3)
+@pytest.mark.parametrize(
+    ("name", "query", "said"),
+    [
+        (
+            "progress",
+            {"account": "acme", "kind": "chat", "id": "c1"},
+            "チャット 'c1' には、消去の記録がありません",
+        ),
+        ("progress", {"account": "acme", "kind": "account"}, "解約されていません"),
+        ("accounts", {"cursor": "x"}, "最初のページから"),
+        ("exposure", {"provider": "nobody"}, "から選んでください"),
+    ],
+)
+def test_an_error_about_no_field_is_in_japanese_too(operator, name, query, said):
+    assert said in operator.get(name, **query).text
 
-    operator = pages.sign_in("operator")
-    assert unknown[-1] not in operator.get("progress", account="acme", kind="request", id="r").text
-    receipt = operator.submit("receipt", ids=ids)
-    assert [one for one in unknown if one in receipt.text] == unknown
+
+def test_an_error_without_a_code_is_detailed_only_in_english(operator, monkeypatch):
+    def refuse(*_):
+        raise Conflict("the list kept changing")
+
+    monkeypatch.setattr("chatpurge.ledger.accounts.list_page", refuse)
+    japanese = operator.get("accounts")
+    assert (japanese.status, "kept changing" in japanese.text) == (409, False)
+    assert "The list kept changing" in operator.get("accounts", lang="en").text

@@ -6,6 +6,7 @@ from chatpurge.core.errors import ChatpurgeError
 _NAMES = {
     "account_id": "ACCOUNT",
     "id": "ID",
+    "text": "TEXT",
     "ids": "--chat or --user",
     "retention_days": "DAYS",
     "remote_id": "--remote-id",

@@ -50,7 +50,7 @@ def export(
         started = client.run(start_export, body=request)
         scope = Scope(account, user, chat)
         if view := started.hold:
-            known = dict(view) | {"account": account, "placed_at": clock.to_instant(view.placed_at)}
+            known = dict(view) | {"account": view.account_id, "placed_at": clock.to_instant(view.placed_at)}
             scope = Scope(account, view.user_id, view.chat_id, Hold.model_validate(known))
         try:
             written = writing.write(

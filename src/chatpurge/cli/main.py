@@ -23,6 +23,8 @@ _JOBS = {
     },
     "Look things up": {
         "accounts": ("looking_up:accounts", "List the accounts."),
+        "search": ("finding:search", "Find what an id or a ticket belongs to."),
+        "requests": ("finding:requests", "List an account's requests, newest first."),
         "show": ("looking_up:show", "Say where every copy is, and when it goes."),
         "console": ("console:console", "Print a link that signs you in to the console."),
         "exposure": ("exposure:exposure", "Say who holds a prompt, and for how long."),

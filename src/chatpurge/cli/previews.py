@@ -6,6 +6,9 @@ from chatpurge.core.wording import count, listed, shown
 from chatpurge.operations.client import Totals
 from chatpurge.retention.store_answers import StoreToAsk
 
+# More would push the counts above them off the screen, just before the question.
+_IDS_SHOWN = 200
+
 
 def as_json(totals: Totals) -> dict[str, Any]:
     return totals.model_dump(exclude_defaults=True)
@@ -24,7 +27,6 @@ def counted(chats: int, folders: int, files: int, copies: int, *, file: str = "f
 def describe(totals: Totals) -> list[str]:
     covered = counted(totals.chats, totals.folders, totals.files, totals.copies)
     notes = {
-        "Ids that are erased already or unknown": totals.absent,
         "Under a hold, to be hidden but not erased": totals.held,
         "Files that stay in their folders (--with-files takes them)": totals.files_staying,
         "Chats that stay and keep the receipt open (`chatpurge source plan` says why)": totals.not_understood,
@@ -36,10 +38,17 @@ def describe(totals: Totals) -> list[str]:
     lines = [first, *(f"{note}: {number:,}" for note, number in notes.items() if number)]
     if totals.folders_skipped:
         lines.append("More of their files may stay in folders. A preview with --with-files counts them all.")
-    if absent := totals.absent_users:
+    if totals.absent_chats:
+        lines.append(f"Ids that are erased already or unknown: {_named(totals.absent_chats)}")
+    if totals.absent_users:
         stored = "no chat or file" if totals.stores else "nothing"
-        lines.append(f"Users of whom {stored} is stored: {len(absent):,} ({', '.join(map(shown, absent))})")
+        lines.append(f"Users of whom {stored} is stored: {_named(totals.absent_users)}")
     return [*lines, *map(_store, totals.stores)]
+
+
+def _named(ids: list[str]) -> str:
+    rest = ", ...; --unmatched FILE writes them all" * (len(ids) > _IDS_SHOWN)
+    return f"{len(ids):,} ({', '.join(map(shown, ids[:_IDS_SHOWN]))}{rest})"
 
 
 def _store(store: StoreToAsk) -> str:
@@ -47,5 +56,5 @@ def _store(store: StoreToAsk) -> str:
     if not store.enforced:
         return f"Deletes nothing in {name}, which is only observed."
     own = ", and what it keeps of the users themselves, such as memories" * store.of_user
-    doubt = " Nothing has ever been found there." * (not store.proven)
-    return f"Also erases the copies in {name}{own}.{doubt}"
+    unproven = " Nothing has ever been found there." * (not store.proven)
+    return f"Also erases the copies in {name}{own}.{unproven}"

@@ -50,6 +50,7 @@ def purge(
     wait: Wait = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
+    unmatched: spreadsheet.Unmatched = None,
 ) -> None:
     """Hide a selection now, and erase it after the cooldown. Prints a request id."""
     if ticket is not None:
@@ -66,6 +67,8 @@ def purge(
         )
     if not from_file and (column, encoding, users) != (None, None, False):
         raise InvalidInput("--column, --encoding and --users go with --from-file")
+    if unmatched and not (from_file or chat or len(set(user or ())) > 1):
+        raise InvalidInput("--unmatched goes with a list: --from-file, --chat, or several --user")
     kind, ids = "user" if user or users else "chat", list(dict.fromkeys(chat or user or ()))
     if from_file:
         ids = spreadsheet.read_ids(from_file[0], column=column, encoding=encoding or "utf-8", of=kind)
@@ -82,6 +85,8 @@ def purge(
     selection, client = Selector(account_id=account, **selector), Client(name)
     counts = client.preview(selection)
     confirmation.show_plan(client, [f"Purge {what} of account {shown(account)}.", *previews.describe(counts)])
+    if unmatched:
+        spreadsheet.write_unmatched(unmatched, kind, counts.unmatched, from_file[0] if from_file else None)
     preview = {"preview": previews.as_json(counts)}
     if dry_run or ticket is None:
         return report({"dry_run": True, **preview}, "Nothing was changed.", as_json)

@@ -9,6 +9,7 @@ from chatpurge.cli import spreadsheet
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Lang, Name, Timezone, err, out, print_json
 from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipt_views
 from chatpurge.evidence.receipts import with_user_ids
@@ -21,6 +22,23 @@ def show(receipt: Receipt, *, as_json: bool, lang: str = "en", timezone: str = "
         print_json(receipt)
     else:
         out.print(receipt_views.as_text(receipt, lang, timezone))
+
+
+def _unmatched(receipt: Receipt) -> tuple[str, list[str]]:
+    """Their kind and their ids. A file that left some out would pass for the whole list."""
+    if receipt.members and not receipt.members.complete:
+        raise Conflict("the request is still searching, so what matched nothing is not known yet")
+    if not receipt.users:
+        return "chat", [one.id for one in receipt.items if one.outcome == "not_found"]
+    if receipt.users_not_found is None:
+        raise Conflict("it is not known which users of this request matched nothing")
+    named = [one.user_id for one in receipt.users_not_found if one.user_id]
+    if len(named) < receipt.unmatched_users:
+        raise InvalidInput(
+            f"only {len(named):,} of the {receipt.unmatched_users:,} users who matched nothing can be named: "
+            "their ids are not stored, so give the request's whole list with --from-file"
+        )
+    return "user", named
 
 
 def receipt(
@@ -47,6 +65,7 @@ def receipt(
     ] = None,
     column: Annotated[str | None, typer.Option(help="Its id column, if not user_id.")] = None,
     encoding: Annotated[str, typer.Option(help="Its encoding.")] = "utf-8",
+    unmatched: spreadsheet.Unmatched = None,
 ) -> None:
     """Show the receipt of a chat, folder, file, request or user or, with none named, of the account."""
     # Refuses a wrong language or zone before anything is fetched.
@@ -69,7 +88,9 @@ def receipt(
         found = Receipt.model_validate_json(payload_of(jws))
         signed.write_text(jws, encoding="ascii")
         err.print(f"Wrote {signed}.")
-    found = with_user_ids(found, listed)
+    found = with_user_ids(found, [user] if user else listed)
+    if unmatched is not None:
+        spreadsheet.write_unmatched(unmatched, *_unmatched(found), from_file)
     if html is not None:
         html.write_text(receipt_views.as_html(found, lang, timezone, show_holds=show_holds), encoding="utf-8")
         err.print(f"Wrote {html}.")

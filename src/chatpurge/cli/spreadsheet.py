@@ -1,10 +1,26 @@
-"""The file of `purge --from-file`."""
+"""The files of `--from-file` and `--unmatched`."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from chatpurge.cli.error_wording import worded
+from chatpurge.cli.options import err
 from chatpurge.core.errors import InvalidInput
-from chatpurge.operations.spreadsheets import reading
+from chatpurge.core.wording import count
+from chatpurge.operations.spreadsheets import reading, writing
+
+Unmatched = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the ids that matched nothing.")]
+
+
+def write_unmatched(path: Path, kind: str, ids: Sequence[str], source: Path | None) -> None:
+    """`source` is the list that was read, which may be the only copy of the other ids."""
+    if source is not None and path.exists() and path.samefile(source):
+        raise InvalidInput("--unmatched would overwrite --from-file; give it another name")
+    path.write_bytes(writing.ids_as_csv(kind, ids))
+    err.print(f"Wrote {count(len(ids), 'id')} to {path}.")
 
 
 def read_ids(

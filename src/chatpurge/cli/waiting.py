@@ -15,6 +15,7 @@ from chatpurge.core.errors import ChatpurgeError
 from chatpurge.evidence.receipt_headline import found_nothing
 from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.operations import pause_and_repair, reading, schemas
+from chatpurge.operations.member_counts import MemberCounts
 
 # Several leases long, so a worker that crashed has been replaced by then.
 _STALLED_SECONDS = 30 * 60
@@ -56,10 +57,10 @@ def _stage(progress: schemas.Progress) -> tuple[str, int, int]:
     members = progress.members
     if members is None or not members.complete:
         return "Hiding", 0, members.total if members else 0
-    confirmed = members.states.get("confirmed", 0)
+    counts = MemberCounts.of(members)
     if progress.state == "hidden":
-        return "Erasing", confirmed + members.states.get("erased", 0), members.total
-    return "Confirming", confirmed, members.total
+        return "Erasing", counts.erased, counts.to_erase
+    return "Confirming", counts.confirmed, counts.to_erase
 
 
 def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **subject: Any) -> None:
@@ -79,7 +80,8 @@ def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **s
             bar.update(task, description=f"{stage} {done:,}/{total:,}", completed=done, total=total)
             if progress.done:
                 break
-    receipt = with_user_ids(client.receipt(**subject), user_ids)
+    only_user = user_ids[0] if len(user_ids) == 1 else None
+    receipt = with_user_ids(client.receipt(**subject, user_id=only_user), user_ids)
     receipts.show(receipt, as_json=as_json)
     if receipt.state != "confirmed":
         raise typer.Exit(1)

@@ -109,6 +109,8 @@ MESSAGES = {
         "{field} {given!r} has a space or an invisible character at an end, and nothing is stored "
         "under it; give {meant!r} if you mean that"
     ),
+    "form_not_utf8": ("the form must be sent as UTF-8"),
+    "form_malformed": ("the form is incomplete or malformed"),
     # Several values.
     "exactly_one": ("give exactly one of {fields}"),
     "at_most_one": ("give at most one of {fields}"),
@@ -122,13 +124,33 @@ MESSAGES = {
         "there is no account {account!r}. No hold was placed; {input[as_given]} places it anyway"
     ),
     "no_hold": ("there is no hold {id!r}"),
+    "no_purge": (
+        "no purge of {kind} {id!r} of account {account!r} is on record: "
+        "it is alive, has not been swept yet, never existed, or its receipt has lapsed"
+    ),
+    "not_offboarded": ("account {account!r} has not been offboarded; name a chat, a folder or a request"),
+    "not_being_purged": ("{kind} {id!r} of account {account!r} is not being purged"),
+    "no_offboarding": ("no offboarding of account {account!r} is scheduled"),
+    "grace_is_over": (
+        "the grace period of account {account!r} is over; only a hold can stop the erasure now"
+    ),
+    "not_closed": ("account {account!r} is not closed"),
+    "not_confirmed": ("account {account!r} can be reopened once its erasure is confirmed; it is {state}"),
+    "copies_pending": ("account {account!r} can be reopened once its provider copies are deleted or waived"),
+    "source_not_searched": ("a source could not be searched; try again"),
+    "unknown_provider": ("What {provider!r} keeps is unknown. The catalogue covers {known}."),
+    "wrong_cursor": ("cursor must be the one from the page before, with the same other arguments"),
     # A file of ids. The caller puts the file's name in front.
     "column_unnamed": ("{input[column]} needs the name of a header."),
     "column_missing": ("none of the first {rows} rows has a column {name}."),
     "column_repeated": ("line {line} has more than one column {name}. Rename or remove one."),
     "column_unknown": (
         "line {line} has several columns, and none is named {name}. Name that of the ids with "
-        "{input[column]}."
+        "{input[column]}. A list of users needs {input[users]}."
+    ),
+    "lists_users": ("line {line} names a column of user ids, and none of chat ids. Use {input[users]}."),
+    "lists_chats": (
+        "line {line} names a column of chat ids, and none of user ids. Do not use {input[users]}."
     ),
     "encoding_unknown": ("{input[encoding]} {encoding} is not a text encoding. Try cp932 or utf-16."),
     "encoding_wrong": ("is not " + _ENCODING),

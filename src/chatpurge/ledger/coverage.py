@@ -9,14 +9,14 @@ from chatpurge.aws.dynamo import ABSENT, Refused
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
-from chatpurge.core.model import VERSION, Rewritten
+from chatpurge.core.model import VERSION, Stored
 from chatpurge.ledger import accounts, history, holds
 
 # A deploy replaces the functions one by one, and an eraser of the release before then runs to its timeout.
 _DEPLOY = clock.HOUR // 4
 
 
-class Coverage(Rewritten):
+class Coverage(Stored):
     version: int = VERSION
     revision: int = 0
     # Both are 0 for a deployment that had no account before it kept them.

@@ -21,7 +21,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys
 from chatpurge.core.config import Policy
-from chatpurge.core.model import VERSION, PurgeRecord, Rewritten
+from chatpurge.core.model import VERSION, PurgeRecord, Stored
 from chatpurge.ledger import lane_use
 
 # A transaction allows 100 writes. A purge needs its record, an audit row and at worst its account's summary.
@@ -32,7 +32,7 @@ _BUCKET_BITS = 4
 NOT_ERASED = "source_waived"
 
 
-class Totals(Rewritten):
+class Totals(Stored):
     count: int = 0
     late: int = 0
     held: int = 0
@@ -64,7 +64,7 @@ class Totals(Rewritten):
         return None
 
 
-class Summary(Rewritten):
+class Summary(Stored):
     version: int = VERSION
     day: int
     revision: int = 0

@@ -59,8 +59,12 @@ class Selector(schemas.Preview):
     user_ids: list[schemas.Id] | None = Field(None, min_length=1)
 
     @property
+    def users(self) -> list[str]:
+        return self.user_ids or ([self.user_id] if self.user_id else [])
+
+    @property
     def is_by_user(self) -> bool:
-        return bool(self.user_id or self.user_ids)
+        return bool(self.users)
 
     def in_parts(self, size: int) -> list[dict[str, Any]]:
         """The list of ids in parts, each as a body's field. A selector with no list has one empty part."""
@@ -84,11 +88,16 @@ class Totals(BaseModel):
     previewed_at: datetime
     stores: list[StoreToAsk]
     folders_skipped: bool = False
-    # How many of the listed chats, and which of the listed users, matched nothing.
+    # The listed chats or users that matched nothing, and the number of such chats.
     absent: int | None = None
+    absent_chats: list[str] | None = None
     absent_users: list[str] | None = None
     # False if time ran out, so that the purge may erase more.
     complete: bool = True
+
+    @property
+    def unmatched(self) -> list[str]:
+        return self.absent_chats or self.absent_users or []
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -159,7 +168,9 @@ class Client:
             found = {user for page in pages for user in page.users_found}
             totals.absent_users = [user for user in selector.user_ids if user not in found]
         elif complete and selector.chat_ids:
-            totals.absent = max(0, len(selector.chat_ids) - totals.chats - totals.not_understood)
+            found = {chat for page in pages for chat in page.chats_found}
+            totals.absent_chats = [chat for chat in selector.chat_ids if chat not in found]
+            totals.absent = len(totals.absent_chats)
         return totals
 
     def purge(

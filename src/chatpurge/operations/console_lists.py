@@ -1,18 +1,16 @@
-"""Lists that the console shows a page at a time: holds, an account's requests, and the audit trail."""
+"""Lists that the console shows a page at a time: holds and the audit trail."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from pydantic import BaseModel, Field
 
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.model import Hold, State, WaitingOn
-from chatpurge.core.paging import Page, pages
-from chatpurge.ledger import history, records
+from chatpurge.core.paging import Page, page_of, pages
+from chatpurge.ledger import history
 from chatpurge.ledger.audit import Entry
+from chatpurge.ledger.holds import placed
 from chatpurge.operations import cursors, holds, reading, schemas
 from chatpurge.operations.call import PAGE_SECONDS, Call
 from chatpurge.operations.roles import operation, roles_of
@@ -29,49 +27,15 @@ class Holds(BaseModel):
 @operation(*roles_of(holds.list_holds))
 def holds_page(call: Call, account_id: str | None = None, cursor: str | None = None) -> Holds:
     stores, account = call.stores, validate.optional_identifier("account_id", account_id)
-    page = stores.ledger.page(
-        in_partition(keys.HOLDS, "" if account is None else keys.hold(account, "").sk),
-        limit=_A_PAGE,
-        cursor=cursors.unseal(stores, cursor, "holds", account),
-    )
+    # `placed` also finds a hold whose account id was pasted with a space.
+    found = placed(stores, account)
+    if account is not None and not found:
+        call.known_account(account)
+    page = page_of(found, cursors.unseal(stores, cursor, "holds", account), _A_PAGE)
     deadline = call.deadline.at_most(PAGE_SECONDS)
     return Holds(
-        holds=each(
-            lambda row: holds.with_cover(call, Hold.model_validate(row), deadline), page.rows, stores.threads
-        ),
+        holds=each(lambda hold: holds.with_cover(call, hold, deadline), page.items, stores.threads),
         cursor=cursors.seal(stores, page.cursor, "holds", account),
-    )
-
-
-class Request(BaseModel):
-    id: str
-    ticket: str | None
-    made_at: datetime | None
-    state: State
-    waiting_on: WaitingOn | None
-
-
-class Requests(BaseModel):
-    requests: list[Request]
-    cursor: str | None
-
-
-@operation(*roles_of(reading.get_progress))
-def requests_page(call: Call, account_id: str, cursor: str | None = None) -> Requests:
-    """In the order of their ids, and within a page the newest first."""
-    stores, account = call.stores, validate.identifier("account_id", account_id)
-    page = stores.ledger.page(
-        in_partition(keys.record(account, "request", "").pk, "request#"),
-        limit=_A_PAGE,
-        cursor=cursors.unseal(stores, cursor, "requests", account),
-    )
-    found = sorted(map(records.parse, page.rows), key=lambda one: one.hidden_at or 0, reverse=True)
-    return Requests(
-        requests=[
-            Request.model_validate(dict(one) | {"made_at": clock.optional_datetime(one.hidden_at)})
-            for one in found
-        ],
-        cursor=cursors.seal(stores, page.cursor, "requests", account),
     )
 
 

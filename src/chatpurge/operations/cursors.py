@@ -46,4 +46,4 @@ def unseal(stores: Stores, cursor: str | None, *listing: object) -> str | None:
         # Decoding skips stray characters, so other texts can give the same bytes.
         if encoded(data) == cursor:
             return cipher.decrypt(data, [ascii(listing).encode()]).removeprefix(_PREFIX).decode()
-    raise InvalidInput("cursor must be the one from the page before, with the same other arguments")
+    raise InvalidInput.coded("wrong_cursor", "cursor")

@@ -79,6 +79,6 @@ def get_discovered(call: Call, cursor: str | None = None) -> Discovered:
 
 
 def _described(finding: Finding) -> FoundCopy:
-    fields = dict(finding)
+    fields = dict(finding) | {"what": str(finding.what)}
     times = ("ends_at", "holds_from", "holds_to", "found_at", "gone_at")
     return FoundCopy(**fields | {name: clock.optional_datetime(fields[name]) for name in times})

@@ -11,6 +11,7 @@ from chatpurge.core.errors import Conflict, NotFound
 from chatpurge.core.model import Hold
 from chatpurge.ledger import accounts, audit, exports, holds
 from chatpurge.operations.call import Call
+from chatpurge.operations.holds import on_its_account
 from chatpurge.operations.roles import operation
 from chatpurge.operations.schemas import Decision, HoldView, Id
 from chatpurge.purge.triggers import given_ids
@@ -43,16 +44,14 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
     stores, account = call.stores, body.account_id
     validate.at_most_one(user_id=body.user_id, chat_id=body.chat_id, hold_id=body.hold_id)
     call.known_account(account)
-    hold = next(
-        (one for one in holds.placed(stores, account) if (one.account, one.id) == (account, body.hold_id)),
-        None,
-    )
+    named = (one for one in holds.placed(stores, account) if one.id == body.hold_id)
+    hold = next((one for one in named if on_its_account(call, one).account == account), None)
     if hold is None and body.hold_id is not None:
         raise NotFound(f"account {account!r} has no hold {body.hold_id!r}")
     if hold is None and accounts.read(stores, account).closed_at is not None:
         raise Conflict(f"account {account!r} was offboarded; only what a hold covers can be exported")
     if hold is not None:
-        hold = _as_meant(call, hold)
+        hold = _as_meant(call, account, hold)
     user, chat_id = (hold.user_id, hold.chat_id) if hold else (body.user_id, body.chat_id)
     export_id = f"export-{uuid.uuid4().hex[:16]}"
     started = _record(
@@ -75,12 +74,12 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
     )
 
 
-def _as_meant(call: Call, hold: Hold) -> Hold:
+def _as_meant(call: Call, account: str, hold: Hold) -> Hold:
     """A hold that was placed on `"u1 "` by a slip keeps u1's data, so that is what its export has."""
     kind: given_ids.IdKind = "user" if hold.user_id else "chat"
     if (given := hold.user_id or hold.chat_id) is None:
         return hold
-    meant = given_ids.slips(call.pipeline, hold.account, kind, [given]).get(given, given)
+    meant = given_ids.slips(call.pipeline, account, kind, [given]).get(given, given)
     return hold.but(**{f"{kind}_id": meant})
 
 

@@ -45,7 +45,7 @@ def hold_views(call: Call, placed: Sequence[Hold]) -> list[schemas.HoldView]:
     ]
 
 
-def _on_its_account(call: Call, hold: Hold) -> Hold:
+def on_its_account(call: Call, hold: Hold) -> Hold:
     """A hold on `"acme "` is counted and released as one on `acme`, unless that account really exists."""
     trimmed = validate.without_edges(hold.account) or hold.account
     if trimmed == hold.account or accounts.exists(accounts.read(call.stores, hold.account)):
@@ -77,7 +77,7 @@ def place_hold(call: Call, body: schemas.PlaceHold) -> schemas.PlacedHold:
 
 
 def with_cover(call: Call, placed: Hold, deadline: Deadline) -> schemas.PlacedHold:
-    hold = _on_its_account(call, placed)
+    hold = on_its_account(call, placed)
     policy = accounts.read(call.stores, hold.account)
     too_late = _too_late(call, hold, deadline.at_most(deadline.left / 2))
     counted = [requests.covered_by(call.stores, one, deadline) for one in holds.in_both_spellings([hold])]
@@ -126,7 +126,7 @@ def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
 
 @operation("operator", "legal")
 def release_hold(call: Call, body: schemas.ReleaseHold) -> schemas.Released:
-    hold, frees = _on_its_account(call, holds.find(call.stores, body.id)), None
+    hold, frees = on_its_account(call, holds.find(call.stores, body.id)), None
     if body.dry_run or body.expect_freed is not None:
         purges, complete = purges_under_hold.freed_by_release(
             call.stores, hold, call.deadline.at_most(WORK_SECONDS)

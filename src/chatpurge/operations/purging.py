@@ -78,6 +78,7 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
         previewed_at=clock.to_datetime(began),
         stores=store_answers.to_ask(call.pipeline, *listing) if call.pipeline.settings.connections else [],
         users_found=[one for one in named if keys.user_digest(body.account_id, one) in page.users],
+        chats_found=[one for one in dict.fromkeys(body.chat_ids or ()) if one in page.chat_ids],
         cursor=cursors.seal(call.stores, page.cursor, *listing),
     )
 

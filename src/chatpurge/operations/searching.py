@@ -1,37 +1,41 @@
 """Finding an account, a user, a chat, a request, a hold or a ticket, by one piece of text.
 
-Every key starts with its account, so a search asks each account in turn. It takes two rounds: first for
-what a batch of keys can find, and then for what needs queries. One call does a bounded share of that.
+Every key starts with its account, so a search asks each account in turn. It goes through the accounts twice:
+first for chats and requests, which are read by key in batches, and then for users and tickets, which need
+queries. One call covers a limited number of accounts, and returns a cursor for the rest.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from boto3.dynamodb.conditions import Attr
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition
 from chatpurge.core import keys, validate
+from chatpurge.core.clock import Deadline
 from chatpurge.ledger import accounts, holds
 from chatpurge.operations import cursors
-from chatpurge.operations.call import PAGE_SECONDS, Call
+from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
 
 # Either step is about 30 calls of DynamoDB for each 1,000 accounts, or 300 for each 100.
 _BY_KEY_A_STEP, _BY_QUERY_A_STEP = 1000, 100
 _MOST_STEPS_BY_KEY, _MOST_STEPS_BY_QUERY = 10, 3
 _ENOUGH = 50
+# How many folders of each account a search of all accounts looks into.
+_MOST_FOLDERS = 50
 
 
-class Hit(NamedTuple):
+class Hit(BaseModel):
     kind: Literal["account", "chat", "user", "request", "offboarding", "hold"]
     account_id: str
     id: str
-    # If that is what matched.
-    ticket: str | None = None
+    ticket: str | None = Field(None, description="Only if the ticket is what matched.")
 
 
 class Found(BaseModel):
@@ -39,6 +43,9 @@ class Found(BaseModel):
     # So far, over all pages: the accounts that were asked for chats and requests, and for users and tickets.
     asked_by_key: int
     asked_by_query: int
+    folders_unread: list[str] = Field(
+        description="Accounts with more work folders than were searched for files of such a user."
+    )
     cursor: str | None
 
 
@@ -53,10 +60,13 @@ class _Position(BaseModel):
 def search(call: Call, text: str, account_id: str | None = None, cursor: str | None = None) -> Found:
     stores, listing = call.stores, ("search", validate.identifier("text", text), account_id)
     hits = [] if cursor else list(_holds(stores, text, account_id))
+    files = _FolderFiles(
+        stores, text, call.deadline.at_most(WORK_SECONDS), None if account_id else _MOST_FOLDERS
+    )
     if account_id is not None:
         call.known_account(validate.identifier("account_id", account_id))
-        hits += [*_by_key(stores, text, [account_id]), *_by_query(stores, text, [account_id])]
-        return Found(hits=hits, asked_by_key=1, asked_by_query=1, cursor=None)
+        hits += [*_by_key(stores, text, [account_id]), *_by_query(stores, text, [account_id], files)]
+        return Found(hits=hits, asked_by_key=1, asked_by_query=1, folders_unread=files.unread, cursor=None)
 
     at = _Position.model_validate_json(cursors.unseal(stores, cursor, *listing) or "{}")
     steps_left = {False: _MOST_STEPS_BY_KEY, True: _MOST_STEPS_BY_QUERY}
@@ -66,7 +76,7 @@ def search(call: Call, text: str, account_id: str | None = None, cursor: str | N
         size = _BY_QUERY_A_STEP if at.by_query else _BY_KEY_A_STEP
         names, at.cursor = accounts.list_page(stores, at.cursor, size)
         if at.by_query:
-            hits += _by_query(stores, text, names)
+            hits += _by_query(stores, text, names, files)
             at.asked_by_query += len(names)
         else:
             hits += _by_key(stores, text, names)
@@ -78,6 +88,7 @@ def search(call: Call, text: str, account_id: str | None = None, cursor: str | N
                 hits=sorted(hits, key=lambda hit: hit.id != text),
                 asked_by_key=at.asked_by_key,
                 asked_by_query=at.asked_by_query,
+                folders_unread=sorted(files.unread),
                 cursor=None if is_over else cursors.seal(stores, at.model_dump_json(), *listing),
             )
 
@@ -85,7 +96,9 @@ def search(call: Call, text: str, account_id: str | None = None, cursor: str | N
 def _holds(stores: Stores, text: str, account: str | None) -> Iterator[Hit]:
     for hold in holds.placed(stores, account):
         if text in (hold.id, hold.ticket):
-            yield Hit("hold", hold.account, hold.id, text if text == hold.ticket else None)
+            yield Hit(
+                kind="hold", account_id=hold.account, id=hold.id, ticket=text if text == hold.ticket else None
+            )
 
 
 def _by_key(stores: Stores, text: str, names: Sequence[str]) -> Iterator[Hit]:
@@ -95,14 +108,38 @@ def _by_key(stores: Stores, text: str, names: Sequence[str]) -> Iterator[Hit]:
     purges = stores.ledger.get_many(wanted, only_keys)
     for name in names:
         if text.casefold() in name.casefold():
-            yield Hit("account", name, name)
+            yield Hit(kind="account", account_id=name, id=name)
         if keys.chat(name, text) in living or keys.record(name, "chat", text) in purges:
-            yield Hit("chat", name, text)
+            yield Hit(kind="chat", account_id=name, id=text)
         if keys.record(name, "request", text) in purges:
-            yield Hit("request", name, text)
+            yield Hit(kind="request", account_id=name, id=text)
 
 
-def _by_query(stores: Stores, text: str, names: Sequence[str]) -> Iterator[Hit]:
+@dataclass
+class _FolderFiles:
+    """Finds a user who has only files in work folders. No index has those, so each folder is read."""
+
+    stores: Stores
+    user: str
+    deadline: Deadline
+    most_folders: int | None
+    unread: list[str] = field(default_factory=list)
+
+    def are_in(self, account: str) -> bool:
+        table = self.stores.chats
+        listing = in_partition(keys.account_partition(account), keys.FOLDER_ROWS)
+        for number, folder in enumerate(table.rows(listing, attributes=("id",))):
+            own = in_partition(keys.folder_partition(account, folder["id"]), keys.FILE_ROWS)
+            for page in table.pages(own, where=Attr("user").eq(self.user), attributes=("id",)):
+                if page.rows:
+                    return True
+                if number == self.most_folders or self.deadline.passed:
+                    self.unread.append(account)
+                    return False
+        return False
+
+
+def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFiles) -> Iterator[Hit]:
     def in_account(name: str) -> list[Hit]:
         listings = (
             (stores.chats, keys.BY_USER, keys.user_key(name, text)),
@@ -111,14 +148,14 @@ def _by_query(stores: Stores, text: str, names: Sequence[str]) -> Iterator[Hit]:
         is_user = any(
             table.first_page(in_index(index, own), index=index, limit=1).rows
             for table, index, own in listings
-        )
+        ) or files.are_in(name)
         requests = stores.ledger.rows(
             in_partition(keys.record(name, "request", "").pk, "request#"),
             where=Attr("ticket").eq(text),
             attributes=("id",),
         )
-        return [Hit("user", name, text)] * is_user + [
-            Hit("request", name, one["id"], text) for one in requests
+        return [Hit(kind="user", account_id=name, id=text)] * is_user + [
+            Hit(kind="request", account_id=name, id=one["id"], ticket=text) for one in requests
         ]
 
     yield from chain(*each(in_account, names, stores.threads))
@@ -126,4 +163,4 @@ def _by_query(stores: Stores, text: str, names: Sequence[str]) -> Iterator[Hit]:
     latest = (keys.record(row["account"], "account", str(row.get("generation", 0))) for row in rows)
     for row in stores.ledger.get_many(latest).values():
         if row.get("ticket") == text:
-            yield Hit("offboarding", row["account"], row["account"], text)
+            yield Hit(kind="offboarding", account_id=row["account"], id=row["account"], ticket=text)

@@ -125,7 +125,16 @@ def _answer(visit: Visit) -> Response:
         nonce, _, signature = visit.field("guard").partition(".")
         if not visit.is_signed(f"form {nonce}", signature):
             raise _StaleForm
+        if "redisplay" in request.form:
+            return _redisplay(visit)
     return _once(visit, route) if route.once else route.handler(visit)
+
+
+def _redisplay(visit: Visit) -> Response:
+    """Shows a form again as it was typed, without carrying it out. Back and the language switch use this."""
+    if not visit.may(visit.request.name):
+        raise NotFound
+    return visit.area.routes["GET", visit.request.name].handler(visit)
 
 
 def _once(visit: Visit, route: Route) -> Response:

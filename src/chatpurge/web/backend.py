@@ -1,4 +1,4 @@
-"""The pages' only way to anything: one route of the API. See `operations/api/page_calls.py`."""
+"""The pages read and change everything through one route of the API. See `operations/api/page_calls.py`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -6,11 +6,15 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel
 
 from chatpurge.aws.api import Api
+from chatpurge.core.errors import ChatpurgeError
 from chatpurge.operations.api.routes import PAGE_CALLS
 from chatpurge.operations.client import json_of
 from chatpurge.operations.roles import name_of, shape
 
 Answer = TypeVar("Answer")
+
+# The code of an API error that came without one. An error that a page raises is translated already.
+ONLY_IN_ENGLISH = "only_in_english"
 
 
 def ask(
@@ -21,5 +25,9 @@ def ask(
         for name, one in arguments.items()
     }
     body = {"token": token, "name": name_of(function), "arguments": plain}
-    answer = json_of(api.send("POST", PAGE_CALLS, body, repeatable=repeatable))
+    try:
+        answer = json_of(api.send("POST", PAGE_CALLS, body, repeatable=repeatable))
+    except ChatpurgeError as error:
+        error.code = error.code or ONLY_IN_ENGLISH
+        raise
     return cast(Answer, shape(function, "return").validate_python(answer))

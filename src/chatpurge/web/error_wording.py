@@ -48,17 +48,35 @@ _OWN_MESSAGES = {
     "not_a_ticket": translatable("Give a reference such as SUP-1234: up to 64 letters, digits or ._:/#-"),
     "in_the_future": translatable("Give today or an earlier day."),
     "invalid": translatable("{field} cannot be accepted. Check it."),
+    "lists_users": translatable("this is a list of users. Choose “Users”, and send it again."),
+    "lists_chats": translatable("this is a list of chats, and not of users."),
+}
+# The English words that an error's `kind` or `state` can be.
+_WORDS = {
+    "chat": translatable("chat"),
+    "file": translatable("file"),
+    "folder": translatable("work folder"),
+    "request": translatable("request"),
+    "account": translatable("account"),
+    "copy": translatable("provider copy"),
+    "hidden": translatable("hidden"),
+    "erased": translatable("erased"),
 }
 
 
 def worded(visit: Visit, error: Exception) -> str:
+    """The error in the reader's language, or "" if it cannot be said in that language."""
     _ = visit._
 
     def label(field: str) -> str:
         return _("“{label}”", label=_(_FIELDS[field][1])) if field in _FIELDS else field
 
-    if not isinstance(error, ChatpurgeError) or error.code not in MESSAGES:
+    if not isinstance(error, ChatpurgeError) or error.code is None:
         return str(error)
+    if error.code not in MESSAGES:
+        return str(error) if _.lang == "en" else ""
+    words = {name: _(_WORDS[one]) for name in ("kind", "state") if (one := error.params.get(name)) in _WORDS}
+    error = ChatpurgeError().about(error.field, error.code, {**error.params, **words})
     if error.code in _OWN_MESSAGES:
         return error.worded(label, _(_OWN_MESSAGES[error.code]))
     return error.worded(label, Translator("errors", _.lang)(MESSAGES[error.code]))
@@ -82,7 +100,9 @@ def errors_beside_fields(
                 if error.field not in _FIELDS:
                     raise
                 field = _FIELDS[error.field][0]
-                return show(visit, {renamed.get(field, field): worded(visit, error)})
+                return show(
+                    visit, {renamed.get(field, field): worded(visit, error) or visit._("Check this.")}
+                )
 
         return guarded
 

@@ -75,9 +75,9 @@ class Request:
                 return _multipart(body, options.get("boundary", ""))
             return dict(parse_qsl(body.decode(), keep_blank_values=True, errors="strict"))
         except UnicodeError:
-            raise InvalidInput("the form must be sent as UTF-8") from None
+            raise InvalidInput.coded("form_not_utf8") from None
         except ValueError:
-            raise InvalidInput("the form is incomplete or malformed") from None
+            raise InvalidInput.coded("form_malformed") from None
 
     @cached_property
     def form(self) -> dict[str, str]:

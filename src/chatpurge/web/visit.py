@@ -72,7 +72,7 @@ class Visit:
     def account(self) -> str:
         """The account of the admin who is signed in."""
         if self.session.account is None:
-            raise Forbidden("this session is bound to no account")
+            raise Forbidden
         return self.session.account
 
     def may(self, name: str, method: str = "GET") -> bool:

@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 from chatpurge import operations
 from chatpurge.core import validate
 from chatpurge.core.errors import Forbidden, InvalidInput
-from chatpurge.ledger import audit, sessions
+from chatpurge.ledger import audit, session_lists, sessions
 from chatpurge.operations.call import Call, Principal, Service
 from chatpurge.operations.roles import every_operation, name_of, shape
 from chatpurge.operations.schemas import Body
@@ -28,6 +28,8 @@ _ON_TOKENS: list[Callable[..., Any]] = [
     sessions.sign_out,
     sessions.claim_form,
     sessions.finish_form,
+    session_lists.keep,
+    session_lists.read,
 ]
 
 

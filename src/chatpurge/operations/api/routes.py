@@ -14,11 +14,13 @@ from chatpurge.operations import (
     discovering,
     exporting,
     holds,
+    listing_requests,
     looking_up,
     pause_and_repair,
     purging,
     reading,
     reporting,
+    searching,
     signing,
     signing_in,
 )
@@ -57,6 +59,8 @@ ROUTES = [
         "POST", "/v1/exports/finish", exporting.finish_export, "finishExport", "Audit what an export wrote"
     ),
     Route("GET", "/v1/accounts", looking_up.list_accounts, "listAccounts", "List the accounts"),
+    Route("GET", "/v1/search", searching.search, "search", "Find what an id or a ticket belongs to"),
+    Route("GET", "/v1/requests", listing_requests.list_requests, "listRequests", "Requests, newest first"),
     Route("GET", "/v1/places", looking_up.show, "show", "Where every copy is now, and when each goes"),
     Route("GET", "/v1/retention", purging.get_retention, "getRetention", "Read an account's period"),
     Route(

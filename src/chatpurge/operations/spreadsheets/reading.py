@@ -7,8 +7,9 @@ So whatever could be read in two ways is refused, by line. Errors never quote a 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from chatpurge.core.errors import InvalidInput
@@ -19,6 +20,7 @@ MAX_IDS = 100_000
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
 _HEADER_WITHIN_ROWS = 30
+_HEADERS = {"chat": ("chat_id", "チャットID"), "user": ("user_id", "ユーザーID")}
 # The first bytes of an .xlsx file, and those of an .xls file or a password-protected workbook.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
@@ -36,11 +38,24 @@ def ids_in(data: bytes, *, column: str | None = None, encoding: str = "utf-8", o
         raise refusal("column_unnamed")
     if len(data) > MAX_FILE_BYTES:
         raise refusal("file_too_large", mib=MAX_FILE_BYTES >> 20)
-    is_workbook = data.startswith(_WORKBOOK_SIGNATURES)
-    top, rows = _from_workbook(data, name) if is_workbook else _from_csv(_text(data, encoding), name)
+    if data.startswith(_WORKBOOK_SIGNATURES):
+        table = partial(_from_workbook, _sheets(data))
+    else:
+        table = partial(_from_csv, _text(data, encoding))
+    top, rows = table(name)
     if not top and column is not None:
         raise refusal("column_missing", rows=_HEADER_WITHIN_ROWS, name=column)
+    if not top:
+        _refuse_the_other_kind(table, of)
     return list(_ids(top, rows, name))
+
+
+def _refuse_the_other_kind(table: Callable[[str], tuple[list[Row], Iterable[Row]]], of: str) -> None:
+    """The usual advice, to name the column, would have a list of users purged as chats."""
+    other = "user" if of == "chat" else "chat"
+    for header in _HEADERS[other]:
+        if top := table(header)[0]:
+            raise refusal(f"lists_{other}s", line=top[-1][0])
 
 
 def _text(data: bytes, encoding: str) -> str:
@@ -76,11 +91,14 @@ def _top(rows: Iterable[Row], name: str) -> list[Row]:
     return []
 
 
-def _from_workbook(data: bytes, name: str) -> tuple[list[Row], Iterable[Row]]:
+def _sheets(data: bytes) -> list[list[Row]]:
     # Importing openpyxl would slow every other command.
     from chatpurge.operations.spreadsheets import workbook
 
-    sheets = [rows for rows in workbook.sheets(data, max_bytes=MAX_FILE_BYTES) if rows] or [[]]
+    return [rows for rows in workbook.sheets(data, max_bytes=MAX_FILE_BYTES) if rows] or [[]]
+
+
+def _from_workbook(sheets: list[list[Row]], name: str) -> tuple[list[Row], Iterable[Row]]:
     rows, *others = [rows for rows in sheets if _top(rows, name)] or sheets
     if others:
         raise refusal("several_sheets", name=name)

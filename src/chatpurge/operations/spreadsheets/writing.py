@@ -20,3 +20,8 @@ def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> byte
     writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
     # The byte-order mark is how Excel knows that this is UTF-8.
     return text.getvalue().encode("utf-8-sig")
+
+
+def ids_as_csv(kind: str, ids: Iterable[str]) -> bytes:
+    """One column, `chat_id` or `user_id`, so that the file can be corrected and given to a purge again."""
+    return as_csv([f"{kind}_id"], ({f"{kind}_id": one} for one in ids))

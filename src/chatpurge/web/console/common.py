@@ -15,6 +15,8 @@ from chatpurge.web.visit import Visit
 
 # Encoded for API Gateway, this stays under the 6 MB that a function may take or answer with.
 MOST_BYTES = 4_000_000
+# A page lists this many of the ids that matched nothing. Its download has them all.
+MOST_IDS_SHOWN = 2000
 
 
 def who(operation: Callable[..., Any]) -> tuple[Role, ...]:

@@ -7,7 +7,7 @@ from chatpurge.core import validate
 from chatpurge.core.errors import NotFound
 from chatpurge.evidence import receipt_phrases, whereabouts
 from chatpurge.evidence.translation import translatable
-from chatpurge.operations import console_lists, looking_up, reading, searching
+from chatpurge.operations import listing_requests, looking_up, reading, searching
 from chatpurge.web.console.common import account_of, form_page, given, who
 from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
@@ -26,7 +26,8 @@ def search(visit: Visit) -> Response:
     if not text:
         return _form(visit)
     found = visit.run(searching.search, text=text, account_id=given(visit, "account"), cursor=cursor)
-    if len(found.hits) == 1 and not (found.cursor or cursor):
+    may_be_more = found.cursor or (found.folders_unread and any(hit.kind == "user" for hit in found.hits))
+    if len(found.hits) == 1 and not (may_be_more or cursor):
         return Response(303, headers={"location": _address(visit, found.hits[0])})
     return form_page(visit, "search.html.j2", None, found=found, text=text, address=partial(_address, visit))
 
@@ -59,7 +60,9 @@ def show(visit: Visit) -> Response:
         with suppress(NotFound):
             purged = visit.run(reading.get_receipt, account_id=account, chat_id=chat)
     elif user is None:
-        requests = visit.run(console_lists.requests_page, account_id=account, cursor=given(visit, "requests"))
+        requests = visit.run(
+            listing_requests.list_requests, account_id=account, cursor=given(visit, "requests")
+        )
     return visit.render(
         "show.html.j2",
         account=visit.run(looking_up.get_account, account_id=account),

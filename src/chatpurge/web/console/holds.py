@@ -25,10 +25,10 @@ from chatpurge.web.visit import Visit
 
 
 @console.page("holds", *who(console_lists.holds_page), nav=(30, translatable("Holds")))
+@errors_beside_fields(lambda visit, errors: form_page(visit, "holds.html.j2", errors, found=None))
 def list_holds(visit: Visit) -> Response:
-    found = visit.run(
-        console_lists.holds_page, account_id=given(visit, "account"), cursor=given(visit, "cursor")
-    )
+    account = given(visit, "account") and meant_account(visit)
+    found = visit.run(console_lists.holds_page, account_id=account, cursor=given(visit, "cursor"))
     return visit.render("holds.html.j2", found=found)
 
 

@@ -1,5 +1,6 @@
 """Reads the ids of a form that lets staff type a list or upload one."""
 
+import base64
 import re
 from urllib.parse import unquote
 
@@ -10,7 +11,28 @@ from chatpurge.operations.spreadsheets import reading
 from chatpurge.purge.triggers.given_ids import IdKind
 from chatpurge.web.console.common import MOST_BYTES, given, meant
 from chatpurge.web.error_wording import worded
+from chatpurge.web.http import Upload
 from chatpurge.web.visit import Visit
+
+# A file that comes back in a hidden field is encoded twice, and must still fit in a function's 6 MB.
+_MOST_KEPT_BYTES = 3_000_000
+
+
+def _upload(visit: Visit) -> Upload | None:
+    if "list" in visit.request.uploads or not visit.field("kept_name"):
+        return visit.request.uploads.get("list")
+    try:
+        return Upload(visit.field("kept_name"), base64.b64decode(visit.field("kept_data"), validate=True))
+    except ValueError:
+        raise InvalidInput.coded("form_malformed") from None
+
+
+def kept_upload(visit: Visit) -> dict[str, str] | None:
+    """A page cannot refill a file input, so a form that is shown again carries the file in a hidden field."""
+    upload = _upload(visit)
+    if upload is None or len(upload.data) > _MOST_KEPT_BYTES:
+        return None
+    return {"name": upload.name, "data": base64.b64encode(upload.data).decode()}
 
 
 def _lines(text: str) -> list[str]:
@@ -18,7 +40,7 @@ def _lines(text: str) -> list[str]:
 
 
 def listed_ids(visit: Visit, account: str, kind: IdKind) -> list[str]:
-    _, upload = visit._, visit.request.uploads.get("list")
+    _, upload = visit._, _upload(visit)
     ids, linked = _lines(visit.field("ids")), unquote(visit.field("linked"))
     # An id that came by a link may hold a line break. Split like typed lines, it could be someone else's.
     if linked and not upload and ids == _lines(linked):

@@ -12,13 +12,16 @@ from typing import Any, cast
 from pydantic import BaseModel
 
 from chatpurge.core import clock, validate
-from chatpurge.core.errors import Forbidden, InvalidInput
+from chatpurge.core.errors import Conflict, Forbidden, InvalidInput
 from chatpurge.evidence.translation import translatable
+from chatpurge.ledger import session_lists
 from chatpurge.operations import purging
 from chatpurge.operations.client import Selector, new_request_id
 from chatpurge.operations.schemas import MAX_PREVIEWED_IDS
+from chatpurge.operations.spreadsheets.writing import ids_as_csv
 from chatpurge.purge.triggers.given_ids import IdKind
 from chatpurge.web.console.common import (
+    MOST_IDS_SHOWN,
     day_of,
     form_page,
     has_changed,
@@ -28,9 +31,9 @@ from chatpurge.web.console.common import (
     ticket_of,
     who,
 )
-from chatpurge.web.console.id_lists import listed_ids
+from chatpurge.web.console.id_lists import kept_upload, listed_ids
 from chatpurge.web.error_wording import errors_beside_fields
-from chatpurge.web.http import Response
+from chatpurge.web.http import Response, download
 from chatpurge.web.routing import console
 from chatpurge.web.visit import Visit
 
@@ -53,12 +56,39 @@ def _kinds(visit: Visit) -> tuple[str, ...]:
 
 @console.page("purge", *who(purging.purge), nav=(20, translatable("Purge")))
 def choose(visit: Visit, errors: dict[str, str] | None = None) -> Response:
-    return form_page(visit, "purge.html.j2", errors, kinds=_kinds(visit), most=MAX_PREVIEWED_IDS)
+    return form_page(
+        visit,
+        "purge.html.j2",
+        errors,
+        kinds=_kinds(visit),
+        most=MAX_PREVIEWED_IDS,
+        kept=kept_upload(visit),
+        earlier=_as_fields(visit, _previewed(visit).selection) if visit.field("plan") else {},
+    )
+
+
+def _as_fields(visit: Visit, selection: Selector) -> dict[str, object]:
+    """The form's fields for a selection, when someone goes back from its preview."""
+    fields = {"account": selection.account_id, "with_files": selection.with_files}
+    if selection.created_before:
+        return fields | {"kind": "before", "before": selection.created_before.astimezone(visit._.zone).date()}
+    if single := selection.folder_id or selection.file_id:
+        return fields | {"kind": "folder" if selection.folder_id else "file", "id": single}
+    ids = selection.chat_ids or selection.users
+    kind = "chat" if selection.chat_ids else "user"
+    return fields | {"kind": kind, "ids": "\n".join(ids), "linked": ids[0] if len(ids) == 1 else ""}
+
+
+@console.page("preview", *who(purging.purge), under="purge")
+def preview_again(visit: Visit) -> Response:
+    return _ask(visit, _previewed(visit)) if visit.field("plan") else visit.redirect("purge")
 
 
 @console.form("preview", *who(purging.purge), once=False, under="purge")
 @errors_beside_fields(choose, folder="id", file="id", user="ids", chat="ids")
 def preview(visit: Visit) -> Response:
+    if "download" in visit.request.form:
+        return _download_unmatched(visit, _previewed(visit).selection)
     account = meant_account(visit)
     selection = Selector(
         account_id=account, with_files=bool(visit.field("with_files")), **_selector(visit, account)
@@ -66,10 +96,18 @@ def preview(visit: Visit) -> Response:
     return _ask(visit, _Plan(request_id=new_request_id(), selection=selection))
 
 
+def _download_unmatched(visit: Visit, selection: Selector) -> Response:
+    _, counted = visit._, visit.client.preview(selection)
+    if not counted.complete:
+        raise Conflict(_("There are too many ids for a page: run `chatpurge purge` with --unmatched"))
+    data = ids_as_csv("chat" if selection.chat_ids else "user", counted.unmatched)
+    return download(data, f"unmatched-{selection.account_id}.csv", "text/csv")
+
+
 def _selector(visit: Visit, account: str) -> dict[str, Any]:
     _, kind = visit._, visit.field("kind")
     if kind not in _kinds(visit):
-        raise Forbidden(f"the role {visit.session.role} may purge only by {', '.join(_kinds(visit))}")
+        raise Forbidden
     if kind == "before":
         day = day_of(visit, "before")
         if day is None or clock.to_instant(midnight(visit, day)) > clock.now():
@@ -98,14 +136,16 @@ def _ask(visit: Visit, plan: _Plan, errors: dict[str, str] | None = None) -> Res
         errors,
         selection=plan.selection,
         counted=counted,
+        most_shown=MOST_IDS_SHOWN,
         plan=f"{visit.signature(f'purge {text}')}.{text}",
     )
 
 
 def _previewed(visit: Visit) -> _Plan:
-    signature, _, text = visit.field("plan").partition(".")
+    _ = visit._
+    signature, _dot, text = visit.field("plan").partition(".")
     if not visit.is_signed(f"purge {text}", signature):
-        raise Forbidden("only what this session has previewed can be purged")
+        raise Forbidden(_("Only what this session has previewed can be purged."))
     return _Plan.model_validate_json(base64.urlsafe_b64decode(text))
 
 
@@ -116,5 +156,9 @@ def purge(visit: Visit) -> Response:
     selection, recount = plan.selection, visit.client.within(_RECOUNT_SECONDS)
     if plan.counts and not selection.is_by_user and recount.preview(selection).exceeds(plan.counts):
         return _ask(visit, plan, has_changed(visit))
+    if selection.users:
+        # This comes first, so that its failure cannot show an error for a purge that has started.
+        named = {"account": selection.account_id, "request_id": plan.request_id}
+        visit.ask(session_lists.keep, visit.token, **named, ids=selection.users)
     visit.client.purge(selection, request_id=plan.request_id, ticket=ticket, previewed_at=plan.previewed_at)
     return visit.redirect("progress", account=selection.account_id, kind="request", id=plan.request_id)
