@@ -140,11 +140,9 @@ def close_now(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
 def cancel(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
     def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
         if record is None:
-            raise Conflict(f"no offboarding of account {account!r} is scheduled")
+            raise Conflict.coded("no_offboarding", account=account)
         if record.state != "scheduled":
-            raise Conflict(
-                f"the grace period of account {account!r} is over; only a hold can stop the erasure now"
-            )
+            raise Conflict.coded("grace_is_over", account=account)
         return [
             accounts.save(stores, policy.but(cancelled_at=clock.now())),
             stores.ledger.delete(record.key, when=Attr("token").eq(record.token)),
@@ -157,17 +155,13 @@ def cancel(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
 def reopen(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
     def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
         if record is None or policy.closed_at is None:
-            raise Conflict(f"account {account!r} is not closed")
+            raise Conflict.coded("not_closed", account=account)
         # An open record would go on to erase the new data as if it were the old.
         if record.state != "confirmed":
-            raise Conflict(
-                f"account {account!r} can be reopened once its erasure is confirmed; it is {record.state}"
-            )
+            raise Conflict.coded("not_confirmed", state=record.state, account=account)
         # Once new data has pointers too, the account's receipt could not tell that an old one is pending.
         if any(copy.remote_id for copy in copies.all_pending(stores, account, "")):
-            raise Conflict(
-                f"account {account!r} can be reopened once its provider copies are deleted or waived"
-            )
+            raise Conflict.coded("copies_pending", account=account)
         opened = policy.but(closed_at=None, generation=policy.generation + 1, reopened_at=clock.now())
         return [
             accounts.save(stores, opened),
