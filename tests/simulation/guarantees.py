@@ -189,6 +189,8 @@ class Guarantees:
                 (thing, piece)
                 for thing, piece in left
                 if (thing.entered_at if thing.kind == "copy" else thing.created_at) < reopened_at
+                # The offboarding cannot be opened again over a living account, so the owner's purge is.
+                if not (thing.pieces[piece] and thing.came_back_at >= reopened_at)
             ]
         name = f"{receipt['kind']} {receipt['id']}"
         # A late write to such a source is for the chat's own purge to erase, and this receipt must say so.

@@ -79,6 +79,7 @@ class Thing:
     passed_by: list["Thing"] = field(default_factory=list)
     # Pieces that came back, and that no check has looked for yet.
     unseen: set = field(default_factory=set)
+    came_back_at: int = 0
     # Its rows, objects and provider copies, each with whether it came too late for the first pass.
     pieces: dict[tuple[str, Any], bool] = field(default_factory=dict)
     # The rows that were written to create it.

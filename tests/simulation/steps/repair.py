@@ -5,6 +5,7 @@ from then on.
 """
 
 from tests.simulation.harness import Call
+from tests.simulation.product import clock
 from tests.simulation.steps.feature import Feature, step
 from tests.simulation.violation import require
 
@@ -83,6 +84,7 @@ class Repair(Feature):
         known = set(thing.pieces)
         with self.sim.injecting():
             self.sim.attempt(write, Call(thing))
+        thing.came_back_at = clock.now()
         thing.unseen |= thing.pieces.keys() - known
         thing.pieces |= dict.fromkeys(thing.unseen & thing.pieces.keys(), True)
 

@@ -4,6 +4,7 @@ Its messages are filed by the chat id alone, so both users' root rows reach them
 thing of the kind `twin`, which the other features do not pick, because they take an id to name one chat.
 """
 
+from collections import Counter
 from itertools import count
 
 from tests.simulation.model import Thing
@@ -56,8 +57,9 @@ class SharedRows(Feature):
 
     def finish(self):
         """Stores that file by chat id keep a root's purge waiting until the other root has expired too."""
-        waiting = {record[2] for record in self.sim.open_records()}
-        if any(twin.id in waiting and not twin.recorded for twin in self.model.of_kind("twin")):
+        twins = self.model.of_kind("twin")
+        uses = Counter(twin.id for twin in twins)
+        if any(uses[twin.id] > 1 and not twin.recorded for twin in twins):
             self.world.advance(days=self.model.tenants[ACCOUNT].days)
 
     # No check can stop a delete that is already on its way.
