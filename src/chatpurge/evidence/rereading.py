@@ -14,7 +14,7 @@ from chatpurge.core.errors import Conflict
 from chatpurge.core.model import BUILTIN, Kind, PurgeRecord, Selection, State, Stored, Subject, Tally
 from chatpurge.core.receipt import Item, Receipt
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import copies, id_lists, members
+from chatpurge.ledger import copies, coverage, id_lists, members
 from chatpurge.ledger.members import Member
 from chatpurge.purge.listing import removed_sources
 
@@ -190,13 +190,21 @@ def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
     account = owners[0].account
     any_pending, any_outcome = copies.pending(stores, account, "", 1), copies.outcomes(stores, account, "", 1)
 
+    def has_outcomes(record: PurgeRecord) -> bool:
+        """Without those of an earlier subject with this id, which outlive its record by some weeks."""
+        found = copies.outcomes(stores, account, keys.own_copies(record.path))
+        if not found:
+            return False
+        since = coverage.records_since(stores, min(record.hidden_at or 0, clock.now()))
+        return any((copy.settled_at or 0) >= since for copy in found)
+
     def check(record: PurgeRecord) -> None:
         if any_pending and record.state == "confirmed":
             pointers = copies.all_pending(stores, account, record.path)
             if any(copy.remote_id for copy in pointers):
                 raise _contradicted(f"a provider still holds a copy of {record.kind} {record.id!r}")
         is_untracked = not (record.tracked or record.progress)
-        if any_outcome and is_untracked and copies.outcomes(stores, account, keys.own_copies(record.path), 1):
+        if any_outcome and is_untracked and has_outcomes(record):
             raise _contradicted(f"the record of {record.kind} {record.id!r} leaves out its provider copies")
 
     each(check, owners, stores.threads)

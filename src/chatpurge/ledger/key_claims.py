@@ -5,7 +5,7 @@ the transaction that writes its pointer, and gives up the claim with the pointer
 `ownership.needs` says that none of its other claimants needs it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +83,8 @@ class Claims:
     going: frozenset[tuple[Key, str]]
 
     @classmethod
-    def on(cls, stores: Stores, copies: Iterable[Copy]) -> "Claims":
+    def on(cls, stores: Stores, copies: Iterable[Copy], cleared: Collection[Key] = ()) -> "Claims":
+        """`cleared` are the purge records whose passes have just found that no other chat has their ids."""
         rows = stores.ledger.get_many(map(key_of, filter(applies_to, copies)))
         chats = {
             (key, name): tuple(where)
@@ -92,7 +93,7 @@ class Claims:
             for name, where in claimants.items()
             if where is not True
         }
-        going = _being_erased(stores, sorted(set(chats.values())))
+        going = _being_erased(stores, sorted(set(chats.values())), cleared)
         return cls(stores, rows, frozenset(claim for claim, chat in chats.items() if chat in going))
 
     def _others(self, copy: Copy) -> set[str]:
@@ -123,7 +124,9 @@ class Claims:
         return ledger.update(key_of(copy), changes | note, when=unchanged)
 
 
-def _being_erased(stores: Stores, chats: Sequence[tuple[str, ...]]) -> set[tuple[str, ...]]:
+def _being_erased(
+    stores: Stores, chats: Sequence[tuple[str, ...]], cleared: Collection[Key]
+) -> set[tuple[str, ...]]:
     """Those of these accounts and chat ids that no longer need their copies."""
     if not chats:
         return set()
@@ -136,4 +139,10 @@ def _being_erased(stores: Stores, chats: Sequence[tuple[str, ...]]) -> set[tuple
     needs = ownership.needs(
         stores, owners, holds.of_accounts(stores, (one.subject.account for one in owners))
     )
-    return {chat for chat, own in purges.items() if own and not any(one.key in needs for one in own)}
+
+    def is_going(record: PurgeRecord) -> bool:
+        # A claim is made by id, and a living root of an attached app may have that id too.
+        may_have_namesake = bool(record.variant) or record.reason == "late_copy"
+        return record.key not in needs and (record.key in cleared or not may_have_namesake)
+
+    return {chat for chat, own in purges.items() if own and all(map(is_going, own))}

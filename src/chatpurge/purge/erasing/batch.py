@@ -29,7 +29,7 @@ from chatpurge.core.model import Hold, PassResult, Progress, PurgeRecord, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import holds, records, summaries
 from chatpurge.ledger.owners import forget
-from chatpurge.purge.erasing import awaiting_members, keeping_evidence, provider_copies
+from chatpurge.purge.erasing import awaiting_members, keeping_evidence, namesakes, provider_copies
 from chatpurge.purge.listing import removed_sources, user_data
 from chatpurge.purge.progress import waived_source
 from chatpurge.purge.triggers import offboarding
@@ -120,7 +120,10 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
             step.record = rules.waiting(step.record, Wait("pause"), started, config)
         else:
             free.append(step)
+    inheriting = namesakes.with_copies(pipeline, [step.record for step in free])
     for step in free:
+        if step.record.key in inheriting:
+            step.record = step.record.but(tracked=True)
         if marker := markers.get(_marker(step.record)):
             step.record = step.record.but(tracked=True)
             step.also = forget(stores, step.record, marker)
@@ -131,7 +134,8 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
             step.record,
             rules.pass_began(step.record, started),
             members_done=step.members is None,
-            id_in_use=results[step.record.key].id_in_use,
+            id_in_use=results[step.record.key].id_in_use
+            or namesakes.use_of_id(pipeline, step.record, in_force, deadline),
         )
         for step in free
         if not _is_kept(step.record, results[step.record.key])

@@ -266,7 +266,7 @@ def _attempt_all(
     queues = list(_queues(_one_owner_a_key(_unanswered(pipeline, work, earlier), results)).values())
     if not queues:
         return
-    claims = Claims.on(stores, (copy for _, copy in chain(*queues)))
+    claims = Claims.on(stores, (copy for _, copy in chain(*queues)), {owner.record.key for owner, _ in work})
     attempts = each(
         lambda queue: asking_connectors.ask(pipeline, [(o.record, copy) for o, copy in queue], claims),
         queues,

@@ -81,7 +81,13 @@ class App:
         )
         others = {other: source for other, source in (sources or {}).items() if other != name}
         self.objects = Objects(stores, attachment, others)
-        self.sharing = Sharing(self.mapping)
+        # The other sources whose chats can reach this one's rows.
+        self.on_same_table = {
+            other: source
+            for other, source in others.items()
+            if source.table and source.table == attachment.table
+        }
+        self.sharing = Sharing(self.mapping, [source.rules for source in self.on_same_table.values()])
         self.lookups = Lookups(stores, attachment)
         self.recogniser = Recogniser(name, attachment)
         self.hidden_rules = self._leading_to(name for name, rule in self.mapping.rows.items() if rule.hide)

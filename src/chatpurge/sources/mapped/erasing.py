@@ -15,10 +15,12 @@ from functools import partial
 from chatpurge.aws.bucket import Upload
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, Refused
 from chatpurge.aws.parallel import each
-from chatpurge.core import clock, rules
+from chatpurge.core import keys, rules
 from chatpurge.core.clock import Deadline
+from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Hold, PassResult, PurgeRecord, Wait
+from chatpurge.ledger import copies
 from chatpurge.sources import erase_loop
 from chatpurge.sources.erase_loop import Deleter, Layer
 from chatpurge.sources.mapped import hidden_rows, shared_objects, sharing
@@ -37,7 +39,6 @@ SECONDS = 10
 # Under a low read rate, one reading of a batch could outlast the function.
 READING_SECONDS = 10
 _TURNS = 12
-_ID_REUSED = "IdReused"
 
 
 @dataclass(eq=False)
@@ -56,6 +57,7 @@ class _Job(erase_loop.Job):
     questions: set[str] = field(default_factory=set)
     answered: set[str] = field(default_factory=set)
     kept: set[str] = field(default_factory=set)
+    # A reading has got as far as asking who else has the chat's id.
     was_read: bool = False
     # One of its hidden rows is also a held chat's.
     hides_a_held_row: bool = False
@@ -119,7 +121,7 @@ class Eraser:
         result = job.result
         if sharing.held(job.id_digest) in job.kept:
             result.id_in_use = "held"
-        elif job.id_digest in job.kept and (job.record.left_to_others or not job.is_for_a_late_copy):
+        elif job.id_digest in job.kept:
             result.id_in_use = "alive"
         elif job.questions - job.answered or not job.was_read:
             result.id_in_use = "unsure"
@@ -128,14 +130,20 @@ class Eraser:
 
     def _ask_about_id(self, job: _Job) -> None:
         record = job.record
-        is_worth_a_reading = record.left_to_others or (job.listing and (record.tracked or job.questions))
+        is_told = any(one not in TRACKED_PROVIDERS for one in self._stores.config.providers.values())
+        is_outside = record.tracked or is_told
+        is_worth_a_reading = record.left_to_others or (job.listing and (is_outside or job.questions))
         job.ask({job.id_digest}, of_the_table=self._app.sharing.ids_may_repeat and bool(is_worth_a_reading))
 
     def _look_for_new_chat(self, job: _Job) -> None:
         """The app may have used the id again, and the late copy may be the new chat's."""
         app, record = self._app, job.record
+        if not (app.attachment.enforced and record.state == "erased"):
+            return
         may_be_needed = record.left_to_others or any(hold.account == record.account for hold in self._holds)
-        if not (app.attachment.enforced and record.state == "erased" and may_be_needed):
+        if not (
+            may_be_needed or copies.pending(self._stores, record.account, keys.own_copies(record.path), 1)
+        ):
             return
         if key := app.recogniser.root_keys({"account": (record.account,), "chat": (record.id,)}):
             for chat, _ in app.chats(app.table.get_many([key])):
@@ -178,12 +186,13 @@ class Eraser:
         if stop.passed and job is not first:
             job.result.wait = Wait(None)
             return
-        app, store, job.was_read = self._app, "dynamodb", True
+        app, store = self._app, "dynamodb"
         try:
             job.listing = hidden_rows.listings(self._stores, [job.record]).get(job.record.key)
             if job.is_for_a_late_copy:
                 job.objects, job.rows = {}, {}
                 self._look_for_new_chat(job)
+                job.was_read = True
                 return
             chat = Chat.of(job.listing.subject if job.listing else job.record)
             if not app.attachment.enforced:
@@ -194,8 +203,9 @@ class Eraser:
                 hidden_rows.read(self._stores, job.record) if job.listing else hidden_rows.HiddenRows()
             )
             root = self._root(job, chat)
-            if wait := self._wait_for_owners(job, chat, root):
-                job.result.wait = wait
+            # The batch has checked the holds on the record's user. The roots under its key can name others.
+            if any(rules.is_held(one, self._holds) for one in app.owners(chat, root, job.hidden.rows)):
+                job.result.wait = Wait("hold")
                 return
             if job.claims is None:
                 job.claims = self._nearby.claims(chat)
@@ -203,22 +213,13 @@ class Eraser:
             store = "s3"
             self._read_objects(job, chat, names)
             self._ask_about_id(job)
+            job.was_read = True
         except Exception as error:
             job.fail(store, error)
             return
         # Now, so that what outlived its deletion is an error before it can start another search for sharers.
         job.note_left({**self._objects_layer(job), self._of_rows: list(job.rows)})
         job.result.found |= bool(job.listing or (job.rows and job.questions <= job.answered))
-
-    def _wait_for_owners(self, job: _Job, chat: Chat, root: Item | None) -> Wait | None:
-        """The batch has checked the holds on the record's user. The roots under its key can name others."""
-        app = self._app
-        if any(rules.is_held(one, self._holds) for one in app.owners(chat, root, job.hidden.rows)):
-            return Wait("hold")
-        if job.record.error == _ID_REUSED and "account" in app.sharing.outside_the_key:
-            # The new chat may have been hidden just now in another account, where it is not looked for.
-            return Wait(None, clock.now() + self._stores.config.cooldown_seconds * clock.SECOND)
-        return None
 
     def _read_rows(self, job: _Job, chat: Chat, root: Item | None, stop: Deadline) -> dict[Name, bool]:
         """Returns the names of its objects, each with whether its template can be another chat's too."""
@@ -275,7 +276,7 @@ class Eraser:
         ):
             # The rows under this id can no longer be told from the new owner's.
             self._note_visible(job, other)
-            raise Unreadable(_ID_REUSED)
+            raise Unreadable("IdReused")
         return root
 
     def _read_objects(self, job: _Job, chat: Chat, names: Mapping[Name, bool]) -> None:

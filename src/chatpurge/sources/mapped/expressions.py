@@ -27,7 +27,7 @@ class Unreadable(ChatpurgeError):
 
     def __init__(self, code: str) -> None:
         super().__init__(code)
-        self.code = code
+        self.code: str = code
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.expressions import Scope
 from chatpurge.sources.mapped.mapping import ROOT, ExpiryIndex
+from chatpurge.sources.mapped.nearby_chats import note_hiding
 from chatpurge.sources.mapped.table import Item
 from chatpurge.sources.protocol import SearchPage
 
@@ -274,6 +275,7 @@ def _targets(app: App, roots: Roots) -> SearchPage:
         while True:
             copies = [(rule, row.stored) for rule, row in moved]
             writes = hidden_rows.add(app.stores, subject, copies, first=earlier is None)
+            writes += note_hiding(app, chat)
             is_small = len(moved) == 1 or sum(write.row_units for write in writes) <= _MAX_HIDDEN_KB
             if is_small and len(writes) + len(moved) <= _MAX_WRITES:
                 # With no listing before, a row that is gone was not taken by another worker, but by the app.

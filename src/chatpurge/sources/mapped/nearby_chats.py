@@ -7,13 +7,31 @@ because the app used it again for another user or account.
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from chatpurge.core.model import Hold, Subject
+from chatpurge.aws.dynamo import Write
+from chatpurge.aws.table import in_partition
+from chatpurge.core import clock, keys
+from chatpurge.core.keys import Key
+from chatpurge.core.model import VERSION, Hold, Subject
 from chatpurge.ledger import holds
 from chatpurge.sources.mapped import hidden_rows, other_owners
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.sharing import Claims
 from chatpurge.sources.mapped.table import Item
+
+
+def _hiders(app: App, chat: Chat) -> str:
+    """The ledger partition of the accounts that have lately hidden a chat under this root's key."""
+    return f"HIDDEN_KEY#{keys.digest(app.name, *chat.root_key)}"
+
+
+def note_hiding(app: App, chat: Chat) -> list[Write]:
+    """Hidden chats are listed by account, so another account's purge would miss this one in its cooldown."""
+    if "account" not in app.sharing.outside_the_key:
+        return []
+    lapse = (clock.now() + clock.DAY) // clock.SECOND + app.stores.config.cooldown_seconds
+    key = Key(_hiders(app, chat), keys.encode(chat.account))
+    return [app.stores.ledger.put(key, {"version": VERSION, keys.TTL: lapse})]
 
 
 class NearbyChats:
@@ -63,7 +81,9 @@ class NearbyChats:
         for start in self._starts(chat) if sharing.in_own_partition else ():
             yield from hidden_rows.with_id_starting(stores, source, chat.account, start)
         if "account" in sharing.outside_the_key:
-            # Hidden chats are listed by account. Only a hold can keep one there for long.
-            for account in sorted({hold.account for hold in self._holds} - {chat.account}):
+            # Hidden chats are listed by account. After its cooldown, only a hold makes one need its rows.
+            lately = stores.ledger.rows(in_partition(_hiders(self._app, chat)))
+            accounts = {keys.decode(row[keys.SORT]) for row in lately} | {one.account for one in self._holds}
+            for account in sorted(accounts - {chat.account}):
                 others = hidden_rows.with_id(stores, source, account, chat.id)
                 yield from (one for one in others if Chat.of(one).root_key == chat.root_key)

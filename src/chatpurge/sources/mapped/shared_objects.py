@@ -1,8 +1,8 @@
 """Whether another chat also reaches an object or a row, where only a reading of the whole table can say.
 
 The danger is to erase what a chat that stays still needs. So what may be shared goes only on a fresh answer
-from a round that read every chat after the question was put. A round also reads the other sources that can
-name objects in the same bucket.
+from a round that read every chat after the question was put. A round also reads the other sources that are on
+the same table, or can name objects in the same bucket.
 
 A chat that is about to lose something leaves a question in the ledger: the digests of `sharing`. A round
 gathers every open question, then reads the table, and so answers only those that were put before it began.
@@ -210,13 +210,16 @@ class SharedObjects:
         """A slice of the chats at a time, and where to go on from."""
         objects = not all(map(sharing.is_of_rows, asked))
         rows = any(map(sharing.is_of_rows, asked))
-        neighbours = self._app.objects.neighbours if objects else {}
+        on_same_table = self._app.on_same_table if rows else {}
+        neighbours = (self._app.objects.neighbours if objects else {}) | on_same_table
+        own = {self._app.name: self._app.attachment}
         names = [self._app.name, *sorted(neighbours)]
         # If the sources have changed since the round stopped, it reads all of them again.
         first, cursor = (names.index(start.source), start.cursor) if start.source in names else (0, None)
         for name, following in zip(names[first:], [*names[first + 1 :], None], strict=True):
-            app = App(self._stores, name, neighbours[name]) if name in neighbours else self._app
-            read = partial(other_owners.claimant, app, objects=objects, rows=rows and app is self._app)
+            app = App(self._stores, name, neighbours[name], own) if name in neighbours else self._app
+            has_our_rows = app is self._app or name in on_same_table
+            read = partial(other_owners.claimant, app, objects=objects, rows=rows and has_our_rows)
             for items, roots, after in app.every_chat(cursor, SLICE):
                 pinned = {one.digest: {one.digest} for item in items for one in app.objects.pinned(item)}
                 claimants = [*each(read, roots, self._stores.threads), Claimant(None, pinned)]

@@ -71,9 +71,10 @@ def may_overlap(one: str, other: str) -> bool:
 
 
 class Sharing:
-    def __init__(self, mapping: Mapping) -> None:
+    def __init__(self, mapping: Mapping, on_same_table: Sequence[Mapping] = ()) -> None:
         self._mapping = mapping
-        self._prefix_ends = {rule.sort_prefix[-1] for rule in mapping.rows.values() if rule.sort_prefix}
+        every_rule = (rule for one in (mapping, *on_same_table) for rule in one.rows.values())
+        self._prefix_ends = {rule.sort_prefix[-1] for rule in every_rule if rule.sort_prefix}
         # The variables that name a chat to operators.
         self._naming = {"chat", "account"} & mapping.root_variables
         self.ids_may_repeat = not self._gives_root(self._naming)
@@ -84,12 +85,19 @@ class Sharing:
         shared_objects = {r for r in objects if r.shared is None and not self._gives_root(objects[r])}
         # A pointer can also lead into what another rule finds, as a fork's does into its parent's messages.
         self._pointers = {n for n in shared_rows if "chat" not in rows[n] or mapping.rows[n].shared}
-        self.row_rules = shared_rows | {
-            name
-            for name, rule in mapping.rows.items()
-            for pointer in map(mapping.rows.__getitem__, self._pointers)
-            if rule.index == pointer.index and may_overlap(rule.partition, pointer.partition)
-        }
+        if on_same_table:
+            # Nothing in this mapping says what another source's chats reach.
+            self._pointers |= {name for name, rule in mapping.rows.items() if rule.shared is not False}
+        self.row_rules = (
+            shared_rows
+            | self._pointers
+            | {
+                name
+                for name, rule in mapping.rows.items()
+                for pointer in map(mapping.rows.__getitem__, self._pointers)
+                if rule.index == pointer.index and may_overlap(rule.partition, pointer.partition)
+            }
+        )
         # Rules that pick keys from rows are not among these: `Objects.shared_buckets` sees to them.
         self.object_rules = shared_objects | {
             rule

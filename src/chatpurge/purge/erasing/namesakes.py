@@ -1,0 +1,54 @@
+"""Chats that have the id of one that is being purged. Tracked copies are filed by chat id alone.
+
+One danger is a receipt that leaves out copies, because the purge of an earlier chat with that id took over
+the note that there are some. The other is to delete a living chat's copy, because a backend that had not
+heard of the attached app tracked it as a late copy of a chat that is gone.
+"""
+
+from collections.abc import Sequence
+
+from chatpurge.aws.parallel import each
+from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
+from chatpurge.core.keys import Key
+from chatpurge.core.model import BUILTIN, Hold, PurgeRecord
+from chatpurge.deployment.context import Pipeline
+from chatpurge.ledger import accounts, records
+
+
+def with_copies(pipeline: Pipeline, due: Sequence[PurgeRecord]) -> set[Key]:
+    """The attached chats in their first pass whose id has copies, by the record of another chat."""
+    stores = pipeline.stores
+    if not pipeline.settings.connections:
+        return set()
+    unsure = [one for one in due if one.variant and one.state == "hidden" and not one.tracked]
+    known = each(
+        lambda one: records.of_subject(stores, one.account, one.kind, one.id), unsure, stores.threads
+    )
+    return {one.key for one, others in zip(unsure, known, strict=True) if any(o.tracked for o in others)}
+
+
+def use_of_id(
+    pipeline: Pipeline, record: PurgeRecord, holds: Sequence[Hold], deadline: Deadline
+) -> str | None:
+    """As `PassResult.id_in_use`, for a late copy of a chat that `track` found in no store."""
+    is_unplaced = (record.kind, record.source, record.reason) == ("chat", BUILTIN, "late_copy")
+    holders = {
+        n: one for n, one in pipeline.settings.sources.items() if one.account in (None, record.account)
+    }
+    if not (is_unplaced and holders):
+        return None
+    try:
+        if accounts.read(pipeline.stores, record.account).closed_at is not None:
+            return None
+        for name, attachment in holders.items():
+            if not attachment.enforced:
+                # The eraser may not read that table.
+                return "alive"
+            # It has no locator, so the source destroys nothing and only looks for the id.
+            there = record.but(source=name, variant=keys.digest("unplaced", record.id), state="erased")
+            if use := pipeline.sources[name].erase([there], holds, deadline)[there.key].id_in_use:
+                return use
+    except Exception:
+        return "unsure"
+    return None
