@@ -17,7 +17,7 @@ from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.operations import pause_and_repair, reading, schemas
 from chatpurge.operations.member_counts import MemberCounts
 
-# Several leases long, so a worker that crashed has been replaced by then.
+# This is several times a worker's lease, so a worker that crashed has been replaced by then.
 _STALLED_SECONDS = 30 * 60
 # An event that was sent just before the command may take this long to arrive.
 _IN_FLIGHT = timedelta(seconds=5)
@@ -85,7 +85,7 @@ def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **s
     receipts.show(receipt, as_json=as_json)
     if receipt.state != "confirmed":
         raise typer.Exit(1)
-    # Most likely a mistyped id, and a script must not take that for an erasure.
+    # The id was most likely mistyped, and a script must not mistake that for an erasure.
     if found_nothing(receipt):
         raise ChatpurgeError("the purge matched nothing. Check its ids, and their letter case")
 

@@ -51,7 +51,7 @@ class AuditFilter(schemas.Body):
     def admits(self, entry: Entry) -> bool:
         if self.topic is not None and self.topic not in entry.action.split():
             return False
-        # Looking does no harm, so a pasted id is looked for both with its edges and without.
+        # A filter changes nothing, so a pasted id may match both with its stray spaces and without them.
         spellings = {self.about, validate.without_edges(self.about) or self.about} if self.about else set()
         return not spellings or any(self._is_about(entry, text) for text in spellings)
 
@@ -60,7 +60,7 @@ class AuditFilter(schemas.Body):
             text in (entry.id, entry.chat_id, entry.folder_id, entry.request_id, entry.ticket)
             or text in (entry.actor or "")
             or entry.user == keys.user_digest(self.account_id or "", text)
-            # An earlier release's waiver names its chat only there.
+            # A waiver that an earlier release recorded names its chat only in `details.owner`.
             or text in keys.path_ids(str((entry.details or {}).get("owner", ""))).values()
         )
 

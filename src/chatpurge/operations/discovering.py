@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -79,6 +80,6 @@ def get_discovered(call: Call, cursor: str | None = None) -> Discovered:
 
 
 def _described(finding: Finding) -> FoundCopy:
-    fields = dict(finding) | {"what": str(finding.what)}
+    fields: dict[str, Any] = dict(finding) | {"what": str(finding.what)}
     times = ("ends_at", "holds_from", "holds_to", "found_at", "gone_at")
     return FoundCopy(**fields | {name: clock.optional_datetime(fields[name]) for name in times})

@@ -75,7 +75,7 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
 
 
 def _as_meant(call: Call, account: str, hold: Hold) -> Hold:
-    """A hold that was placed on `"u1 "` by a slip keeps u1's data, so that is what its export has."""
+    """A hold on `"u1 "`, pasted with a stray space, keeps u1's data. So its export has u1's data."""
     kind: given_ids.IdKind = "user" if hold.user_id else "chat"
     if (given := hold.user_id or hold.chat_id) is None:
         return hold

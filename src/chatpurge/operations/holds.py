@@ -106,7 +106,7 @@ def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
         # The hold is in force, and its caller must get its id.
         logger.warning("A hold's purges were not read", extra={"error": error_code(error)})
         purges, complete = [], False
-    # What is uncertain comes first, and then what went last.
+    # Purges that may still be running come first, and then the erased ones, newest first.
     purges.sort(key=lambda one: (one.erased_at is not None, -(one.erased_at or 0), one.id))
     lost = [
         schemas.Lost(

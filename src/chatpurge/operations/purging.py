@@ -14,7 +14,8 @@ from chatpurge.purge.progress import expiring_chats
 from chatpurge.purge.triggers import offboarding, requests
 from chatpurge.retention import store_answers
 
-# The API is not under the write cap, so it hides only a few pages itself.
+# The limit on writes per second does not apply to the API, so it hides only briefly.
+# The eraser hides the rest.
 _HIDING_SECONDS = 1
 
 

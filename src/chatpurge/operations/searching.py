@@ -23,7 +23,7 @@ from chatpurge.operations import cursors
 from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
 
-# Either step is about 30 calls of DynamoDB for each 1,000 accounts, or 300 for each 100.
+# A step by key makes about 30 calls of DynamoDB. A step by query makes 400, and one more for each folder.
 _BY_KEY_A_STEP, _BY_QUERY_A_STEP = 1000, 100
 _MOST_STEPS_BY_KEY, _MOST_STEPS_BY_QUERY = 10, 3
 _ENOUGH = 50
@@ -40,7 +40,7 @@ class Hit(BaseModel):
 
 class Found(BaseModel):
     hits: list[Hit]
-    # So far, over all pages: the accounts that were asked for chats and requests, and for users and tickets.
+    # How many accounts have been searched so far: for chats and requests, and for users and tickets.
     asked_by_key: int
     asked_by_query: int
     folders_unread: list[str] = Field(

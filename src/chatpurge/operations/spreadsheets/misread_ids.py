@@ -36,7 +36,7 @@ def folded(header: str) -> str:
 
 
 def shape(cell: str) -> tuple[object, ...]:
-    """What ids of one kind have in common, and a word or a date does not share with them."""
+    """The kinds of character in a cell. Ids in a column share a shape, and a title or a date has another."""
     marks = frozenset(re.findall(r"[\W_]", cell))
     return marks, cell.isascii(), bool(re.search(r"\d", cell)), bool(re.search(r"[^\W\d_]", cell))
 

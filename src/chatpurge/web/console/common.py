@@ -33,7 +33,7 @@ def account_of(visit: Visit) -> str:
 
 
 def meant(visit: Visit, account: str, kind: IdKind, typed: Sequence[str]) -> list[str]:
-    """The ids without the stray spaces of pasting, for a page that shows them before anything is done."""
+    """Removes stray spaces from pasted ids. The page must show the result before it acts on it."""
     suspects = [one for one in typed if validate.without_edges(one) != one]
     slips = {}
     if suspects:

@@ -42,7 +42,7 @@ def _lines(text: str) -> list[str]:
 def listed_ids(visit: Visit, account: str, kind: IdKind) -> list[str]:
     _, upload = visit._, _upload(visit)
     ids, linked = _lines(visit.field("ids")), unquote(visit.field("linked"))
-    # An id that came by a link may hold a line break. Split like typed lines, it could be someone else's.
+    # An id from a link may contain a line break. Splitting it into lines could select other people's data.
     if linked and not upload and ids == _lines(linked):
         ids = [linked]
     if bool(ids) == bool(upload):

@@ -118,7 +118,7 @@ def _selector(visit: Visit, account: str) -> dict[str, Any]:
             raise InvalidInput(_("Give the id.")).about("id")
         return {f"{kind}_id": meant(visit, account, cast(IdKind, kind), [visit.field("id")])[0]}
     ids = listed_ids(visit, account, cast(IdKind, kind))
-    # A request for one user keeps that user's digest, which their receipt is found by.
+    # Only a request with `user_id` stores the user's digest, and the user's receipt finds it by that digest.
     return {"user_id": ids[0]} if kind == "user" and len(ids) == 1 else {f"{kind}_ids": ids}
 
 
