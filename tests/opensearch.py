@@ -4,27 +4,19 @@ with opensearch.running() as server:
     server.call("PUT", "messages", {"mappings": ...})    # and `server.url` is the connection's `base_url`
 """
 
-import os
 import shutil
-import sys
 import time
 from base64 import b64encode
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import urllib3
 
-from chatpurge.local.processes import LocalError, ProcessGroup, run
+from chatpurge.local.processes import ProcessGroup
+from tests.conda_servers import hand_over, installed, unprivileged
 from tests.provider_mock import Answer, LoopbackServer
 
 VERSION = "3.5.0"
 _START_SECONDS = 600
-_NOBODY = 65534
-_AS_NOBODY = (
-    f"import os, sys; os.setgroups([]); os.setgid({_NOBODY}); os.setuid({_NOBODY}); "
-    "os.execv(sys.argv[1], sys.argv[1:])"
-)
 _SETTINGS = """
 discovery.type: single-node
 network.host: 127.0.0.1
@@ -79,22 +71,11 @@ class Gateway(LoopbackServer):
 
 @contextmanager
 def running():
-    if shutil.which("micromamba") is None:
-        raise LocalError("these tests install OpenSearch from conda-forge, and need `micromamba` on PATH")
-    # OpenSearch refuses to run as root, and another user may not enter root's home, clone or TMPDIR.
-    is_root = os.geteuid() == 0
-    with TemporaryDirectory(prefix="chatpurge-opensearch-", dir="/tmp" if is_root else None) as directory:
-        Path(directory).chmod(0o755)
-        prefix, work = Path(directory, "prefix"), Path(directory, "work")
-        create = ("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", f"opensearch={VERSION}")
-        run("Installing OpenSearch", "/bin/sh", "-c", 'umask 022; exec "$@"', "sh", *create)
+    with installed("OpenSearch", f"opensearch={VERSION}") as (prefix, work):
         home = prefix / "libexec" / "opensearch"
         _configure(home, work)
-        command = [home / "bin" / "opensearch"]
-        if is_root:
-            for path in (work, *work.rglob("*")):
-                os.chown(path, _NOBODY, _NOBODY)
-            command = [sys.executable, "-I", "-c", _AS_NOBODY, *command]
+        hand_over(work)
+        command = unprivileged(home / "bin" / "opensearch")
         environment = {
             "PATH": "/usr/bin:/bin",
             "OPENSEARCH_JAVA_HOME": str(prefix / "lib" / "jvm"),

@@ -2,7 +2,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.connectors.stores import Deployed
+from tests.connectors.stores import Database, Deployed
+from tests.postgres import running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real server. Give its tests the marks in `tests.postgres.MARKS`."""
+    with running() as server:
+        yield server
 
 
 @pytest.fixture
@@ -27,3 +35,9 @@ def deploy(make_world, monkeypatch):
             return Deployed(world, store)
 
         yield deploy
+
+
+@pytest.fixture
+def on_tables(deploy, postgres):
+    """`on_tables(schema, *tables, **settings)`: a world whose connection `store` is a new database."""
+    return lambda schema, *tables, **settings: deploy(Database(postgres, schema, tables), **settings)

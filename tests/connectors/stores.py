@@ -96,6 +96,9 @@ class _Served(Store):
     def connection(self):
         return self.mock.connection()
 
+    def calls(self):
+        return len(self.mock.requests)
+
     def go_down(self):
         self.mock.fail(503, times=None)
 
@@ -144,6 +147,56 @@ class Index(_Served):
 
     def ignore_deletes(self):
         self.mock.fail(Answer(200, {"deleted": 0, "failures": []}), path="_delete_by_query", times=None)
+
+
+class Database(Store):
+    """A database of its own on the real server. The eraser's role owns nothing in it."""
+
+    odd_ids = (*Store.odd_ids, "null", "NULL", "c1'; DROP TABLE messages; --", ":p0", "c_", '{"c1"}')
+    MESSAGES = {"table": "messages", "account": "tenant", "chat": "chat_id"}  # noqa: RUF012
+    SCHEMA = """
+        CREATE TABLE messages (
+            id text PRIMARY KEY, tenant text, chat_id text, file_id text, folder_id text, user_id text,
+            created timestamptz, content text DEFAULT 'secret', embedding vector(3) DEFAULT '[1,2,3]');
+        CREATE INDEX ON messages (tenant, chat_id);
+    """
+
+    def __init__(self, server, schema=SCHEMA, tables=(MESSAGES,)):
+        self.server, self._schema, self._tables = server, schema, tables
+
+    def open(self, exits):
+        self.db = exits.enter_context(self.server.database(self._schema))
+
+    def connection(self):
+        return {"provider": "postgres", "secret": "app-db", "tables": list(self._tables)}
+
+    def join(self, world, exits):
+        super().join(world, exits)
+        self.secret("app-db", self.db.url)
+        self.secret("other-keys", self.db.url.replace("@", "x@"))
+
+    def add(self, table="messages", **row):
+        return self.db.insert(table, **{"id": f"row{next(_numbers)}"} | row)
+
+    def put(self, account, chat, user):
+        return self.add(tenant=account, chat_id=chat, user_id=user)
+
+    def stored(self):
+        return self.db.ids("messages")
+
+    def calls(self):
+        return self.db.logins()
+
+    def go_down(self):
+        self.db.run(f"ALTER ROLE {self.db.role} CONNECTION LIMIT 0")
+
+    def ignore_deletes(self):
+        self.db.on_delete("messages", "RETURN NULL")
+
+    def heal(self):
+        self.db.run(
+            f"ALTER ROLE {self.db.role} CONNECTION LIMIT -1; DROP FUNCTION IF EXISTS on_delete CASCADE"
+        )
 
 
 class Memory(_Served):

@@ -9,17 +9,29 @@ from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.ledger import store_proofs
 from chatpurge.purge.monitoring.connection_trial import Question
 from functions import erase, serve, wiring
-from tests.connectors.stores import DELETED, NOT_FOUND, Function, Index, Memory, Provider, Traces, Vectors
+from tests.connectors.stores import (
+    DELETED,
+    NOT_FOUND,
+    Database,
+    Function,
+    Index,
+    Memory,
+    Provider,
+    Traces,
+    Vectors,
+)
 
 STORES = {
     "opensearch": Index,
+    "postgres": Database,
     "agentcore_memory": Memory,
     "langfuse": Traces,
     "s3vectors": Vectors,
     "openai": Provider,
     "lambda": Function,
 }
-SEARCHED = ("opensearch", "agentcore_memory", "langfuse")
+REAL_SERVERS = ("opensearch", "postgres")
+SEARCHED = (*REAL_SERVERS, "agentcore_memory", "langfuse")
 # A provider and a function are taken at their word.
 READ_BACK = (*SEARCHED, "s3vectors")
 WRONG = [
@@ -28,6 +40,12 @@ WRONG = [
     ("opensearch", {"chat_field": "chat"}, "OpenSearch:NoSuchField"),
     ("opensearch", {"account_field": "text"}, "OpenSearch:NotAKeyword"),
     ("opensearch", {"secret": "missing"}, "Secret:ResourceNotFoundException"),
+    ("postgres", {"tables": [Database.MESSAGES | {"table": "Messages"}]}, "Postgres:NoSuchTable"),
+    ("postgres", {"tables": [Database.MESSAGES | {"chat": "chat"}]}, "Postgres:NoSuchColumn"),
+    ("postgres", {"tables": [Database.MESSAGES | {"chat": "embedding"}]}, "Postgres:UnsupportedType"),
+    ("postgres", {"database": "nowhere"}, "Postgres:NoSuchDatabase"),
+    ("postgres", {"secret": "other-keys"}, "Postgres:LoginRefused"),
+    ("postgres", {"tls": "verify"}, "Postgres:UntrustedCertificate"),
     ("agentcore_memory", {"memory": "other-0123456789"}, "AgentCore:ResourceNotFoundException"),
     ("langfuse", {"project": "project2"}, "Langfuse:WrongProject"),
     ("langfuse", {"secret": "other-keys"}, "Http401"),
@@ -39,7 +57,7 @@ WRONG = [
 
 
 def case(name, *more):
-    marks = [pytest.mark.slow, pytest.mark.xdist_group("opensearch")] if name == "opensearch" else []
+    marks = [pytest.mark.slow, pytest.mark.xdist_group(name)] if name in REAL_SERVERS else []
     return pytest.param(name, *more, marks=marks)
 
 
@@ -49,7 +67,7 @@ def each(names=STORES):
 
 @pytest.fixture
 def store(request):
-    server = [request.getfixturevalue("opensearch")] if request.param == "opensearch" else []
+    server = [request.getfixturevalue(request.param)] if request.param in REAL_SERVERS else []
     return STORES[request.param](*server)
 
 
@@ -203,9 +221,9 @@ def test_guarantee_7_an_observed_store_is_tried_but_not_touched_or_called_erased
     app = deploy(store, mode="observe")
     kept = app.chat()
     assert "Once it is enforced" in app.world.cli("connection", "try", "store", "acme", "--chat", "c1").out
-    store.mock.requests.clear()
+    calls = store.calls()
     app.delete()
-    assert store.mock.requests == []
+    assert store.calls() == calls > 0
     assert (store.stored(), app.outcome()) == (kept, (True, {("undeletable", "Observed")}))
     users_own = {one for one in app.remains(chat_id="c1") if "of the user and not of one chat" in one}
     assert app.remains(chat_id="c1") - users_own == {"Data in this store"}
@@ -221,7 +239,9 @@ def shown(app, account="acme"):
 def test_guarantee_7_show_gives_no_date_for_an_observed_store(deploy, store):
     app = deploy(store, mode="observe")
     app.chat()
-    assert [(one["kept_by"], one["goes_at"]) for one in shown(app)] == [("store", None)]
+    assert [(one["kept_by"], one["goes_at"]) for one in shown(app)] == [("store", None)] * (
+        1 + isinstance(store, Memory)
+    )
 
 
 @each(SEARCHED)
@@ -231,7 +251,7 @@ def test_a_store_of_one_account_is_not_asked_about_another_or_named_to_it(deploy
     kept = app.chat() | app.chat(account="acme2")
     assert (bool(shown(app)), bool(shown(app, "acme2"))) == (False, True)
     app.delete()
-    assert (store.mock.requests, store.stored(), app.outcome()) == ([], kept, (True, set()))
+    assert (store.calls(), store.stored(), app.outcome()) == (0, kept, (True, set()))
     assert app.remains(chat_id="c1") == set()
     app.delete(account="acme2")
     assert app.outcome(account="acme2")[1] != set()
@@ -328,3 +348,14 @@ def test_guarantee_3_a_function_is_told_of_each_file_of_a_deleted_folder(deploy)
     folder.delete()
     app.world.run_for(hours=4)
     assert (app.store.stored(), app.world.receipt(folder_id="f1")["state"]) == ({staying}, "confirmed")
+
+
+@pytest.mark.parametrize(("settings", "days"), [({"backup_days": 35}, [35]), ({}, [])])
+def test_guarantee_7_a_receipt_lists_the_backups_behind_a_function(deploy, settings, days):
+    app = deploy(Function(), **settings)
+    app.chat(), app.delete()
+    lines = [
+        one for one in app.world.receipt(chat_id="c1")["remaining_copies"] if "this store" in one["what"]
+    ]
+    assert [one["days"] for one in lines if one["lapses_at"]] == days == [one["days"] for one in lines]
+    assert not translated("Backups of this store", "ja").isascii()

@@ -1,5 +1,7 @@
 """Settings that could mix up owners are refused before a deploy."""
 
+import subprocess
+import sys
 from itertools import product
 
 import pytest
@@ -18,6 +20,16 @@ SEARCH = {
 }
 MEMORY = {"provider": "agentcore_memory", "memory": "chats-0123456789"}
 TRACES = {"provider": "langfuse", "base_url": "https://traces.invalid", "secret": "keys", "project": "p1"}
+
+MESSAGE = {"table": "Message", "account": "tenantId", "chat": "chatId"}
+
+
+def database(*tables, **settings):
+    return {"provider": "postgres", "secret": "app-db", "tables": list(tables), **settings}
+
+
+def namespace(text):
+    return {"preset": "langgraph_store", "namespace": text}
 
 
 def read(connection):
@@ -43,6 +55,27 @@ def read(connection):
         (TRACES | {"session": "{account}:{chat.id}"}, "{chat} once"),
         (TRACES | {"account_tag": "{account}"}, "account_tag"),
         (TRACES | {"account_tag": "a:{account}", "session": "{account}:{chat}"}, "not in both"),
+        (database(), "at least 1"),
+        (database({"table": "m", "chat": "c"}), "two accounts may use one id"),
+        (database({"preset": "langgraph_saver"}), "two accounts may use one id"),
+        (database({"table": "m"}, account="acme"), "name either the columns"),
+        (database({"preset": "langgraph"}), "the presets are"),
+        (database(MESSAGE | {"user": "userId"}), "go together"),
+        (database(MESSAGE | {"file": "fileId"}), "needs `folder`"),
+        (database(MESSAGE | {"chat": "tenantId"}), "the same column"),
+        (database(MESSAGE | {"table": "m" * 64}), "63 bytes"),
+        (database(MESSAGE, MESSAGE | {"chat": "id"}), "listed twice"),
+        (database(MESSAGE, {"table": "e", "parent": "message"}), "must lead to a listed table"),
+        (
+            database({"table": "a", "parent": "b"}, {"table": "b", "parent": "a"}),
+            "must lead to a listed table",
+        ),
+        (database(namespace("{account}.u-{user}")), "a whole label"),
+        (database(namespace("{account}.{user}"), namespace("{account}.chats.{chat}")), "overlap"),
+        (database(MESSAGE, secret="rds!db-1"), "set `host` and `database`"),
+        (database(MESSAGE, secret="postgresql://u:p@127.0.0.1/d"), "secret"),
+        (database(MESSAGE, ca="missing.pem"), "certificates in PEM"),
+        (database(MESSAGE, time_zone="UTC+9"), "such as UTC"),
     ],
 )
 def test_refused(connection, said):
@@ -83,3 +116,15 @@ def test_a_name_is_read_as_exactly_the_accounts_that_can_write_it(text):
 )
 def test_amazon_keeps_snapshots_for_14_days_whatever_the_setting_says(settings, days):
     assert [one.days for one in OpenSearch(read(SEARCH | settings), None).keeps] == [days]
+
+
+def test_postgres_settings_reach_the_functions_unchanged():
+    memories = {"table": "memories", "account": "tenant_id", "user": "user_id", "created": "created_at"}
+    given = database(MESSAGE, memories, namespace("{account}.{user}"), backup_days=7)
+    settings = Settings.from_context({"connections": {"db": given}}, emulated=False)
+    assert Settings.model_validate_json(settings.model_dump_json()).connections == settings.connections
+
+
+def test_the_postgres_driver_is_not_loaded_without_such_a_connection():
+    program = "import sys, functions.erase, chatpurge.connectors.registry; sys.exit('pg8000' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

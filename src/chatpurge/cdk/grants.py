@@ -18,6 +18,7 @@ from chatpurge.connectors.connections import (
     KeyedConnection,
     LambdaConnection,
     OpenSearchConnection,
+    PostgresConnection,
     S3VectorsConnection,
 )
 from chatpurge.core import keys
@@ -93,7 +94,11 @@ def grant_functions(functions: Functions, storage: Storage, settings: Settings, 
 def _on_connections(stack: Stack, settings: Settings) -> Iterator[iam.PolicyStatement]:
     for connection in settings.connections.values():
         match connection:
-            case KeyedConnection(secret=name) | OpenSearchConnection(secret=str(name)):
+            case (
+                KeyedConnection(secret=name)
+                | PostgresConnection(secret=name)
+                | OpenSearchConnection(secret=str(name))
+            ):
                 # Secrets Manager adds six characters to the name; `*` would match other secrets too.
                 secret = stack.format_arn(
                     service="secretsmanager",

@@ -42,7 +42,7 @@ class Access:
         # A boto3 session is not thread-safe; its clients are.
         self._lock = threading.Lock()
         self._clients: dict[tuple[str, str | None, int, str | None], Any] = {}
-        self._keys: dict[str, tuple[str, float]] = {}
+        self._secrets: dict[str, tuple[str, float]] = {}
 
     @property
     def region(self) -> str:
@@ -50,17 +50,25 @@ class Access:
         return self._session.region_name
 
     def key(self, secret: str, deadline: float, *, fresh: bool = False) -> str:
-        key, good_until = self._keys.get(secret, ("", 0.0))
+        key = self.secret(secret, deadline, fresh=fresh)
+        if key.startswith("{") or not re.fullmatch(r"[!-~]+", key):
+            self.forget(secret)
+            raise Fault("Secret:NotAPlainKey")
+        return key
+
+    def secret(self, name: str, deadline: float, *, fresh: bool = False) -> str:
+        text, good_until = self._secrets.get(name, ("", 0.0))
         if fresh or time.monotonic() >= good_until:
             with as_fault("Secret"):
                 client: SecretsManagerClient = self._client(
                     "secretsmanager", None, min(4, seconds_left(deadline))
                 )
-                key = client.get_secret_value(SecretId=secret).get("SecretString", "").strip()
-            if key.startswith("{") or not re.fullmatch(r"[!-~]+", key):
-                raise Fault("Secret:NotAPlainKey")
-            self._keys[secret] = (key, time.monotonic() + KEY_CACHE_SECONDS)
-        return key
+                text = client.get_secret_value(SecretId=name).get("SecretString", "").strip()
+            self._secrets[name] = (text, time.monotonic() + KEY_CACHE_SECONDS)
+        return text
+
+    def forget(self, secret: str) -> None:
+        self._secrets.pop(secret, None)
 
     def sign(
         self,

@@ -1,23 +1,27 @@
 """The `connections` setting: named ways to reach a place that holds copies of chats."""
 
 import re
+import ssl
+from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from chatpurge.connectors.hosts import provider_at
-from chatpurge.connectors.id_patterns import IdPattern
+from chatpurge.connectors.id_patterns import ChatPattern, UserPattern
 from chatpurge.connectors.kinds import NEEDS_USER_IDS
+from chatpurge.connectors.postgres import tables as postgres
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def _check_base_url(url: str) -> str:
     parts = urlsplit(url)
     if not parts.hostname or parts.port == 0 or "@" in parts.netloc or "?" in url or "#" in url:
         raise ValueError("a base_url has a host, and no user name, query or fragment")
-    if parts.scheme != "https" and not (parts.scheme == "http" and parts.hostname in _LOOPBACK):
+    if parts.scheme != "https" and not (parts.scheme == "http" and parts.hostname in LOOPBACK):
         raise ValueError("a base_url is https, or http on loopback only: requests carry credentials")
     return url.rstrip("/")
 
@@ -25,7 +29,8 @@ def _check_base_url(url: str) -> str:
 BaseUrl = Annotated[str, Field(pattern=r"^[!-~]+$"), AfterValidator(_check_base_url)]
 AwsRegion = Annotated[str, Field(pattern=r"^[a-z]{2,8}(-[a-z]+)+-\d+$")]
 # These end up in IAM policies and headers, so their alphabets hold no wildcard and no line break.
-_SECRET_NAME = r"[A-Za-z0-9/_+=.@-]{1,512}"
+# Only a secret that RDS manages has an exclamation mark in its name.
+_SECRET_NAME = r"(rds!)?[A-Za-z0-9/_+=.@-]{1,512}"
 # Only the complete ARN: a grant on one without its last six characters matches no secret.
 _SECRET_ARN = rf"arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:[0-9]{{12}}:secret:{_SECRET_NAME}-[A-Za-z0-9]{{6}}"
 SecretName = Annotated[str, Field(pattern=f"^({_SECRET_NAME}|{_SECRET_ARN})$")]
@@ -134,8 +139,6 @@ class SearchedStore(_Settings):
 
 
 _FieldName = Annotated[str, Field(pattern=r"^[A-Za-z0-9@][\w@-]*(\.[\w@-]+)*$", max_length=255)]
-_ChatPattern = Annotated[str, AfterValidator(lambda text: IdPattern(text, "chat").check())]
-_UserPattern = Annotated[str, AfterValidator(lambda text: IdPattern(text, "user").check())]
 _DOMAIN_HOST = re.compile(
     r"https://(?:search|vpc)-([a-z0-9-]+)-[a-z0-9]+\.(?:aos\.)?([a-z0-9-]+)\.(?:es\.amazonaws\.com|on\.aws)"
 )
@@ -209,8 +212,8 @@ class OpenSearchConnection(SearchedStore):
 class AgentCoreMemoryConnection(SearchedStore):
     provider: Literal["agentcore_memory"] = "agentcore_memory"
     memory: str = Field(pattern=r"^[a-zA-Z][a-zA-Z0-9_-]{0,99}-[a-zA-Z0-9]{10}$")
-    actor: _UserPattern = "{account}/{user}"
-    session: _ChatPattern = "{chat}"
+    actor: UserPattern = "{account}/{user}"
+    session: ChatPattern = "{chat}"
     region: AwsRegion | None = None
     # For a stand-in. It replaces the endpoints of both the data plane and the control plane.
     base_url: BaseUrl | None = None
@@ -239,8 +242,8 @@ class LangfuseConnection(SearchedStore, KeyedConnection):
     provider: Literal["langfuse"] = "langfuse"
     # Its id. The keys must be this project's.
     project: Token
-    session: _ChatPattern = "{chat}"
-    user: _UserPattern | None = None
+    session: ChatPattern = "{chat}"
+    user: UserPattern | None = None
     account_tag: Annotated[str, Field(pattern=r"^[^{}]+\{account\}$")] | None = None
     # How far back the project's plan lets anybody read. The default is that of the smallest plan.
     visible_days: Annotated[int, Field(ge=0, le=3650)] | Literal["all"] = 30
@@ -253,6 +256,68 @@ class LangfuseConnection(SearchedStore, KeyedConnection):
         how = "set `account_tag`, or put {account} into `session` and `user`"
         self._require_account(bool(self.account_tag) or all(in_ids), how)
         return self
+
+
+def _read_certificates(given: str) -> str:
+    """A path is replaced by the file's text, since the functions are deployed without the file."""
+    try:
+        text = given if "-----BEGIN" in given else Path(given).read_text(encoding="ascii")
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (OSError, ValueError, TypeError):
+        raise ValueError("`ca` is certificates in PEM, or the path of a file that holds them") from None
+    if "PRIVATE KEY" in text:
+        raise ValueError("`ca` holds a private key; give only the certificates")
+    return text
+
+
+def _check_time_zone(name: str) -> str:
+    # PostgreSQL would also take `UTC+9`, and read it as nine hours west.
+    if name not in available_timezones():
+        raise ValueError("a `time_zone` is a name such as UTC or Asia/Tokyo")
+    return name
+
+
+class PostgresConnection(SearchedStore, _Regionless):
+    """Its secret holds a connection URL as plain text, or is one that RDS manages."""
+
+    provider: Literal["postgres"] = "postgres"
+    secret: SecretName
+    tables: Annotated[
+        tuple[postgres.Entry, ...],
+        Field(min_length=1, max_length=50),
+        AfterValidator(postgres.check_together),
+    ]
+    backup_days: BackupDays | None = None
+    # These take the place of what the secret says, and a secret that RDS manages says none of them.
+    host: Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]{1,253}|[0-9A-Fa-f]*:[0-9A-Fa-f:]+)$")] | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    database: postgres.Name | None = None
+    # By default `verify`, and `off` for a host on loopback that has no `ca`.
+    tls: Literal["verify", "unverified", "off"] | None = None
+    ca: Annotated[str, AfterValidator(_read_certificates)] | None = None
+    # Of `created` columns of type `timestamp`. It is needed only if the server's own is not UTC.
+    time_zone: Annotated[str, AfterValidator(_check_time_zone)] | None = None
+    # Tables whose rows a delete may change, through ON DELETE SET NULL or a trigger.
+    may_change: tuple[postgres.TableName, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_owners_and_place(self) -> Self:
+        for one in self.listings:
+            how = f"name the `account` column of table {one.table}, or put {{account}} into its patterns"
+            self._require_account(one.names_account, how)
+        if "rds!" in self.secret and not (self.host and self.database):
+            raise ValueError("a secret that RDS manages holds only a login, so set `host` and `database`")
+        if self.ca and self.tls not in (None, "verify"):
+            raise ValueError(f"`ca` has no effect while `tls` is {self.tls}")
+        return self
+
+    @property
+    def listings(self) -> list[postgres.Listing]:
+        return postgres.listings_of(self.tables)
+
+    @property
+    def users(self) -> bool:
+        return any("user" in one.ids for one in self.listings)
 
 
 class LambdaConnection(_Regionless):
@@ -300,6 +365,7 @@ Connection = Annotated[
     | OpenSearchConnection
     | AgentCoreMemoryConnection
     | LangfuseConnection
+    | PostgresConnection
     | VertexConnection
     | S3VectorsConnection
     | LambdaConnection,
@@ -324,6 +390,8 @@ def served_elsewhere(connections: Connections) -> dict[str, str | None]:
 
 def need_user_ids(connections: Connections) -> bool:
     return any(
-        one.users if isinstance(one, LambdaConnection) else one.provider in NEEDS_USER_IDS
+        one.users
+        if isinstance(one, LambdaConnection | PostgresConnection)
+        else one.provider in NEEDS_USER_IDS
         for one in connections.values()
     )

@@ -6,6 +6,9 @@ somebody's only if it can be read in exactly one way.
 
 import re
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 _FIELD = re.compile(r"\{([^{}]*)\}")
 
@@ -17,7 +20,7 @@ class IdPattern:
     field: str
 
     def check(self) -> str:
-        fields, between = _FIELD.findall(self.text), _FIELD.split(self.text)[::2]
+        fields, between = _FIELD.findall(self.text), self.fixed_parts
         if sorted(fields) not in ([self.field], ["account", self.field]) or set("{}") & set("".join(between)):
             raise ValueError(
                 f"it has {{{self.field}}} once, may have {{account}} once, and has no other braces"
@@ -31,6 +34,16 @@ class IdPattern:
     @property
     def names_account(self) -> bool:
         return "{account}" in self.text
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether a name is the id and nothing else."""
+        return self.text == f"{{{self.field}}}"
+
+    @property
+    def fixed_parts(self) -> list[str]:
+        """The text before, between and after the variables."""
+        return _FIELD.split(self.text)[::2]
 
     def around(self, account: str) -> tuple[str, str]:
         """What all the names of an account start and end with."""
@@ -62,3 +75,7 @@ class IdPattern:
 
     def is_ambiguous(self, name: str) -> bool:
         return len(self.accounts_in(name)) > 1
+
+
+ChatPattern = Annotated[str, AfterValidator(lambda text: IdPattern(text, "chat").check())]
+UserPattern = Annotated[str, AfterValidator(lambda text: IdPattern(text, "user").check())]

@@ -110,6 +110,7 @@ KINDS: dict[str, dict[str, Kind]] = {
     "opensearch": {},
     "agentcore_memory": {},
     "langfuse": {},
+    "postgres": {},
 }
 
 # The providers whose stores know a user by the id itself. See `protocol.py`.

@@ -165,3 +165,12 @@ def backups(what: str, days: int | None, kinds: frozenset[SubjectKind]) -> tuple
     if days == 0:
         return ()
     return (Kept(after=tuple(sorted(kinds)), what=what, bound="up_to" if days else "unknown", days=days),)
+
+
+def unasked_answer(subject: Subject, only_account: str | None) -> Attempt | None:
+    """For a store that is searched by ids: the answer, if it needs no search or none is possible."""
+    if only_account not in (None, subject.account):
+        return Attempt("not_found")
+    if subject.kind == "user" and (subject.user_id is None or subject.created_before is None):
+        return Attempt("undeletable", "UnknownUser")
+    return None

@@ -12,6 +12,7 @@ from chatpurge.connectors.connections import (
     LambdaConnection,
     LangfuseConnection,
     OpenSearchConnection,
+    PostgresConnection,
     S3VectorsConnection,
     SearchedStore,
 )
@@ -49,5 +50,10 @@ def _connector(
             return AgentCoreMemory(connection, access, threads)
         case LangfuseConnection():
             return Langfuse(connection, access)
+        case PostgresConnection():
+            # Imported here, so that a deployment without this connection never loads the driver.
+            from chatpurge.connectors.postgres.connector import Postgres
+
+            return Postgres(connection, access)
         case _:
             return ProviderConnector(name, deleter, threads)
