@@ -52,6 +52,7 @@ def test_every_route_answers_as_the_openapi_document_says(make_world):
     call("GET", "/v1/accounts")
     call("GET", "/v1/roles")
     call("GET", "/v1/places", **acme)
+    call("GET", "/v1/exposure", provider="openai")
     call("GET", "/v1/requests", **acme)
     call("GET", "/v1/search", text="acme")
     export_id = call("POST", "/v1/exports", **decision)["export_id"]

@@ -24,6 +24,7 @@ LOOK_UP = {
     "getProgress",
     "getStatus",
     "getCatalogue",
+    "getExposure",
     "getDiscovered",
     "listHolds",
     "consoleLink",

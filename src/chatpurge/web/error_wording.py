@@ -75,7 +75,8 @@ def worded(visit: Visit, error: Exception) -> str:
         return str(error)
     if error.code not in MESSAGES:
         return str(error) if _.lang == "en" else ""
-    words = {name: _(_WORDS.get(one, one)) for name, one in error.params.items() if name in ("kind", "state")}
+    named = {name: str(one) for name, one in error.params.items() if name in ("kind", "state")}
+    words = {name: _(_WORDS.get(one, one)) for name, one in named.items()}
     error = ChatpurgeError().about(error.field, error.code, {**error.params, **words})
     if error.code in _OWN_MESSAGES:
         return error.worded(label, _(_OWN_MESSAGES[error.code]))

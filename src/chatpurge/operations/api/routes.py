@@ -13,6 +13,7 @@ from chatpurge.operations import (
     connections,
     discovering,
     exporting,
+    exposure,
     holds,
     listing_requests,
     looking_up,
@@ -61,6 +62,9 @@ ROUTES = [
     Route("GET", "/v1/accounts", looking_up.list_accounts, "listAccounts", "List the accounts"),
     Route("GET", "/v1/search", searching.search, "search", "Find what an id or a ticket belongs to"),
     Route("GET", "/v1/requests", listing_requests.list_requests, "listRequests", "Requests, newest first"),
+    Route(
+        "GET", "/v1/exposure", exposure.get_exposure, "getExposure", "Who holds a prompt, and for how long"
+    ),
     Route("GET", "/v1/places", looking_up.show, "show", "Where every copy is now, and when each goes"),
     Route("GET", "/v1/retention", purging.get_retention, "getRetention", "Read an account's period"),
     Route(
