@@ -308,8 +308,8 @@ def test_a_dry_run_is_refused_where_asking_would_be_deleting(deploy, store):
     [
         (["nowhere", "acme", "--chat", "c1"], 1, "the connections are: store"),
         (["store", "acmee", "--chat", "c1"], 1, "there is no account"),
-        (["store", "acme"], 2, "either a chat or a user"),
-        (["store", "acme", "--chat", "c1", "--user", "u1"], 2, "either a chat or a user"),
+        (["store", "acme"], 2, "exactly one of --chat, --user"),
+        (["store", "acme", "--chat", "c1", "--user", "u1"], 2, "exactly one of --chat, --user"),
     ],
 )
 def test_a_dry_run_needs_a_connection_an_account_and_one_subject(deploy, arguments, code, said):
