@@ -11,8 +11,7 @@ from chatpurge.core.clock import Deadline
 from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.ledger import findings
 from chatpurge.operations import discovering
-from chatpurge.retention import found_copies
-from chatpurge.retention.discovery import bedrock, buckets, looking, recovery_points, tables
+from chatpurge.retention.discovery import buckets, looking, recovery_points, tables
 from functions import discover, wiring
 from tests.discovery.aws_account import table_arn
 from tests.discovery.kit import BEDROCK, look
@@ -222,7 +221,7 @@ def test_the_console_lists_findings_and_what_could_not_be_looked_at(make_world):
 
 
 def test_every_phrase_has_its_japanese():
-    modules = (bedrock, buckets, recovery_points, tables, found_copies)
+    modules = (buckets, tables)
     constants = [text for one in modules for name, text in vars(one).items() if name.isupper()]
     phrases = {one for one in constants if isinstance(one, str) and one[0].isupper()} | {
         *findings.TITLES.values()

@@ -10,7 +10,7 @@ from typing import Annotated, TypedDict
 import pytest
 import time_machine
 
-from chatpurge.core.receipt import READABLE_UNTIL_ERASED
+from chatpurge.core.phrases import Say
 from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.sources.mapped import prefix_table, table
@@ -159,7 +159,7 @@ def test_a_chat_of_no_known_user_is_kept_by_any_user_s_hold(world, attach, purge
     purge("c1")
     finish()
     assert app.state() == before
-    assert READABLE_UNTIL_ERASED in world.receipt(chat_id="c1")["notes"]
+    assert Say.readable_until_erased.value in world.receipt(chat_id="c1")["notes"]
     assert "can no longer be opened" not in world.cli("receipt", "acme", "--chat", "c1").out
     [admitted] = [
         one["what"] for one in world.receipt(request_id=by_user)["remaining_copies"] if "whose" in one["what"]

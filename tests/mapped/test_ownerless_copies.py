@@ -8,9 +8,9 @@ import pytest
 
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
+from chatpurge.core.phrases import Say
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.settings import Settings
-from chatpurge.evidence.receipts import UNSEEN_CHATS
 from chatpurge.ledger import accounts, records
 from chatpurge.purge.repair import scheduled_check
 from chatpurge.sources.builtin import expiry
@@ -206,7 +206,7 @@ def test_a_chat_that_was_never_seen_goes_by_date_and_not_by_user(scene):
     scene.world.advance(hours=2)
     between = days_ago(0)
     scene.track("late")
-    assert UNSEEN_CHATS in scene.purge(user_id="ann")["notes"]
+    assert Say.unseen_chats.value in scene.purge(user_id="ann")["notes"]
     assert scene.stored() == {"early", "late"}
     scene.purge(created_before=between)
     assert scene.stored() == {"late"}

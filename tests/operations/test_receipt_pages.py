@@ -1,16 +1,12 @@
 """Receipts for outsiders: by user and by ticket, in two languages, and silent about holds."""
 
-import json
 import re
 from datetime import datetime
-from importlib.resources import files
 
 import pytest
 
-from chatpurge.catalogue import catalogue, model_names
 from chatpurge.core.clock import Deadline
-from chatpurge.evidence import receipt_user, receipts
-from chatpurge.evidence.receipt_phrases import translated
+from chatpurge.evidence import receipt_user
 from chatpurge.ledger import coverage
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.operations.sample import QUICK, as_json, chats, hold, outcomes, purge
@@ -25,24 +21,6 @@ def page(tmp_path):
         return " ".join(Page((tmp_path / "page.html").read_text("utf-8")).text.split())
 
     return write
-
-
-def test_every_phrase_that_a_receipt_can_quote_has_its_japanese():
-    phrases = {receipts.UNTRACKED, receipts.EARLIER_CHATS, receipts.EARLIER_CHATS_OF_USER}
-    phrases |= {receipts.UNSEEN_CHATS, receipts.REMOVED_SOURCE, *catalogue._WHY_STILL_STORED.values()}
-    for terms in catalogue.Catalogue().providers.values():
-        phrases.add(terms.place)
-        for copy in terms.copies.values():
-            phrases |= {copy.what, f"{copy.what} (if it still exists)", copy.note, copy.place, copy.disputed}
-    for preset in files("chatpurge.sources.mapped").joinpath("presets").iterdir():
-        for copy in json.loads(preset.read_text("utf-8")).get("unreachable", ()):
-            phrases |= {copy["what"], copy.get("place"), copy.get("note")}
-    for model in ("opaque", "a.b", *(f"{area}.a.b" for area in ("global", *model_names._GEOGRAPHIES))):
-        phrases |= {model_names.bedrock_place(model, region) for region in (None, "ap-northeast-1")}
-    phrases |= set(model_names._COUNTRIES.values())
-    japanese = {one: translated(one, "ja") for one in phrases - {None, "CloudWatch Logs"}}
-    assert [one for one, text in japanese.items() if text == one or re.search("[a-z] [a-z]", text)] == []
-    assert translated("Our own words. Two of them.", "ja") == "Our own words. Two of them."
 
 
 def test_a_japanese_page_has_the_whole_truth_in_its_headline_and_no_english(connected, provider, page):

@@ -4,12 +4,11 @@ from html.parser import HTMLParser
 
 import pytest
 
-from chatpurge.core.copies import RemainingCopy
-from chatpurge.core.receipt import Receipt
-from chatpurge.evidence import receipts
+from chatpurge.core.phrases import Say
+from chatpurge.core.receipt import Receipt, RemainingCopy
 from chatpurge.evidence.receipt_views import as_html, as_text
 from chatpurge.purge.progress import purge_progress
-from chatpurge.retention import remaining_copies
+from chatpurge.retention import tracked_copies
 from tests.operations.sample import QUICK, chats, deliver, event, hold, outcomes, purge, s3_refusing
 
 FINAL = ("and confirmed gone", "Confirmed by a second check")
@@ -36,7 +35,7 @@ def assert_says(receipt, *phrases, never=()):
     assert max(map(len, as_text(receipt).splitlines())) <= 80
     for view in (as_text(receipt), Page(as_html(receipt, show_holds=True)).text):
         view = " ".join(view.split())
-        assert [phrase for phrase in (*phrases, receipts.UNTRACKED) if phrase not in view] == []
+        assert [phrase for phrase in (*phrases, Say.untracked_calls.value) if phrase not in view] == []
         assert [phrase for phrase in never if phrase in view] == []
 
 
@@ -148,10 +147,11 @@ def test_a_copy_without_a_date_is_never_given_one(bound, days, words):
     )
     receipt |= {"version": 1, "deployment": "d", "account_id": "acme", "kind": "chat", "id": "a"}
     receipt |= {"state": "confirmed", "reason": "expired", "erased": {}, "items": [], "copies": []}
+    receipt["more_users_not_found"] = 0
     receipt |= {
         "copies_complete": True,
         "stayed": {"folder_files": 0, "held": 0},
-        "notes": [receipts.UNTRACKED],
+        "notes": [Say.untracked_calls.value],
     }
     receipt["remaining_copies"] = [
         RemainingCopy(holder="P", what="Log", bound=bound, days=days, place="Here")
@@ -171,7 +171,7 @@ def test_a_folders_receipt_counts_what_its_chats_left_in_other_folders(world, sa
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(remaining_copies, "LOOKED_UP"), (purge_progress, "COUNTED_AFRESH"), (remaining_copies, "MAX_LISTED")],
+    [(tracked_copies, "LOOKED_UP"), (purge_progress, "COUNTED_AFRESH"), (tracked_copies, "MAX_LISTED")],
 )
 def test_a_receipt_too_large_to_list_its_copies_says_so_and_still_covers_them(
     connected, provider, monkeypatch, module, limit

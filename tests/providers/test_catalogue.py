@@ -8,6 +8,8 @@ from pydantic import ValidationError
 from chatpurge.catalogue.catalogue import Catalogue, Overrides, TrackedOutcome
 from chatpurge.catalogue.catalogue_terms import Kind
 from chatpurge.connectors.kinds import KINDS
+from chatpurge.core.phrases import text
+from chatpurge.core.receipt import RemainingCopy
 from chatpurge.evidence.receipt_phrases import translated
 
 TRACKED = datetime(2026, 12, 1, tzinfo=UTC)
@@ -19,7 +21,8 @@ LUNA = "global.openai.gpt-6-luna"
 def remaining(provider="bedrock", model=LUNA, outcome="deleted", *, overrides=None, **changes):
     call = {"region": "ap-northeast-1", "kind": "response", "tracked_at": TRACKED, "settled_at": SETTLED}
     catalogue = Catalogue(Overrides.model_validate(overrides or {}))
-    return catalogue.remaining(provider=provider, model=model, outcome=outcome, **call | changes)
+    facts = catalogue.remaining(provider=provider, model=model, outcome=outcome, **call | changes)
+    return list(map(RemainingCopy.of, facts))
 
 
 def bounds(copies):
@@ -79,9 +82,11 @@ def test_every_kind_that_can_be_tracked_is_in_the_catalogue_and_in_japanese(prov
     assert set(KINDS[provider]) <= set(get_args(Kind))
     for kind, outcome in product(KINDS[provider], get_args(TrackedOutcome)):
         copies = remaining(provider, next(iter(terms.models)), outcome, kind=kind)
-        texts = [text for copy in copies for text in (copy.what, *(copy.note or "").split(". ")) if text]
-        texts = [text if text in {copy.what for copy in copies} else text.rstrip(".") + "." for text in texts]
-        assert [text for text in (*texts, kind.replace("_", " ")) if translated(text, "ja") == text] == []
+        phrases = [
+            text(kind.replace("_", " ")),
+            *(one for copy in copies for one in (copy.line.what, *copy.line.notes)),
+        ]
+        assert [str(one) for one in phrases if translated(one, "ja") == str(one)] == []
 
 
 def test_what_an_agent_writes_by_itself_counts_from_deletion():

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 import typer
@@ -7,7 +6,6 @@ from typer.testing import CliRunner
 
 from chatpurge.cli.exposure import exposure
 from chatpurge.cli.options import out
-from chatpurge.core.config import Config
 from chatpurge.core.errors import InvalidInput
 
 LUNA = ("--provider", "bedrock", "--model", "global.openai.gpt-6-luna", "--region", "ap-northeast-1")
@@ -143,20 +141,12 @@ def test_wrong_usage_is_named(arguments, message):
 
 
 @pytest.mark.parametrize(("backup_days", "backup"), [(3, {"backup": "up to 3 days from erasure"}), (0, {})])
-def test_an_account_adds_our_own_copies_and_the_deployments_terms(monkeypatch, backup_days, backup):
-    tables = dict.fromkeys(("chats_table", "ledger_table", "audit_table", "bucket"), "x")
+def test_an_account_adds_our_own_copies_and_the_deployments_terms(make_world, backup_days, backup):
     contract = {"source": "ZDR approval 17", "checked": "2026-12-01", "remove": ["flagged-traffic"]}
-    answers = {
-        ("get_catalogue", None): {"bedrock": contract},
-        ("get_retention", "acme"): SimpleNamespace(retention_days=14),
-    }
-    client = SimpleNamespace(
-        config=Config(region="eu-west-1", backup_days=backup_days, cooldown_seconds=120, **tables),
-        run=lambda operation, account_id=None: answers[operation.__name__, account_id],
-    )
-    monkeypatch.setattr("chatpurge.cli.client.Client", {"prod": client}.get)
+    world = make_world(backup_days=backup_days, cooldown_seconds=120, catalogue={"bedrock": contract})
+    world.account().set_retention(14, actor="admin")
 
-    found = report(*LUNA, "--account", "acme", "--name", "prod")
+    found = json.loads(world.cli("exposure", *LUNA, "--account", "acme", "--json").out)
 
     assert list(durations(found["copies"])) == ["stored-response"]
     assert any("ZDR approval 17" in note for note in found["notes"])

@@ -6,7 +6,9 @@ from difflib import get_close_matches
 from chatpurge.catalogue import exposure
 from chatpurge.catalogue.catalogue import Catalogue
 from chatpurge.catalogue.model_names import base_model, listed_name
-from chatpurge.core.copies import AssumedModel, RemainingCopy
+from chatpurge.core.copies import AssumedModel
+from chatpurge.core.facts import Fact
+from chatpurge.core.phrases import Phrase, Say
 from chatpurge.core.wording import shown
 
 # `assume_models` says only that a model was called. It does not imply uploads or other stored objects, so
@@ -41,28 +43,25 @@ def kept(catalogue: Catalogue, one: AssumedModel, own_region: str) -> list[expos
     return [copy for copy in report.copies if copy.id not in not_of_calls]
 
 
-def remaining(catalogue: Catalogue, one: AssumedModel, own_region: str) -> Iterator[RemainingCopy]:
+def remaining(catalogue: Catalogue, one: AssumedModel, own_region: str) -> Iterator[Fact]:
     """Yields the copies that an untracked call leaves.
 
     They have no dates. Nothing deletes what the call stored, because its id is not known.
     """
     for copy in kept(catalogue, one, own_region):
-        is_listed = copy.deletable is not None
         # If the retention starts only when the copy is deleted, it never starts here.
         never_starts = copy.starts == "deletion" and copy.deletable
-        yield RemainingCopy(
-            holder=copy.holder,
-            what=f"{copy.what if is_listed else 'Copies under unknown terms'} (assumed, not tracked)",
-            bound="until_deleted" if never_starts else copy.bound,
-            days=None if never_starts else copy.days,
-            place=copy.place,
-            note=copy.note if is_listed else None,
-            assumed=True,
-        )
+        if line := copy.phrases:
+            yield Fact(
+                **dict(line.but(what=Say.assumed(what=line.what))),
+                bound="until_deleted" if never_starts else copy.bound,
+                days=None if never_starts else copy.days,
+                assumed=True,
+            )
 
 
-def note(catalogue: Catalogue, one: AssumedModel) -> str:
+def note(catalogue: Catalogue, one: AssumedModel) -> Phrase:
     provider = catalogue.providers[one.provider].title
     if one.model is None:
-        return f"We assume that the app called a model at {provider} without tracking it."
-    return f"We assume that the app called the model {one.model} at {provider} without tracking it."
+        return Say.assumed_provider(provider=provider)
+    return Say.assumed_model(model=one.model, provider=provider)

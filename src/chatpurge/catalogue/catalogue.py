@@ -6,12 +6,14 @@ that starts its retention, a request or a deletion, has happened.
 """
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
-from chatpurge.catalogue.catalogue_terms import ENDING_BOUNDS, Entry, Overrides, Terms
+from chatpurge.catalogue.catalogue_terms import Entry, Overrides, Terms
 from chatpurge.catalogue.model_names import bedrock_place, listed_name
-from chatpurge.core.copies import RemainingCopy
+from chatpurge.core import clock
+from chatpurge.core.facts import UNKNOWN_PLACE, Fact
+from chatpurge.core.phrases import Phrase, Say, text
 
 __all__ = ["Catalogue", "Overrides", "TrackedOutcome"]
 
@@ -26,12 +28,12 @@ _MODEL_FREE_KINDS = (
 # deletion.
 _SELF_FILLING_KINDS = ("session", "agent_session", "memory_store")
 _WHY_STILL_STORED = {
-    "not_found": "The provider did not find it, which does not prove that it was erased.",
-    "pending": "Its deletion is still being tried.",
-    "undeletable": "It could not be deleted.",
-    "waived": "An operator waived its deletion.",
-    "seen": "It has another owner, or was tracked without its id, so this erasure does not delete it.",
-    "shared": "Another chat or folder also owns it. It goes with the last of its owners.",
+    "not_found": (Say.not_found,),
+    "pending": (Say.not_deleted_yet,),
+    "undeletable": (Say.undeletable,),
+    "waived": (Say.waived,),
+    "seen": (Say.only_seen,),
+    "shared": (Say.also_owned, Say.goes_with_last_owner),
 }
 
 
@@ -52,8 +54,9 @@ class Catalogue:
         bounds = (*entries, *(entry.if_not_found for entry in entries))
         return max((one.days or 0.0 for one in bounds if one), default=0.0)
 
-    def place(self, provider: str, model: str | None, region: str | None) -> str:
-        return self.providers[provider].place or bedrock_place(model, region)
+    def place(self, provider: str, model: str | None, region: str | None) -> Phrase:
+        own = self.providers[provider].place
+        return text(own) if own else bedrock_place(model, region)
 
     def remaining(
         self,
@@ -65,11 +68,11 @@ class Catalogue:
         outcome: TrackedOutcome,
         tracked_at: datetime,
         settled_at: datetime | None,
-    ) -> list[RemainingCopy]:
+    ) -> list[Fact]:
         """The copies that one tracked call leaves. `seen` means that no remote id was tracked."""
         terms = self.providers.get(provider)
         if terms is None:
-            return [_unknown(provider, "Unknown", "The catalogue does not cover this provider.")]
+            return [_unknown(provider, UNKNOWN_PLACE, Say.unknown_provider())]
 
         name = listed_name(provider, model, terms.models)
         place = self.place(provider, model, region)
@@ -90,45 +93,44 @@ class Catalogue:
             if not entry.stored or is_stored
         ]
         if is_stored and not any(entry.stored for entry in entries):
-            what = f"Stored {kind.replace('_', ' ')}"
-            copies.insert(0, _unknown(terms.holder, place, _WHY_STILL_STORED[outcome], what))
+            unlisted = _unknown(terms.holder, place, *(say() for say in _WHY_STILL_STORED[outcome]))
+            copies.insert(0, unlisted.but(what=Say.stored_copy(kind=text(kind.replace("_", " ")))))
         if model and name is None:
-            copies.append(_unknown(terms.holder, place, f"The catalogue does not list the model {model}."))
+            copies.append(_unknown(terms.holder, place, Say.unknown_model(model=model)))
         elif not model and (outcome == "seen" or kind not in _MODEL_FREE_KINDS):
-            copies.append(_unknown(terms.holder, place, "The call was tracked without its model."))
+            copies.append(_unknown(terms.holder, place, Say.no_model()))
         elif not copies and name is None:
-            copies.append(_unknown(terms.holder, place, f"The catalogue lists no copy of a deleted {kind}."))
+            copies.append(_unknown(terms.holder, place, Say.unknown_kind(kind=text(kind))))
         return copies
 
 
 def _remaining(
-    entry: Entry, holder: str, place: str, outcome: TrackedOutcome, clocks: dict[str, datetime | None]
-) -> RemainingCopy:
-    what, bound, days, starts, why_it_ends = entry.what, entry.bound, entry.days, entry.starts, None
+    entry: Entry, holder: str, place: Phrase, outcome: TrackedOutcome, clocks: dict[str, datetime | None]
+) -> Fact:
+    what, bound, days, starts = text(entry.what), entry.bound, entry.days, entry.starts
+    notes = [text(entry.note)] if entry.note else []
+    if entry.stored:
+        notes = [say() for say in _WHY_STILL_STORED[outcome]]
     if entry.stored and outcome == "not_found":
-        what = f"{what} (if it still exists)"
+        what = Say.if_it_exists(what=what)
         bound = "up_to" if bound == "exactly" else bound
         if limit := entry.if_not_found:
-            bound, days, starts, why_it_ends = "up_to", limit.days, limit.starts, limit.note
-    lapses_at, started_at = None, clocks[starts]
-    if bound in ENDING_BOUNDS and days and started_at:
-        lapses_at = started_at + timedelta(days=days)
-    notes = (
-        _WHY_STILL_STORED[outcome] if entry.stored else entry.note,
-        why_it_ends,
-        entry.disputed and f"The vendors disagree: {entry.disputed}.",
-        started_at is None and "Its clock starts at deletion, and none is recorded.",
-    )
-    return RemainingCopy(
-        holder=holder,
+            bound, days, starts = "up_to", limit.days, limit.starts
+            notes.append(text(limit.note))
+    if entry.disputed:
+        notes.append(Say.disputed(terms=text(entry.disputed)))
+    if (started_at := clocks[starts]) is None:
+        notes.append(Say.clock_not_started())
+    return Fact(
+        holder=Say.provider(provider=holder),
         what=what,
+        place=text(entry.place) if entry.place else place,
+        notes=tuple(notes),
         bound=bound,
         days=days,
-        lapses_at=lapses_at,
-        place=entry.place or place,
-        note=" ".join(note for note in notes if note) or None,
-    )
+    ).counted_from(None if started_at is None else clock.to_instant(started_at))
 
 
-def _unknown(holder: str, place: str, note: str, what: str = "Copies under unknown terms") -> RemainingCopy:
-    return RemainingCopy(holder=holder, what=what, bound="unknown", place=place, note=note)
+def _unknown(holder: str, place: Phrase, *notes: Phrase) -> Fact:
+    what = Say.unknown_terms()
+    return Fact(holder=Say.provider(provider=holder), what=what, place=place, notes=notes, bound="unknown")

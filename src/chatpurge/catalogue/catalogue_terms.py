@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError, model_validator
 
 from chatpurge.catalogue.model_names import listed_name, parse_bedrock
-from chatpurge.core.copies import Bound
+from chatpurge.core.copies import ENDING_BOUNDS, Bound
 
 ProviderName = Literal["bedrock", "openai", "anthropic", "gemini", "vertex"]
 Kind = Literal[
@@ -20,7 +20,6 @@ Starts = Literal["request", "deletion"]
 Days = Annotated[float, Field(gt=0, le=3653)]
 Text = Annotated[str, Field(min_length=1, max_length=300)]
 
-ENDING_BOUNDS = ("exactly", "up_to")
 _COUNTED_BOUNDS = (*ENDING_BOUNDS, "at_least")
 
 

@@ -11,6 +11,8 @@ from chatpurge.catalogue.model_names import listed_name
 from chatpurge.core.config import Config
 from chatpurge.core.copies import Bound
 from chatpurge.core.errors import InvalidInput
+from chatpurge.core.facts import Line
+from chatpurge.core.phrases import Phrase, Say, text
 
 _BOUND_WORDS = {"exactly": "", "up_to": "up to ", "at_least": "at least "}
 _MODE_NONE = {
@@ -40,6 +42,8 @@ class HeldCopy(BaseModel):
     note: str | None = None
     sources: tuple[str, ...] = ()
     checked: date | None = None
+    # The holder, the copy, the place and the note as codes, where a receipt can list this copy.
+    phrases: Line | None = None
 
 
 class Finding(BaseModel):
@@ -76,9 +80,7 @@ def describe(
     """What a provider keeps of calls to one model or, without a model, to any that is listed."""
     terms = catalogue.providers.get(provider)
     if terms is None:
-        raise InvalidInput(
-            f"What {provider!r} keeps is unknown. The catalogue covers {', '.join(catalogue.providers)}."
-        )
+        raise InvalidInput.coded("unknown_provider", provider=provider, known=", ".join(catalogue.providers))
     name = listed_name(provider, model, terms.models)
     place = catalogue.place(provider, model, region)
     entries = {
@@ -203,27 +205,31 @@ def _summary(
     return lines
 
 
-def _held(key: str, entry: Entry, holder: str, place: str, *, by_model: bool) -> HeldCopy:
+def duration(bound: Bound, days: float | None, start: str) -> str:
+    return bound.replace("_", " ") if days is None else f"{_BOUND_WORDS[bound]}{_days(days)} from {start}"
+
+
+def _held(key: str, entry: Entry, holder: str, place: Phrase, *, by_model: bool) -> HeldCopy:
     start = "deletion" if entry.starts == "deletion" else "the call"
-    if entry.days is None:
-        duration = entry.bound.replace("_", " ")
-    else:
-        duration = entry.disputed or f"{_BOUND_WORDS[entry.bound]}{_days(entry.days)} from {start}"
+    line = Line(
+        holder=Say.provider(provider=holder),
+        what=text(entry.what),
+        place=text(entry.place) if entry.place else place,
+        notes=(text(entry.note),) if entry.note else (),
+    )
     return HeldCopy(
         id=key,
-        holder=holder,
+        **line.english(),
+        phrases=line,
         deletable=entry.stored,
-        duration=duration,
-        place=entry.place or place,
+        duration=(entry.days and entry.disputed) or duration(entry.bound, entry.days, start),
         starts=entry.starts if entry.days else None,
         models=entry.models if by_model else (),
-        **entry.model_dump(
-            include={"what", "why", "bound", "days", "human_review", "stop", "note", "sources", "checked"}
-        ),
+        **entry.model_dump(include={"why", "bound", "days", "human_review", "stop", "sources", "checked"}),
     )
 
 
-def _unknown_model(holder: str, place: str) -> HeldCopy:
+def _unknown_model(holder: str, place: Phrase) -> HeldCopy:
     return HeldCopy(
         id="unknown-model",
         holder=holder,
@@ -232,7 +238,8 @@ def _unknown_model(holder: str, place: str) -> HeldCopy:
         deletable=None,
         bound="unknown",
         duration="unknown",
-        place=place,
+        place=str(place),
+        phrases=Line(holder=Say.provider(provider=holder), what=Say.unknown_terms(), place=place),
         stop="Unknown",
         note="Read the model's terms, and add them to the deployment's setting `catalogue`.",
     )

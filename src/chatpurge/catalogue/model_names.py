@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from chatpurge.core.phrases import Phrase, Say, text
+
 _GEOGRAPHIES = {
     "us": "the United States (or Canada, if called from there)",
     "us-gov": "AWS GovCloud (US)",
@@ -109,21 +111,21 @@ def _country(region: str) -> str | None:
     return _COUNTRIES.get(region) or _COUNTRIES.get(region.partition("-")[0])
 
 
-def bedrock_place(model: str | None, region: str | None) -> str:
+def bedrock_place(model: str | None, region: str | None) -> Phrase:
     """Where Bedrock keeps a call's copies: in whichever Region processed it."""
     parsed = parse_bedrock(model or "")
     region = parsed.region or region
-    home = (_country(region) or region) if region else "the Region that you call"
+    home = text((_country(region) or region) if region else "the Region that you call")
     if parsed.profile == "global":
-        return f"Any commercial AWS Region; can be outside {home}"
+        return Say.any_region(home=home)
     if parsed.profile in ("apac", "eu"):
-        return f"An AWS Region in {_GEOGRAPHIES[parsed.profile]}; can be outside {home}"
+        return Say.region_abroad(area=text(_GEOGRAPHIES[parsed.profile]), home=home)
     if parsed.profile:
-        return f"An AWS Region in {_GEOGRAPHIES[parsed.profile]}"
+        return Say.region_in_area(area=text(_GEOGRAPHIES[parsed.profile]))
     # Any id that is not of the form `vendor.model` may stand for an inference profile. Examples are an opaque
     # ARN, a prefix that we do not know, and a shortened name.
     if not re.fullmatch(r"[a-z0-9]+\.[a-z][a-z0-9]*(?:[-:].*)?", parsed.model):
-        return f"The AWS Region that processed the call; with an inference profile it can be outside {home}"
+        return Say.processing_region(home=home)
     if not region:
-        return "The AWS Region that you call"
-    return f"{region} ({home})" if home != region else region
+        return Say.called_region()
+    return Say.region(region=region, home=home) if _country(region) else home

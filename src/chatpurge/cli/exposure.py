@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from chatpurge.catalogue.catalogue import Catalogue, Overrides
-from chatpurge.catalogue.exposure import HeldCopy, describe, own_copies
+from chatpurge.catalogue.catalogue import Catalogue
+from chatpurge.catalogue.exposure import Report, describe
 from chatpurge.cli.exposure_text import markdown, print_table
 from chatpurge.cli.options import Json, Name, out, print_json
 from chatpurge.core.config import DEFAULT_NAME
@@ -31,13 +31,11 @@ def _session() -> Any:
     return botocore.session.get_session()
 
 
-def _of_deployment(name: str, account: str) -> tuple[Overrides | None, list[HeldCopy]]:
+def _from_deployment(name: str, **question: Any) -> Report:
     from chatpurge.cli.client import Client
-    from chatpurge.operations import purging, reading
+    from chatpurge.operations.exposure import get_exposure
 
-    client = Client(name)
-    days = client.run(purging.get_retention, account_id=account).retention_days
-    return Overrides.model_validate(client.run(reading.get_catalogue)), own_copies(client.config, days)
+    return Client(name).run(get_exposure, **question)
 
 
 def exposure(
@@ -48,7 +46,8 @@ def exposure(
     region: Annotated[str | None, typer.Option(help="The Region that you call.")] = None,
     no_store: Annotated[bool, typer.Option("--no-store", help="Calls are sent with store=false.")] = False,
     account: Annotated[
-        str | None, typer.Option(help="Add this account's own copies, and apply the deployment's catalogue.")
+        str | None,
+        typer.Option(help="Add this account's own copies and stores, and apply the deployment's catalogue."),
     ] = None,
     live: Annotated[
         bool, typer.Option("--live", help="Read Bedrock's settings in your AWS account.")
@@ -71,11 +70,12 @@ def exposure(
     if provider == "bedrock" and region and not _AWS_REGION.fullmatch(region):
         raise InvalidInput("--region takes an AWS Region's code, such as ap-northeast-1.")
 
-    overrides, ours = (None, []) if account is None else _of_deployment(name, account)
-    report = describe(Catalogue(overrides), provider, model=model, region=region, store=not no_store)
-    report.account, report.own_copies = account, ours
+    question: dict[str, Any] = {"provider": provider, "model": model, "region": region, "store": not no_store}
     if account is None:
+        report = describe(Catalogue(), **question)
         report.notes.append("These are the published terms. --account applies your deployment's own.")
+    else:
+        report = _from_deployment(name, account_id=account, **question)
     if live and region:
         from chatpurge.catalogue.bedrock_account import read_account
 

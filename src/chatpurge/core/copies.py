@@ -1,7 +1,6 @@
 """Copies of a chat outside our own stores: those we can delete, and those we can only report."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
@@ -14,11 +13,7 @@ ENDING_BOUNDS = ("exactly", "up_to")
 # The providers at which the app tracks copies by their ids. All others are told of each purge.
 TRACKED_PROVIDERS = frozenset({"openai", "bedrock", "anthropic", "gemini", "vertex", "s3vectors"})
 
-# The holders that are no provider: of backups, and of the other copies that discovery finds.
 OUR_BACKUPS = "AWS account of this deployment"
-OUR_SERVICES = "AWS services that this deployment's AWS account has turned on"
-# With a connection's name after it, the holder of what a store of the user's own keeps.
-OUR_STORE = "Connection "
 
 
 @dataclass(frozen=True)
@@ -40,15 +35,11 @@ class RemainingCopy(BaseModel):
     what: str
     bound: Bound
     days: float | None = None
-    # Set only for the bounds `exactly` and `up_to`: no other bound gives an end.
-    lapses_at: datetime | None = None
     place: str
-    note: str | None = None
-    assumed: bool = Field(False, description="It follows from `assume_models`, and not from a tracked call.")
 
 
 class AssumedModel(BaseModel):
-    """A model that an app calls without tracking it. `Settings` holds the names against the catalogue."""
+    """A model that an app calls without tracking it. `Settings` checks the names against the catalogue."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -60,5 +51,5 @@ class AssumedModel(BaseModel):
     store: StrictBool = True
 
 
-# Each adds to the text of the terms, which is one row.
+# The list is limited because each model adds to the terms, which must fit in one row.
 AssumedModels = Annotated[tuple[AssumedModel, ...], Field(max_length=20)]

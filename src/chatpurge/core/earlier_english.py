@@ -5,7 +5,7 @@ files. Nothing is lost here: what matches no phrase is kept whole, as text.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import Annotated
@@ -32,7 +32,8 @@ def _patterns() -> list[tuple[re.Pattern[str], Say]]:
 
 @lru_cache(maxsize=1024)
 def phrase(english: str) -> Phrase:
-    nested = {"what": phrase, "store": store_named} | dict.fromkeys(("area", "home", "kind", "terms"), text)
+    nested: dict[str, Callable[[str], Phrase]] = {"what": phrase, "store": store_named}
+    nested |= dict.fromkeys(("area", "home", "kind", "terms"), text)
     for pattern, code in _patterns():
         if match := pattern.fullmatch(english):
             return code(**{n: nested[n](one) if n in nested else one for n, one in match.groupdict().items()})
@@ -43,7 +44,8 @@ def notes(note: str | None) -> Iterator[Phrase]:
     """A note joined several phrases. Sentences in a row that match none were one piece of text."""
     sentences = map(phrase, _SENTENCE_END.split(note) if note else ())
     for is_text, run in groupby(sentences, key=lambda one: one.code is Say.text):
-        yield from [text(" ".join(map(str, run)))] if is_text else run
+        phrases = list(run)
+        yield from [text(" ".join(map(str, phrases)))] if is_text else phrases
 
 
 # For a stored field that was English in earlier releases.

@@ -56,6 +56,10 @@ class Fact(Line):
         return self.but(lapses_at=clock.to_datetime(start + round(self.days * clock.DAY)))
 
     @property
+    def line(self) -> Line:
+        return Line(holder=self.holder, what=self.what, place=self.place, notes=self.notes)
+
+    @property
     def end(self) -> float:
         return math.inf if self.lapses_at is None else clock.to_instant(self.lapses_at)
 

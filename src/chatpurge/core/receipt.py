@@ -1,19 +1,56 @@
 """A receipt's JSON. Fields are added, and never changed or taken away."""
 
+from collections import Counter
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError, WrapValidator, computed_field
 
-from chatpurge.core.copies import Outcome, RemainingCopy
-from chatpurge.core.model import Kind, Reason, State, WaitingOn
+from chatpurge.core import clock, earlier_english
+from chatpurge.core.copies import Bound, Outcome
+from chatpurge.core.facts import Fact, Line
+from chatpurge.core.model import Copy, Kind, Reason, State, WaitingOn
+from chatpurge.core.phrases import Phrase
 
 MemberOutcome = Literal["purged", "pending", "held", "already_gone", "not_found", "not_understood", "living"]
 
-# A note by which the wording of a receipt knows what it must not claim.
-READABLE_UNTIL_ERASED = (
-    "An attached app that keeps no row for a chat can still read the chat until it is erased."
-)
+Status = Literal[
+    "not_purged", "matched_nothing", "observed_only", "scheduled", "held", "paused", "being_retried",
+    "in_progress", "erased", "confirmed",
+]  # fmt: skip
+
+
+def _unless_unknown(phrases: Any, validate: Any) -> Any:
+    """A later release may sign codes that this one lacks. Its English is then shown instead."""
+    try:
+        return validate(phrases)
+    except ValidationError:
+        return None
+
+
+class RemainingCopy(BaseModel):
+    """A copy that nobody on our side can delete."""
+
+    holder: str
+    what: str
+    bound: Bound
+    days: float | None = None
+    # Set only for the bounds `exactly` and `up_to`: no other bound gives an end.
+    lapses_at: datetime | None = None
+    place: str
+    note: str | None = None
+    assumed: bool = Field(False, description="It follows from `assume_models`, and not from a tracked call.")
+    phrases: Annotated[Line | None, WrapValidator(_unless_unknown)] = Field(
+        None, description="The same words as codes. Null in a file that an earlier release signed."
+    )
+
+    @classmethod
+    def of(cls, fact: Fact) -> Self:
+        return cls(**dict(fact) | fact.english(), phrases=fact.line)
+
+    @property
+    def line(self) -> Line:
+        return self.phrases or Line.model_validate(dict(self))
 
 
 class Erased(BaseModel):
@@ -52,6 +89,16 @@ class ProviderCopy(BaseModel):
     tracked_at: datetime
     settled_at: datetime | None
     waived_by_ticket: str | None
+
+    @classmethod
+    def of(cls, copy: Copy) -> Self:
+        return cls(
+            **copy.model_dump(include={"connection", "provider", "kind", "remote_id", "model", "error"}),
+            outcome="undeletable" if copy.outcome in ("waived", "seen") else copy.outcome,
+            tracked_at=clock.to_datetime(copy.tracked_at),
+            settled_at=clock.optional_datetime(copy.settled_at),
+            waived_by_ticket=copy.ticket,
+        )
 
 
 Answer = Literal["answered", "pending", "unproven", "not_asked"]
@@ -153,6 +200,9 @@ class Receipt(BaseModel):
         description="Null unless everything that remains has an end, and every store was asked."
     )
     notes: list[str]
+    note_phrases: Annotated[list[Phrase] | None, WrapValidator(_unless_unknown)] = Field(
+        None, description="The notes as codes. Null in a file that an earlier release signed."
+    )
     issuer: str | None = None
     user_id: str | None = Field(None, description="Only if the caller named the user. No record has the id.")
     users: int | None = Field(None, description="How many users a request selected.")
@@ -166,6 +216,48 @@ class Receipt(BaseModel):
         None, description="The users of a request for whom nothing was found. Null if that is not known."
     )
     more_users_not_found: int = Field(0, description="How many more there are than `users_not_found` lists.")
+
+    @computed_field(description="How things stand, in one word. It is the word that pages show.")  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Status:
+        if self.outcomes.get("living"):
+            return "not_purged"
+        if self.found_nothing:
+            is_observed = any(one.why == "observed" for one in self.stores or ())
+            return "observed_only" if is_observed else "matched_nothing"
+        if self.waiting_on in ("hold", "pause"):
+            return "held" if self.waiting_on == "hold" else "paused"
+        # A purge also waits on `provider` for a copy that has not been tried yet.
+        errors = [one.error for one in self.copies if one.outcome == "pending"]
+        if self.waiting_on == "error" or (self.waiting_on == "provider" and (any(errors) or not errors)):
+            return "being_retried"
+        return "in_progress" if self.state == "hidden" else self.state
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        """The members' outcomes, without the members that stand for users who matched nothing."""
+        counts = self.members.outcomes if self.members else {}
+        return dict(Counter(counts) - Counter(purged=self.empty_users))
+
+    @property
+    def empty_users(self) -> int:
+        """Each user id in a request gets a member for that user's own data, even a mistyped id."""
+        return self.unmatched_users if self.members and "user" in self.members.kinds else 0
+
+    @property
+    def found_nothing(self) -> bool:
+        members = self.members
+        if self.kind != "request" or self.earlier_chats or not (members and members.complete):
+            return False
+        # Only the stores' answers tell whether a member for a user's own data stands for anything.
+        is_answered = self.state == "confirmed" and self.copies_complete
+        is_empty = is_answered and all(copy.outcome == "not_found" for copy in self.copies)
+        return not members.kinds or (set(members.kinds) == {"user"} and is_empty)
+
+    @property
+    def phrased_notes(self) -> list[Phrase]:
+        known = self.note_phrases or []
+        return [*known, *map(earlier_english.phrase, self.notes[len(known) :])]
 
     @property
     def unmatched_users(self) -> int:

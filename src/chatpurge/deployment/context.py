@@ -55,7 +55,7 @@ def search_in_turn(
 ) -> Iterator[SearchPage]:
     """The pages of each named source. A page's cursor resumes after it, and the last has none."""
     at, names = _SourcesCursor.read(cursor), list(finders)
-    # If the sources have changed under a cursor, starting again finds too much rather than too little.
+    # If the cursor's source has been removed, the search starts again. It may repeat chats, but misses none.
     first, position = (names.index(at.source), at.position) if at.source in names else (0, None)
     for name, following in zip(names[first:], [*names[first + 1 :], None], strict=True):
         while True:
@@ -79,6 +79,11 @@ class Pipeline:
         self.terms = TermsHistory(stores, self._present_terms)
         self.findings = FindingsHistory(stores)
         self.proofs = Proofs(stores)
+
+    def refresh(self) -> None:
+        """Read the new editions of the terms and the new findings. Call it before gathering facts."""
+        self.terms.refresh()
+        self.findings.refresh()
 
     def _present_terms(self) -> Terms:
         connections = self.settings.connections
@@ -118,10 +123,11 @@ class Pipeline:
             for one in models
             if one.provider == "bedrock"
         )
+        notes = (assumed_models.note(catalogue, one) for one in models)
         return self.sources[name].terms.but(
             bedrock_regions=tuple(dict.fromkeys(regions)),
             assumed=tuple({copy.model_dump_json(): copy for copy in left}.values()),
-            assumptions=tuple(dict.fromkeys(assumed_models.note(catalogue, one) for one in models)),
+            assumptions=tuple({str(note): note for note in notes}.values()),
         )
 
     @cached_property
@@ -138,7 +144,7 @@ class Pipeline:
         return search_in_turn(finders, cursor)
 
     def may_go_by_index(self, selection: Selection) -> bool:
-        """Only one user's chats are in an index, and those that a restore has lost are in none."""
+        """An index can find one user's chats, unless a restore may have lost some of their rows."""
         is_for_one_user = selection.user is not None and selection.user_digests is None
         return is_for_one_user and not (self.settings.chats_table or lost_chats.are_possible(self.stores))
 

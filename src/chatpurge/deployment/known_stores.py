@@ -1,4 +1,4 @@
-"""Which stores a purge has asked, worked out from the history of the terms and so without any write."""
+"""Which stores a purge has asked. No record lists them: they follow from the history of the terms."""
 
 from collections.abc import Collection, Sequence
 from functools import cache, partial
@@ -13,7 +13,7 @@ DID_NOT_LOOK = ("Observed", "UnknownUser")
 
 
 def kinds_told(record: PurgeRecord) -> set[str]:
-    """The kinds of subject of which stores are told for this record, those of its members included."""
+    """The kinds of subject that stores are told about for this record and its members."""
     if record.progress is None or record.kind == "account":
         return {record.kind}
     tally = record.progress.tally
@@ -21,7 +21,7 @@ def kinds_told(record: PurgeRecord) -> set[str]:
 
 
 def lacking(wanted: Sequence[ToldStore], had: Sequence[ToldStore], kinds: Collection[str]) -> bool:
-    """Whether one of `wanted` erases one of these kinds in a way that none of `had` did."""
+    """Whether a store in `wanted` looks for one of these kinds by settings that no store in `had` used."""
 
     def ways(stores: Sequence[ToldStore]) -> set[tuple[str | None, str]]:
         return {(one.lookup, kind) for one in stores if one.enforced for kind in one.kinds if kind in kinds}
@@ -37,7 +37,7 @@ class AskedStores:
         self.under = cache(partial(history.told_stores, account=account))
 
     def last(self, record: PurgeRecord) -> list[ToldStore]:
-        """Those that were asked in its last pass."""
+        """The connections that the record's last pass asked."""
         return self._of(record, self._editions(record)[-1:])
 
     def ever(self, record: PurgeRecord) -> list[ToldStore]:
@@ -46,7 +46,7 @@ class AskedStores:
     def _of(self, record: PurgeRecord, editions: Sequence[int]) -> list[ToldStore]:
         told = [one for number in editions for one in self.under(number)]
         if record.edition is None and not self._history.is_recorded_at(record.confirmed_at or 0):
-            # The release that kept no terms had only functions, and noted on the record that it called one.
+            # The first release stored no terms. It had only functions, and set `tracked` if it called one.
             return [one for one in told if one.provider == "lambda" and record.tracked]
         return told
 
@@ -54,11 +54,11 @@ class AskedStores:
         history = self._history
         first, last = history.number_at(Span.of(record).start), history.confirmed_under(record)
         if record.progress is not None and record.kind != "account":
-            # Some of its members may have been confirmed before a store came that it did not catch up with.
+            # A store that was added after the last listing may have missed members that were confirmed.
             return [first, history.listed_under(record)]
         if record.asked_again_at is None:
             return [*range(first, last), last]
-        # It was closed for a time, and stores that came and went meanwhile heard nothing of it.
+        # The purge was closed for a time. A store that was added and removed meanwhile was not asked.
         erased, again = history.number_at(record.erased_at or 0), history.number_at(record.asked_again_at)
         return [*range(first, erased + 1), *range(again, last), last]
 

@@ -19,9 +19,9 @@ def key(lookup: str, kind: str) -> str:
 
 
 def proving(provider: str, kind: str) -> Collection[str]:
-    """The kinds of which a find proves the lookup of this kind."""
-    # Every lookup names the account. And a function is told of every kind but users without asking for it,
-    # so it may rightly never have anything of some.
+    """Finding a subject of any of the returned kinds proves that the lookup by `kind` works."""
+    # Every lookup names the account. A function is told about chats, files and folders whether or not it
+    # stores them, so it may rightly never find anything of some of those kinds.
     return KINDS if kind == "account" or (provider == "lambda" and kind != "user") else (kind,)
 
 
@@ -42,5 +42,5 @@ def came_too_early(proofs: Mapping[str, Proof], lookup: str | None, answer: Copy
 
 
 def part(kind: str) -> str:
-    """For a receipt or the status, where the store's other lookups are proven."""
+    """Names one lookup, on a receipt or in the status, when the store's other lookups are proven."""
     return f"lookup by {kind}"

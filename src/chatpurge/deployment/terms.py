@@ -1,9 +1,10 @@
 """The terms of a purge: the settings that say what it must reach, and what it cannot.
 
-The danger is that a change of settings makes a purge forget a store, or a receipt a copy. So every
-edition of the terms is kept, and a purge answers to all that were in force while it was open. A purge record
-does not store the settings: they are looked up by its dates, and by the number of the edition under which it
-was confirmed. The editions are also the deployment's lasting list of every store that it ever had.
+The danger is that a change of settings makes a purge forget a store, or a receipt forget a copy. So every
+version of the terms, called an edition, is kept, and a purge must satisfy each edition that was in force
+while it was open. A purge record does not store the settings. They are looked up by the record's dates,
+and by the number of the edition under which it was confirmed. The editions also list every store that the
+deployment ever had.
 """
 
 import math
@@ -19,8 +20,8 @@ from chatpurge.catalogue.catalogue import Catalogue
 from chatpurge.connectors.one_by_one import FUNCTION_KINDS
 from chatpurge.connectors.protocol import Kept, SubjectKind
 from chatpurge.core import clock
-from chatpurge.core.copies import RemainingCopy
 from chatpurge.core.errors import Conflict
+from chatpurge.core.facts import Fact
 from chatpurge.core.model import BUILTIN, Copy, PurgeRecord, Stored, Subject
 from chatpurge.ledger import source_waivers
 from chatpurge.ledger import terms as stored
@@ -30,7 +31,7 @@ from chatpurge.sources.protocol import SourceTerms
 
 class StoreTerms(Stored):
     provider: str
-    # Of whose purges it is told.
+    # The kinds of subject whose purges it is told about.
     kinds: tuple[SubjectKind, ...]
     keeps: tuple[Kept, ...] = ()
     # The one account whose data it holds, if the settings say so.
@@ -38,7 +39,7 @@ class StoreTerms(Stored):
 
 
 class ConnectionTerms(Stored):
-    """What tells one of the user's own stores from another, and one way of searching it from another."""
+    """Identifies a connected store, and the way in which it is searched."""
 
     # A digest of the settings that say where it is. It stays the same if the connection is renamed.
     place: str | None = None
@@ -67,7 +68,7 @@ class ToldStore(NamedTuple):
 
 class Terms(Stored):
     sources: dict[str, SourceTerms]
-    # The connections that are told of purges. One of `lambda` is among the stores only if it takes users.
+    # The `lambda` connections. One is in `stores` too if it erases users' data or says that it keeps some.
     functions: tuple[str, ...]
     stores: dict[str, StoreTerms] = {}  # noqa: RUF012
     providers: dict[str, catalogue_terms.Terms]
@@ -143,7 +144,7 @@ class TermsHistory:
         return stored.digest(self._text)
 
     def refresh(self) -> None:
-        """Read the new editions, and add ours if it is not the last. Call it before a piece of work."""
+        """Read the new editions, and add this process's terms if they differ from the last."""
         ours = self._digest
         self._by_digest[ours] = self.present
         for _ in tries():
@@ -173,7 +174,7 @@ class TermsHistory:
         return self._by_digest[edition.digest]
 
     def _cut(self, span: Span) -> tuple[list[stored.Edition], ...]:
-        """The editions before, during and after. The first also stands for all the time before it."""
+        """The editions before, during and after. Edition 0 also covers all earlier time."""
         first = self.number_at(span.start)
         last = max(first, self.number_at(math.inf if span.end is None else span.end))
         editions = self._history()
@@ -202,7 +203,7 @@ class TermsHistory:
     def _connection(self, number: int, name: str) -> ConnectionTerms:
         if (own := self.edition(number).connections.get(name)) is not None:
             return own
-        # An earlier release wrote this edition, so the first one that has the digests speaks for it.
+        # An earlier release wrote this edition without digests, so the first later ones are used.
         later = (self._terms(one).connections for one in self._history()[number + 1 :])
         return next(filter(None, later), {}).get(name, ConnectionTerms()).but(enforced=True)
 
@@ -221,12 +222,12 @@ class TermsHistory:
         return self.number_at(record.confirmed_at or math.inf) if record.edition is None else record.edition
 
     def listed_under(self, parent: PurgeRecord) -> int:
-        """The edition whose stores a parent has gone through, for its members and for chats to hide."""
+        """The edition whose sources and connections a request, folder or account has worked through."""
         noted = parent.progress.edition if parent.progress else None
         return self.number_at(parent.hidden_at or math.inf) if noted is None else noted
 
     def still_stands(self, record: PurgeRecord, answer: Copy) -> bool:
-        """False if a told store must be asked again, because its answer was to another question."""
+        """False if a store must be asked again: the purge was repeated, or its settings have changed."""
         if (answer.settled_at or 0) < (record.asked_again_at or 0):
             return False
         if (now := self.present.connections.get(answer.connection)) is None:
@@ -236,9 +237,6 @@ class TermsHistory:
         # An edition counts from the instant after it was written.
         then = self._connection(self.number_at(answer.tracked_at + 1), answer.connection)
         return answer.outcome == "waived" or then.lookup in (None, now.lookup)
-
-    def before(self, span: Span) -> list[Terms]:
-        return [self._terms(edition) for edition in self._cut(span)[0]]
 
     def during(self, span: Span) -> list[Terms]:
         return [self._terms(edition) for edition in self._cut(span)[1]]
@@ -262,7 +260,7 @@ class TermsHistory:
     def told_of(self, record: PurgeRecord) -> dict[str, str]:
         """The connections that must hear of the record, also if they have been removed since it began."""
         span = Span.of(record)
-        # One that was opened again does not wait for a store that was removed while it was confirmed.
+        # A purge that was reopened does not wait for a store that was removed while it was closed.
         during = self.during(span._replace(start=record.asked_again_at or span.start))
         return dict(one for terms in during for one in terms.told_of(record.kind, record.account).items())
 
@@ -273,7 +271,7 @@ class TermsHistory:
         owed = (one for terms in during for one in terms.sources_of(record).items() if one[1].enforced)
         lost = {}
         for name, source in owed:
-            # Under a new name it is still the same store, and under the old name another store is not.
+            # Sources are matched by their store, since a source can be renamed and a name reused.
             same = [one for one in self.present.sources_of(record).values() if one.store == source.store]
             if not any(one.enforced for one in same):
                 lost[name] = "SourceObserved" if same else "UnknownSource"
@@ -287,7 +285,7 @@ class TermsHistory:
         return [one for one in granted if span.end is None or one.at <= span.end]
 
     def waived_sources(self, record: PurgeRecord) -> set[str]:
-        """Those given up on while the purge was open. A waiver ends if its source comes back."""
+        """The sources that were waived while the purge was open. A waiver ends if its source comes back."""
         return {
             one.source
             for one in source_waivers.since(self._stores, record.account, Span.of(record).start)
@@ -307,28 +305,24 @@ class TermsHistory:
             return {}
         span, account = Span.of(record), record.account
         there = {one.store for terms in self.during(span) for one in terms.holding(account).values()}
-        former = (one for terms in self.before(span) for one in terms.holding(account).items())
+        former = (one for own in self._cut(span)[0] for one in self._terms(own).holding(account).items())
         return {name: source for name, source in former if source.store not in there}
 
-    def remaining(self, span: Span, under: Callable[[Terms], Iterable[RemainingCopy]]) -> list[RemainingCopy]:
-        """What remains under any terms of the span. Later terms can only prolong a copy that still exists."""
+    def remaining(self, span: Span, under: Callable[[Terms], Iterable[Fact]]) -> list[Fact]:
+        """The facts under each edition of the span. A later one can only prolong a copy that still exists."""
         _, during, after = self._cut(span)
-        lines: list[RemainingCopy] = []
+        facts: list[Fact] = []
         for edition in (*during, *after):
-            earlier = list(lines)
-            for copy in under(self._terms(edition)):
-                same = [one for one in earlier if _kind(one) == _kind(copy)]
-                if any(_lasts(one) >= _lasts(copy) for one in same):
+            earlier = [(one.copy_named, one) for one in facts]
+            for fact in under(self._terms(edition)):
+                named = fact.copy_named
+                same = [one for name, one in earlier if name == named]
+                if any(_lasts(one) >= _lasts(fact) for one in same):
                     continue
-                if edition in during or any(_lasts(one)[0] > edition.since for one in same):
-                    lines = [one for one in lines if one not in same] + [copy]
-        return lines
+                if edition in during or any(one.end > edition.since for one in same):
+                    facts = [one for one in facts if one not in same] + [fact]
+        return facts
 
 
-def _kind(copy: RemainingCopy) -> tuple[str, str, str]:
-    return copy.holder, copy.what, copy.place
-
-
-def _lasts(copy: RemainingCopy) -> tuple[float, float]:
-    end = math.inf if copy.lapses_at is None else clock.to_instant(copy.lapses_at)
-    return end, copy.days or math.inf
+def _lasts(fact: Fact) -> tuple[float, float]:
+    return fact.end, fact.days or math.inf

@@ -18,6 +18,7 @@ from chatpurge.sources.builtin.search import files_from_chat
 # Past this many chats or folders, a receipt does not look up the files of each.
 LOOKED_UP = 500
 _FILES_OF_A_FOLDER = 10_000
+_CHATS_FOR_A_FOLDER = 16
 
 
 def staying(stores: Stores, now: PurgeProgress) -> int | None:
@@ -46,7 +47,7 @@ def may_be_anyones(stores: Stores, account: str) -> bool:
 
 
 def _matching(stores: Stores, request: PurgeRecord) -> list[Target] | None:
-    """As the preview counts: also those of chats that went earlier, and those that came from no chat."""
+    """Counts as the preview does, so it includes the files of earlier chats, and those from no chat."""
     account, users = request.account, set(id_lists.user_digests(stores, request))
     before = request.created_before or (request.hidden_at or 0) + 1
 
@@ -58,12 +59,16 @@ def _matching(stores: Stores, request: PurgeRecord) -> list[Target] | None:
     return _in_folders(stores, account, is_selected)
 
 
-def _in_folders(stores: Stores, account: str, is_selected: Callable[[FileRow], bool]) -> list[Target] | None:
+def _in_folders(
+    stores: Stores, account: str, is_selected: Callable[[FileRow], bool], most_folders: int | None = None
+) -> list[Target] | None:
+    """None if the account has too many folders, or a folder too many files."""
+    most = LOOKED_UP if most_folders is None else most_folders
     listing = stores.chats.rows(
         in_partition(keys.account_partition(account), keys.FOLDER_ROWS), attributes=("id",)
     )
-    folders = [row["id"] for row in islice(listing, LOOKED_UP + 1)]
-    if len(folders) > LOOKED_UP:
+    folders = [row["id"] for row in islice(listing, most + 1)]
+    if len(folders) > most:
         return None
 
     def in_folder(folder_id: str) -> list[Target] | None:
@@ -91,5 +96,10 @@ def _from_members(stores: Stores, now: PurgeProgress) -> list[Target] | None:
         return None
     inside: Iterable[tuple[str, str]] = (link for one in folders for link in members.linked_ids(stores, one))
     chat_ids = own | {member_id for kind, member_id in inside if kind == "chat"}
+    # Each chat costs one query. If the account has far fewer folders, it is quicker to read those.
+    if (few := len(chat_ids) // _CHATS_FOR_A_FOLDER) and (
+        files := _in_folders(stores, record.account, lambda file: file.chat_id in chat_ids, few)
+    ) is not None:
+        return files
     found = each(lambda chat_id: files_from_chat(stores, record.account, chat_id), chat_ids, stores.threads)
     return [file for files in found for file in files]

@@ -1,11 +1,10 @@
 """A receipt in one sentence: what is erased, what remains, and when the last copy goes or why not."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from chatpurge.core.copies import OUR_BACKUPS, OUR_STORE
-from chatpurge.core.receipt import READABLE_UNTIL_ERASED, Receipt
+from chatpurge.core.phrases import Say
+from chatpurge.core.receipt import Receipt
 from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_phrases, receipt_stores
 from chatpurge.evidence.translation import Translator, translatable
@@ -17,6 +16,8 @@ _SUBJECTS = {
     "account": translatable("This account's data"),
     "user": translatable("Every chat on record for this user"),
 }
+# The holders that are connected stores of our own.
+OUR_STORES = (Say.connection, Say.function)
 _WAITS = {
     "hold": translatable(
         "A legal hold keeps some or all of it from being erased until the hold is released."
@@ -29,7 +30,7 @@ _WAITS = {
 
 @dataclass(frozen=True)
 class Headline:
-    # Green is for the receipt that leaves nothing.
+    # `done` is shown in green, and is only for a receipt that leaves nothing.
     tone: Literal["done", "open", "plain"]
     title: str
     sentence: str
@@ -37,25 +38,15 @@ class Headline:
 
 
 def outcomes(receipt: Receipt) -> dict[str, int]:
-    """Without the members that stand for users of whom no store had anything."""
-    counts = receipt.members.outcomes if receipt.members else {}
-    return dict(Counter(counts) - Counter(purged=empty_users(receipt)))
-
-
-def empty_users(receipt: Receipt) -> int:
-    """Any id in a request gets a member for its user's own data, a mistyped one too."""
-    has_such_members = receipt.members is not None and "user" in receipt.members.kinds
-    return receipt.unmatched_users if has_such_members else 0
+    return receipt.outcomes
 
 
 def found_nothing(receipt: Receipt) -> bool:
-    members = receipt.members
-    is_empty = members is not None and members.complete and set(members.kinds) <= {"user"}
-    if is_empty and members is not None and members.kinds:
-        # Any id becomes such a member, a mistyped one too. Only the stores' answers tell.
-        is_answered = receipt.state == "confirmed" and receipt.copies_complete
-        is_empty = is_answered and all(copy.outcome == "not_found" for copy in receipt.copies)
-    return receipt.kind == "request" and is_empty and not receipt.earlier_chats
+    return receipt.found_nothing
+
+
+def is_readable_until_erased(receipt: Receipt) -> bool:
+    return Say.readable_until_erased() in receipt.phrased_notes
 
 
 def still_hiding(receipt: Receipt) -> bool:
@@ -66,9 +57,11 @@ def still_hiding(receipt: Receipt) -> bool:
 
 def headline(receipt: Receipt, _: Translator) -> Headline:
     left = _what_is_left(receipt, _)
-    if found_nothing(receipt):
+    if receipt.found_nothing:
         nothing = _("No stored data matched this request, so none was erased")
         title = _("Nothing erased") if receipt.remaining_copies else _("Nothing found")
+        if receipt.status == "observed_only":
+            title = _("Nothing erased: observed only")
         sentence = _leaving(nothing, left, _) if left else _("{done}.", done=nothing)
         gaps = receipt_stores.gaps(receipt, _)
         return Headline("open" if left or gaps else "plain", title, sentence, _.sentences(gaps))
@@ -99,6 +92,8 @@ def headline(receipt: Receipt, _: Translator) -> Headline:
 
 
 def _requested_for_users(receipt: Receipt, users: int, _: Translator) -> str:
+    if receipt.user_id is not None:
+        return _("The data requested for user {user}", user=shown(receipt.user_id))
     if receipt.users_not_found is None and users > 1:
         # It is not known how many of them had any.
         return _("The data that was found for a list of {count} users", count=_.number(users))
@@ -112,11 +107,11 @@ def _requested_for_users(receipt: Receipt, users: int, _: Translator) -> str:
 
 
 def _was_already_gone(receipt: Receipt) -> bool:
-    """Not if a store that it asked again still had something."""
+    """False if the request erased anything, even if only in a store that it asked again."""
     asked_at = receipt.hidden_at or receipt.issued_at
     deleted = (one.settled_at for one in receipt.copies if one.outcome == "deleted")
     has_deleted = any(at is not None and at > asked_at for at in deleted)
-    return receipt.kind == "request" and not outcomes(receipt).get("purged") and not has_deleted
+    return receipt.kind == "request" and not receipt.outcomes.get("purged") and not has_deleted
 
 
 def _leaving(done: str, left: list[str], _: Translator) -> str:
@@ -128,8 +123,14 @@ def _leaving(done: str, left: list[str], _: Translator) -> str:
 def _not_erased(receipt: Receipt, subject: str, _: Translator) -> tuple[str, str]:
     if receipt.state == "scheduled":
         return _("Scheduled"), _("Nothing is hidden or erased yet, and the closure can still be cancelled")
-    title = _("Held, not erased") if receipt.waiting_on == "hold" else _("Not erased yet")
-    counts = outcomes(receipt)
+    titles = {"held": _("Held, not erased"), "being_retried": _("Not erased yet: being retried")}
+    title, counts = titles.get(receipt.status, _("Not erased yet")), receipt.outcomes
+    if set(counts) == {"living"}:
+        return _("Not purged"), _.plural(
+            "No erasure is on record for this user, who has {count} chat that is still stored",
+            "No erasure is on record for this user, who has {count} chats that are still stored",
+            counts["living"],
+        )
     if living := counts.get("living"):
         return _("Chats are still stored"), _.plural(
             "This user has {count} chat that is still stored, and {erased} on record as erased",
@@ -143,7 +144,7 @@ def _not_erased(receipt: Receipt, subject: str, _: Translator) -> tuple[str, str
             "{count} chats can still be opened in the app, and erasure is not complete",
             visible,
         )
-    if READABLE_UNTIL_ERASED in receipt.notes:
+    if is_readable_until_erased(receipt):
         return title, _("Erasure is not complete, and until then the app may still read the data")
     if still_hiding(receipt):
         return title, _("The request is being worked through, and some of its data may still be readable")
@@ -168,12 +169,12 @@ def _what_is_left(receipt: Receipt, _: Translator) -> list[str]:
 
 
 def _copies_left(receipt: Receipt, _: Translator) -> str:
-    holders = dict.fromkeys(copy.holder for copy in receipt.remaining_copies)
-    parts = [_("our backups")] if OUR_BACKUPS in holders else []
-    if stores := [one for one in holders if one.startswith(OUR_STORE)]:
+    holders = [copy.line.holder for copy in receipt.remaining_copies]
+    parts = [_("our backups")] if Say.our_backups() in holders else []
+    if any(one.code in OUR_STORES for one in holders):
         parts.append(_("copies in our other stores"))
-    theirs = (one for one in holders if one not in (OUR_BACKUPS, *stores))
-    if others := [shown(receipt_phrases.translated(one, _.lang)) for one in theirs]:
+    theirs = (one for one in holders if one.code not in (Say.our_backups, *OUR_STORES))
+    if others := dict.fromkeys(shown(receipt_phrases.translated(one, _.lang)) for one in theirs):
         parts.append(_("copies held by {holders}", holders=_.listed(others)))
     *first, copies = parts
     if first:
@@ -204,7 +205,7 @@ def _details(receipt: Receipt, _: Translator) -> list[str]:
                 stuck,
             )
         )
-    if absent := outcomes(receipt).get("not_found"):
+    if absent := receipt.outcomes.get("not_found"):
         details.append(
             _.plural(
                 "{count} id in the request matched nothing.",

@@ -1,6 +1,7 @@
 """What a receipt says of each store, and of the things and the users that a purge could not account for."""
 
 from chatpurge.core.model import BUILTIN
+from chatpurge.core.phrases import store_named
 from chatpurge.core.receipt import Receipt, StoreAnswer
 from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_phrases
@@ -32,7 +33,11 @@ _OF_UNKNOWN_USER = {
 
 def _name(store: StoreAnswer, _: Translator) -> str:
     name = _("Our chat store") if store.name == BUILTIN and store.kind == "source" else shown(store.name)
-    return f"{name} ({shown(receipt_phrases.translated(store.part, _.lang))})" if store.part else name
+    return (
+        f"{name} ({shown(receipt_phrases.translated(store_named(store.part), _.lang))})"
+        if store.part
+        else name
+    )
 
 
 def rows(receipt: Receipt, _: Translator) -> list[tuple[str, str, bool]]:
@@ -49,7 +54,7 @@ def is_unchecked(receipt: Receipt) -> bool:
 
 
 def gaps(receipt: Receipt, _: Translator) -> list[str]:
-    """For the headline."""
+    """The headline's sentences about what the purge could not check."""
     sentences = []
     if names := [_name(one, _) for one in receipt.unchecked("not_asked")]:
         sentences.append(_("Not asked, and so may still hold some of it: {stores}.", stores=_.listed(names)))

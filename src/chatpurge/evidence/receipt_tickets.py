@@ -1,4 +1,4 @@
-"""Finds a request or an offboarding by its ticket. No index has tickets, so it reads the account's."""
+"""Finds a request or an offboarding by its ticket. No index has tickets, so it reads every request."""
 
 from contextlib import suppress
 
@@ -24,7 +24,7 @@ def is_for_user(stores: Stores, request: PurgeRecord, user: str) -> bool:
 
 
 def find(stores: Stores, account: str, ticket: str, user: str | None, deadline: Deadline) -> PurgeRecord:
-    """One of several would pass for all that was done under the ticket, so several are refused."""
+    """Refuses a ticket with several requests, since one receipt would seem to cover the whole ticket."""
     found: list[PurgeRecord] = []
     requests = in_partition(keys.record(account, "request", "").pk, "request#")
     for page in stores.ledger.pages(requests, where=Attr("ticket").eq(ticket)):

@@ -1,36 +1,38 @@
-"""One receipt for every chat that a user has had, however it went.
+"""One receipt for every chat that a user has had, whether it expired, was deleted or was purged.
 
 The danger is saying `confirmed` of a user who still has chats. So every source is searched before the
 ledger is read: a chat that is hidden meanwhile is then seen twice, and never missed.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from pydantic import ConfigDict
 
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict, NotFound
+from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
-from chatpurge.core.model import PurgeRecord, Selection, State
-from chatpurge.core.paging import Cursor
-from chatpurge.core.receipt import Erased, Item, Members, Receipt, Stayed, UserHistory
+from chatpurge.core.model import PurgeRecord, Selection, State, Subject
+from chatpurge.core.paging import Cursor, Page, in_time
+from chatpurge.core.phrases import Say
+from chatpurge.core.receipt import Item, Receipt, UserHistory
 from chatpurge.deployment.context import Pipeline
-from chatpurge.evidence import receipt_unknown_users, receipts
-from chatpurge.ledger import accounts, coverage, holds, members, records
+from chatpurge.evidence import receipts
+from chatpurge.ledger import coverage, holds, members, records
 from chatpurge.ledger.members import Link, Member
 from chatpurge.purge.progress import earlier_chats
-from chatpurge.retention import kept_by_stores, remaining_copies, store_answers
+from chatpurge.purge.progress.purge_progress import PurgeProgress
+from chatpurge.retention import kept_by_stores
+from chatpurge.retention.scope import STORED_FACTS, Scope, stored_facts, unstored
 
 ITEMS_A_PAGE = 5000
 _STATES: tuple[State, ...] = ("hidden", "erased", "confirmed")
 
 
 class _Position(Cursor):
-    """How far the search of the sources has come and what it has found; then, the records listed."""
+    """How far the search of the sources has come, what it has found, and which records are listed."""
 
     model_config = ConfigDict(frozen=False)
 
@@ -52,8 +54,7 @@ def receipt(
     most: int | None = None,
 ) -> Receipt:
     stores, now = pipeline.stores, clock.now()
-    pipeline.terms.refresh()
-    pipeline.findings.refresh()
+    pipeline.refresh()
     at = _Position.read(cursor)
     living, hidden = _search(pipeline, account, user, at, deadline)
     indexed = earlier_chats.indexed(stores, [keys.user_digest(account, user)])
@@ -72,96 +73,57 @@ def receipt(
         )
 
     in_force = holds.in_force(stores, account)
+    links = (Link(kind=one.kind, id=one.id, found="taken", expires_at=0) for one in purges)
     own = [
-        Member(
-            Link(kind=one.kind, id=one.id, found="taken", expires_at=0),
-            one,
-            members.waiting_on(one, in_force),
-        )
-        for one in purges
+        Member(link, one, members.waiting_on(one, in_force)) for link, one in zip(links, purges, strict=True)
     ]
     whole = _as_request(pipeline, account, user, purges, requests)
     tally = members.count(whole, own)
+    tally = tally.but(
+        total=tally.total + at.living,
+        kinds=Counter(tally.kinds) + Counter(chat=at.living),
+        outcomes=Counter(tally.outcomes) + Counter(living=at.living),
+    )
     is_open = at.living or at.any_hidden or not at.searched
     state: State = "hidden" if is_open else min((one.state for one in purges), key=_STATES.index)
-    waiting_on = rules.worst_wait(tally)
     erased_at = tally.last_erased_at if all(one.state != "hidden" for one in purges) else None
-    left = remaining_copies.gather(pipeline, whole, purges, erased_at)
-    if state != "hidden" and left.pending:
-        state, waiting_on = "erased", waiting_on or "provider"
+    scope = Scope.read(stores, whole, purges, erased_at, is_confirmed=state == "confirmed", kind="user")
+    # The facts count from the first purge, and the receipt gives the dates of the last.
+    last = whole.but(
+        hidden_at=max((one.hidden_at or 0 for one in purges), default=None),
+        erase_after=max((one.erase_after for one in purges), default=now),
+    )
+    progress = PurgeProgress(last, state, rules.worst_wait(tally), tally, at.searched)
 
     unlisted = [one for one in own if at.searched and one.record and one.record.key.sk > at.listed_up_to]
     page = unlisted[: most or ITEMS_A_PAGE]
     if page and page[-1].record:
         at.listed_up_to = page[-1].record.key.sk
-    summary = dict(tally) | {
-        "total": tally.total + at.living,
-        "kinds": Counter(tally.kinds) + Counter(chat=at.living),
-        "outcomes": Counter(tally.outcomes) + Counter(living=at.living),
-    }
-    answers = store_answers.of(pipeline, whole, purges, left, is_done=state == "confirmed")
-    attached = accounts.read(stores, account).attached
-    return Receipt(
-        deployment=pipeline.config.name,
-        issuer=pipeline.settings.issuer,
-        issued_at=clock.to_datetime(now),
-        account_id=account,
-        kind="user",
-        id=user,
-        user_id=user,
-        state=state,
-        waiting_on=waiting_on,
-        reason=whole.reason,
-        ticket=whole.ticket,
-        request_id=whole.request_id,
-        grace_ends_at=None,
-        hidden_at=clock.optional_datetime(max((one.hidden_at or 0 for one in purges), default=None)),
-        erase_after=clock.to_datetime(max((one.erase_after for one in purges), default=now)),
-        erased_at=clock.optional_datetime(None if state == "hidden" else erased_at),
-        confirmed_at=clock.optional_datetime(tally.last_confirmed_at if state == "confirmed" else None),
-        reopened_at=None,
-        erased=Erased(rows=tally.rows, object_versions=tally.objects, unfinished_uploads=tally.uploads),
-        members=Members(**summary, complete=at.searched),
-        items=[*living.values(), *map(receipts.item, page)],
-        cursor=None if at.searched and len(page) == len(unlisted) else at.text(),
-        copies=left.copies,
-        copies_complete=left.complete,
-        stayed=Stayed(
-            folder_files=at.folder_files,
-            held=tally.outcomes.get("held", 0),
-            of_unknown_user=receipt_unknown_users.sorts(pipeline, account),
-        ),
-        stores=answers,
-        remaining_copies=left.remaining,
-        discovery=left.discovery,
-        last_copy_lapses_at=receipts.last_lapse(left.remaining, state, waiting_on, answers),
-        history=UserHistory(
-            since=clock.to_datetime(coverage.records_since(stores, now)),
-            reasons=Counter(one.reason for one in purges if one.kind == "chat"),
-            tickets=sorted({one.ticket for one in known if one.ticket}),
-        ),
-        notes=[
-            receipts.UNTRACKED,
-            *([receipts.NEWER_USER_DATA] if "user" in tally.kinds else []),
-            *([receipts.UNSEEN_CHATS, receipts.LEFT_BY_THE_APP] if attached else []),
-            *receipts.sources_without_root_rows(pipeline, whole),
-            *receipts.removed_sources(pipeline, whole.but(hidden_at=now)),
-            *left.assumptions,
-        ],
+    is_last_page = at.searched and len(page) == len(unlisted)
+    items = Page([*living.values(), *map(receipts.item, page)], None if is_last_page else at.text())
+    history = UserHistory(
+        since=clock.to_datetime(coverage.records_since(stores, now)),
+        reasons=Counter(one.reason for one in purges if one.kind == "chat"),
+        tickets=sorted({one.ticket for one in known if one.ticket}),
+    )
+    return receipts.assemble(
+        pipeline, scope, progress, (account, "user", user), items, at.folder_files, history=history
     )
 
 
 def _search(
     pipeline: Pipeline, account: str, user: str, at: _Position, deadline: Deadline
 ) -> tuple[dict[Key, Item], set[Key]]:
-    """Move `at` on. Gives the chats that no purge is erasing, and the keys of those that one is."""
+    """Searches on from `at`, and updates it. Returns the living chats, and the keys of the open purges."""
     living: dict[Key, Item] = {}
     hidden: set[Key] = set()
     if at.searched:
         return living, hidden
-    for found in pipeline.search(account, Selection(user=user, with_files=True), at.search):
+    for found in in_time(
+        pipeline.search(account, Selection(user=user, with_files=True), at.search), deadline
+    ):
         if found.errors:
-            raise Conflict("a source could not be searched; try again")
+            raise Conflict.coded("source_not_searched")
         purges = records.read_many(pipeline.stores, (one.subject.key for one in found.targets))
         chats = list(found.not_understood)
         for target in found.targets:
@@ -176,7 +138,7 @@ def _search(
         for one in chats:
             living[one.key] = Item(kind="chat", id=one.id, outcome="living", state=None, waiting_on=None)
         at.search, at.searched = found.cursor, found.cursor is None
-        if deadline.passed or len(living) >= ITEMS_A_PAGE:
+        if len(living) >= ITEMS_A_PAGE:
             break
     at.living += len(living)
     return living, hidden
@@ -189,36 +151,34 @@ def _as_request(
     purges: Sequence[PurgeRecord],
     requests: Sequence[PurgeRecord],
 ) -> PurgeRecord:
-    """As if one request, which is never stored, had covered them all. It has the last one's cause."""
+    """A request, never stored, that covers all these purges. It has the reason and ticket of the last."""
     last = requests[-1] if requests else max(purges, key=lambda one: one.hidden_at or 0, default=None)
-    return PurgeRecord(
-        account=account,
-        kind="request",
-        id=keys.user_digest(account, user),
-        user=keys.user_digest(account, user),
-        reason=last.reason if last else "purged",
-        ticket=last and last.ticket,
-        request_id=last and last.request_id,
-        state="hidden",
+    digest = keys.user_digest(account, user)
+    return unstored(
+        Subject(account=account, kind="request", id=digest, user=digest),
+        **(last.model_dump(include={"reason", "ticket", "request_id"}) if last else {}),
         hidden_at=min(filter(None, (one.hidden_at for one in purges)), default=clock.now()),
-        erase_after=0,
-        remaining=json.dumps(list(_left_by(pipeline, account, requests))),
+        remaining=STORED_FACTS.dump_json(list(_left_by(pipeline, account, requests))).decode(),
     )
 
 
-def _left_by(pipeline: Pipeline, account: str, requests: Sequence[PurgeRecord]) -> Iterator[dict[str, Any]]:
-    """A request outlives the records of its members, and keeps what they left.
+def _left_by(pipeline: Pipeline, account: str, requests: Sequence[PurgeRecord]) -> Iterator[Fact]:
+    """The facts that the user's requests stored, less those that a later request has overtaken.
 
-    But a later request for the whole user asks the stores that it left out, and takes the user's own data.
+    A later request for the whole user asks the stores that were left out, and erases the user's own data.
     """
     whole = [
         one for one in requests if one.state == "confirmed" and one.progress and one.progress.whole_users
     ]
     enforced = (one for one in pipeline.terms.present.holding(account).values() if one.enforced)
-    outdated = {kept_by_stores.UNTOUCHED, *(one.if_observed.what for one in enforced if one.if_observed)}
+    outdated = {
+        str(Say.untouched_data()),
+        *(str(one.if_observed.what) for one in enforced if one.if_observed),
+    }
     stores = pipeline.terms.present.stores_of(account).values()
     outdated |= {kept.what for one in stores for kept in kept_by_stores.keeps(one) if kept.goes_with_user}
     for request in requests:
         is_repeated = bool(whole) and (request.hidden_at or 0) < (whole[-1].hidden_at or 0)
-        lines = json.loads(request.remaining or "[]")
-        yield from (line for line in lines if not (is_repeated and line["what"] in outdated))
+        yield from (
+            fact for fact in stored_facts(request) if not (is_repeated and str(fact.what) in outdated)
+        )

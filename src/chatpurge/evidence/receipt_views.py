@@ -12,7 +12,7 @@ from chatpurge.evidence.translation import Translator
 
 DOMAIN = "receipts"
 _WIDTH = 80
-# Ids that ask for a second look are listed further than those that went as asked.
+# More ids are listed for the outcomes that an operator has to follow up.
 _IDS_SHOWN = {"held": 200, "not_found": 200}
 _SHOWN = 10
 
@@ -57,15 +57,15 @@ def _copies(copies: list[ProviderCopy], words: Wording, _: Translator) -> Iterat
 
 def _remaining(words: Wording, _: Translator) -> Iterator[str]:
     for copy in words.remaining():
-        yield from _wrapped(f"{words.holder(copy)}: {words.phrase(copy.what)}", "  - ")
+        yield from _wrapped(f"{words.holder(copy)}: {words.phrase(copy.line.what)}", "  - ")
         terms = _(
             "Kept: {span}. Lapses: {end}. Where: {place}.",
             span=words.bound(copy),
             end=words.lapse(copy),
-            place=words.phrase(copy.place).rstrip("."),
+            place=words.phrase(copy.line.place).rstrip("."),
         )
         yield from _wrapped(terms, "    ")
-        yield from _wrapped(words.phrase(copy.note), "    ")
+        yield from _wrapped(words.phrase(*copy.line.notes), "    ")
 
 
 def _items(words: Wording, _: Translator) -> Iterator[str]:
@@ -89,6 +89,9 @@ def as_text(receipt: Receipt, lang: str = "en", timezone: str = "UTC") -> str:
     lines = [f"{_('Deletion receipt')}: {headline.title}"]
     lines += [*_wrapped(headline.sentence), *_wrapped(headline.details), ""]
     state = receipt.state + (f", waiting on {receipt.waiting_on}" if receipt.waiting_on else "")
+    if receipt.status in ("not_purged", "matched_nothing", "observed_only"):
+        # Nothing was hidden or erased, so the purge's state would mislead.
+        state = words.status
     issued = f"{receipt.issued_at.astimezone(_.zone):%Y-%m-%d %H:%M:%S} {timezone}"
     facts = [*words.facts(), (_("State"), state), (_("Issued"), issued)]
     if receipt.issuer:

@@ -1,6 +1,6 @@
 """What a receipt says, in words. The text and the page both take them from here, so they cannot differ.
 
-Only a step with a date in the receipt is told as done, and only `last_copy_lapses_at` as the end.
+A step is shown as done only if the receipt has its date, and the only end given is `last_copy_lapses_at`.
 """
 
 from collections import Counter
@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chatpurge.connectors.kinds import KINDS, is_own_store
-from chatpurge.core.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, RemainingCopy
-from chatpurge.core.receipt import READABLE_UNTIL_ERASED, Item, ProviderCopy, Receipt
+from chatpurge.core.copies import ENDING_BOUNDS
+from chatpurge.core.phrases import Phrase, Say, store_named, text
+from chatpurge.core.receipt import Item, ProviderCopy, Receipt, RemainingCopy
 from chatpurge.core.wording import shown
 from chatpurge.evidence import receipt_phrases, receipt_stores
-from chatpurge.evidence.receipt_headline import empty_users, found_nothing, headline, outcomes, still_hiding
+from chatpurge.evidence.receipt_headline import OUR_STORES, headline, is_readable_until_erased, still_hiding
 from chatpurge.evidence.translation import Translator, translatable
 
 _REASONS = {
@@ -24,6 +25,18 @@ _REASONS = {
     "user_offboarded": translatable("The user left the service"),
     "late_copy": translatable("A provider's copy was recorded for an id with no stored data"),
     "repaired": translatable("Data that had been erased was found again"),
+}
+_STATUSES = {
+    "not_purged": translatable("Not purged"),
+    "matched_nothing": translatable("Matched nothing"),
+    "observed_only": translatable("Observed only"),
+    "scheduled": translatable("Scheduled"),
+    "held": translatable("Held"),
+    "paused": translatable("Paused"),
+    "being_retried": translatable("Being retried"),
+    "in_progress": translatable("In progress"),
+    "erased": translatable("Erased"),
+    "confirmed": translatable("Confirmed"),
 }
 # In the order in which a reader needs them.
 _OUTCOMES = {
@@ -65,7 +78,7 @@ class Step:
     title: str
     at: datetime | None = None
     done: bool = False
-    # Stands for the time. It has `{time}` in it if there is one.
+    # What is shown in the column of times. `{time}` in it is replaced by `at`.
     when: str = "{time}"
     detail: str = ""
 
@@ -74,15 +87,17 @@ class Wording:
     def __init__(self, receipt: Receipt, translator: Translator) -> None:
         self._receipt, self._translator = receipt, translator
         self.headline = headline(receipt, translator)
+        self.status = translator(_STATUSES[receipt.status])
 
-    def phrase(self, text: str | None) -> str:
-        return shown(receipt_phrases.translated(text or "", self._translator.lang))
+    def phrase(self, *phrases: Phrase) -> str:
+        _ = self._translator
+        return shown(_.sentences(receipt_phrases.translated(one, _.lang) for one in phrases))
 
     def holder(self, copy: RemainingCopy) -> str:
-        _ = self._translator
-        if copy.holder.startswith(OUR_STORE):
-            return _("Our store “{name}”", name=shown(copy.holder.removeprefix(OUR_STORE)))
-        return _("Our AWS account") if copy.holder == OUR_BACKUPS else self.phrase(copy.holder)
+        holder, _ = copy.line.holder, self._translator
+        if holder.code in OUR_STORES:
+            return _("Our store “{name}”", name=shown(str(holder.params["name"])))
+        return _("Our AWS account") if holder.code is Say.our_backups else self.phrase(holder)
 
     def facts(self) -> list[tuple[str, str]]:
         receipt, _ = self._receipt, self._translator
@@ -103,9 +118,9 @@ class Wording:
 
     def timeline(self) -> list[Step]:
         receipt, _ = self._receipt, self._translator
-        if found_nothing(receipt):
+        if receipt.found_nothing:
             return [Step(_("Request received"), receipt.hidden_at, True)]
-        if outcomes(receipt).get("living"):
+        if receipt.outcomes.get("living"):
             # Nobody has asked for these to go, so no step is to come.
             return []
         steps = [self._hiding()]
@@ -137,13 +152,13 @@ class Wording:
             return Step(
                 _("To be hidden, unless cancelled"), receipt.grace_ends_at, when=_("Not before {time}")
             )
-        if READABLE_UNTIL_ERASED in receipt.notes:
+        if is_readable_until_erased(receipt):
             return Step(_("Marked for erasure"), receipt.hidden_at, True)
         if receipt.kind == "user":
             return Step(_("The last of them was hidden from users and admins"), receipt.hidden_at, True)
         if receipt.kind == "request":
             return Step(_("Request received, and hiding began"), receipt.hidden_at, True)
-        if still_hiding(receipt) or outcomes(receipt).get("not_understood"):
+        if still_hiding(receipt) or receipt.outcomes.get("not_understood"):
             return Step(_("Account closed, and hiding began"), receipt.hidden_at, True)
         return Step(_("Hidden from users and admins"), receipt.hidden_at, True)
 
@@ -160,12 +175,12 @@ class Wording:
         detail = _("The date is known once erasure is complete.")
         if receipt.unchecked("not_asked"):
             detail = _("A store that was not asked may still hold some of it.")
-        if endless := [self._name(copy) for copy in copies if copy.bound not in ("exactly", "up_to")]:
+        if endless := [self._name(copy) for copy in copies if copy.bound not in ENDING_BOUNDS]:
             detail = _("No end is known for: {copies}", copies="; ".join(dict.fromkeys(endless)))
         return [Step(_("The last known copy lapses"), when=_("No date"), detail=detail)]
 
     def _name(self, copy: RemainingCopy) -> str:
-        return f"{self.phrase(copy.what).partition(':')[0]} ({self.holder(copy)})"
+        return f"{self.phrase(copy.line.what)} ({self.holder(copy)})"
 
     def _counted(self, kind: str, number: int) -> str:
         _ = self._translator
@@ -188,13 +203,13 @@ class Wording:
         receipt, _ = self._receipt, self._translator
         lines = []
         members = receipt.members
-        if members and (found := Counter(members.kinds) - Counter(user=empty_users(receipt))):
+        if members and (found := Counter(members.kinds) - Counter(user=receipt.empty_users)):
             kinds = _.listed(self._counted(kind, n) for kind, n in sorted(found.items()))
             covers = (
                 _("This receipt covers {kinds}.") if members.complete else _("So far, this covers {kinds}.")
             )
             lines.append(covers.format(kinds=kinds))
-        if (counts := outcomes(receipt)) and set(counts) != {"purged"}:
+        if (counts := receipt.outcomes) and set(counts) != {"purged"}:
             lines.append(
                 self._tally({_(w): counts[n] for n, w in reversed(_OUTCOMES.items()) if n in counts})
             )
@@ -224,7 +239,9 @@ class Wording:
         if receipt.state == "scheduled":
             return [_("Everything, until the grace period ends.")]
         lines = []
-        if living := outcomes(receipt).get("living"):
+        if receipt.state == "hidden" and set(receipt.outcomes) != {"living"}:
+            lines.append(_("All that is not erased yet, until its erasure is complete."))
+        if living := receipt.outcomes.get("living"):
             chats = self._counted("chat", living)
             lines.append(_("{chats}, until deleted or until the retention period ends.", chats=chats))
         if (files := receipt.stayed.folder_files) is None:
@@ -238,14 +255,14 @@ class Wording:
                     files=self._counted("file", files),
                 )
             )
-        if visible := outcomes(receipt).get("not_understood"):
+        if visible := receipt.outcomes.get("not_understood"):
             chats = self._counted("chat", visible)
             lines.append(_("{chats} in the app, until an unreadable date or id is corrected.", chats=chats))
         if receipt.stayed.held:
             items = self._counted("item", receipt.stayed.held)
             lines.append(_("{items} under a legal hold, until its release.", items=items))
         lines += receipt_stores.of_unknown_user(receipt, _)
-        if found_nothing(receipt):
+        if receipt.found_nothing:
             return lines
         return [*lines, _("Audit records and this receipt. They have ids and counts, and no content.")]
 
@@ -279,7 +296,7 @@ class Wording:
     def copy_kind(self, copy: ProviderCopy) -> str:
         if copy.kind == "user":
             return self._translator(_KINDS["user"])
-        return self.phrase(copy.kind.replace("_", " "))
+        return self.phrase(text(copy.kind.replace("_", " ")))
 
     def copy_id(self, copy: ProviderCopy) -> str:
         """The ids of a user's and an account's purge are ours alone, and tell a reader nothing."""
@@ -306,15 +323,15 @@ class Wording:
 
     def notes(self) -> list[str]:
         receipt, _ = self._receipt, self._translator
-        notes = [self.phrase(note) for note in receipt.notes]
+        notes = [self.phrase(note) for note in receipt.phrased_notes]
         if not receipt.copies_complete:
             notes.insert(
                 0, _("Not every copy is listed, so “Copies that remain” covers the whole account's.")
             )
         elif not receipt.copies:
             notes.insert(0, _("No stored copy at a provider was tracked for what this receipt covers."))
-        ours = (OUR_BACKUPS, OUR_SERVICES, OUR_STORE)
-        if any(not copy.holder.startswith(ours) for copy in receipt.remaining_copies):
+        ours = (Say.our_backups, Say.our_services, *OUR_STORES)
+        if any(copy.line.holder.code not in ours for copy in receipt.remaining_copies):
             notes.append(
                 _("A provider's periods come from its terms, and we cannot check that it keeps to them.")
             )
@@ -335,7 +352,8 @@ class Wording:
         notes = [sentence.format(time=_.moment(found.looked_at))]
         if found.could_not_look:
             places = "; ".join(
-                self.phrase(one.store) + (f" ({self.phrase(one.what)})" if one.what else "")
+                self.phrase(store_named(one.store))
+                + (f" ({self.phrase(text(one.what))})" if one.what else "")
                 for one in found.could_not_look
             )
             notes.append(
@@ -366,7 +384,7 @@ class Wording:
 
     def lapse(self, copy: RemainingCopy) -> str:
         _ = self._translator
-        if copy.bound not in ("exactly", "up_to"):
+        if copy.bound not in ENDING_BOUNDS:
             return _("No end date")
         return _("Not known yet") if copy.lapses_at is None else _("By {time}", time=_.day(copy.lapses_at))
 

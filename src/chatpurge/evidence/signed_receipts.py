@@ -1,12 +1,16 @@
-"""Puts a signed receipt together over several calls, each within the limits of the API.
+"""Makes a signed receipt over several calls, each within the limits of the API.
 
-Each call checks a part of the receipt and answers with its text. The text is also kept where only the
-functions can write, and the last call signs what was kept. So no caller supplies a byte of what is signed.
+The first calls each check a part of the receipt against the stores, and keep that part in the ledger, where
+only our functions can write. Then one call signs what was kept, and the last calls hand it out. So no caller
+supplies a byte of what is signed. A small receipt takes one call, and nothing is kept.
 """
 
 import zlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from pydantic import BaseModel, Field
+from pydantic_core import from_json, to_json
 
 from chatpurge.aws.dynamo import ABSENT
 from chatpurge.aws.stores import Stores
@@ -22,7 +26,8 @@ from chatpurge.ledger import holds, members, records
 
 # A row holds 400 KB, however badly this compresses.
 _ROW_BYTES = 350_000
-# Bounds how old the reading behind a signature can be.
+_ROWS_AN_ANSWER = 4
+# The stores were read at most this long before the signature was made.
 _TIME_ALLOWED = 6 * clock.HOUR
 
 
@@ -40,10 +45,12 @@ class _Position(Stored):
     searched: bool = False
     cursor: str | None = None
     counted: Tally = Tally()
-    # Names the last row of the text so far.
+    # The ledger's row that was kept last. Each row names the one that was kept before it.
     kept: str | None = None
-    # Of a user's receipt: all of its text is there, and only the search is left.
+    # Only for a user's receipt: its items and its summary are kept, and only the search is left.
     written: bool = False
+    # The JWS's header and signature. Once they are set, the kept rows are the rest of the payload.
+    signed: tuple[str, str] | None = None
 
 
 def first_part(
@@ -52,17 +59,17 @@ def first_part(
     claim = Claim.of(receipt, record)
     rereading.check_subject(pipeline, claim, record)
     at = _Position(claim=claim, with_holds=with_holds, ends_at=clock.now() + _TIME_ALLOWED)
-    return _part(pipeline, at, f'{{{_summary(at, receipt)},"items":[', deadline)
+    return _part(pipeline, at, [_summary(at, receipt)], deadline)
 
 
 def next_part(pipeline: Pipeline, cursor: str, deadline: Deadline) -> SignedPart:
-    return _part(pipeline, _resumed(cursor), "", deadline)
+    return _part(pipeline, _resumed(cursor), [], deadline)
 
 
 def part_of_user(
     pipeline: Pipeline, account: str, user: str, cursor: str | None, deadline: Deadline, *, with_holds: bool
 ) -> SignedPart:
-    """A user's summary is whole only on its last page, so here the items come first."""
+    """A user's summary is complete only on its last page, so here it is kept after the items."""
     now = clock.now()
     claim = Claim.of_user(account, user, "hidden", now)
     at = (
@@ -71,15 +78,14 @@ def part_of_user(
         else _Position(claim=claim, with_holds=with_holds, ends_at=now + _TIME_ALLOWED)
     )
     if at.written:
-        return _part(pipeline, at, "", deadline)
+        return _part(pipeline, at, [], deadline)
     page = receipt_user.receipt(pipeline, account, user, at.cursor, deadline, members.PAGE)
     rereading.check_items(pipeline, account, page.items)
-    text = ("" if cursor else '{"items":[') + _listed(at, page.items)
-    at = at.but(cursor=page.cursor, counted=Tally(total=at.counted.total + len(page.items)))
+    at = at.but(cursor=page.cursor)
     if page.cursor is not None:
-        return _unfinished(pipeline.stores, at, text)
+        return _unfinished(pipeline.stores, at, [_listed(at, page.items)])
     at = at.but(claim=at.claim.but(state=page.state), written=True)
-    return _part(pipeline, at, f"{text}],{_summary(at, page)}}}", deadline)
+    return _part(pipeline, at, [_listed(at, page.items), _summary(at, page)], deadline)
 
 
 def _resumed(cursor: str) -> _Position:
@@ -90,67 +96,89 @@ def _resumed(cursor: str) -> _Position:
 
 
 def _summary(at: _Position, receipt: Receipt) -> str:
-    """The JSON of all but the items, without its braces."""
     shown = receipt if at.with_holds else receipts.without_holds(receipt)
-    return shown.model_copy(update={"cursor": None}).model_dump_json(exclude={"items"})[1:-1]
+    return shown.model_copy(update={"items": [], "cursor": None}).model_dump_json()
 
 
 def _listed(at: _Position, items: list[Item]) -> str:
-    shown = items if at.with_holds else map(receipts.item_without_hold, items)
-    return "," * bool(at.counted.total and items) + ",".join(one.model_dump_json() for one in shown)
+    return to_json(items if at.with_holds else map(receipts.item_without_hold, items)).decode()
 
 
-def _unfinished(stores: Stores, at: _Position, text: str) -> SignedPart:
-    kept = _keep(stores, at.kept, text.encode(), at.ends_at)
-    return SignedPart(text=text, cursor=at.but(kept=kept).model_dump_json(exclude_defaults=True))
+def _unfinished(stores: Stores, at: _Position, lines: Sequence[str]) -> SignedPart:
+    """Each line is a JSON document: the summary, or one page of items."""
+    at = _keep(stores, at, _pieces("".join(f"{line}\n" for line in lines)))
+    return SignedPart(text="", cursor=at.model_dump_json(exclude_defaults=True))
 
 
-def _part(pipeline: Pipeline, at: _Position, text: str, deadline: Deadline) -> SignedPart:
-    stores = pipeline.stores
+def _part(pipeline: Pipeline, at: _Position, lines: list[str], deadline: Deadline) -> SignedPart:
+    stores, kind = pipeline.stores, at.claim.subject.kind
+    if at.signed:
+        rows = list(islice(_kept(stores, at.kept), _ROWS_AN_ANSWER))
+        return _handed_out(at.but(kept=rows[-1][1]), [text for text, _ in rows])
     if not at.searched:
         cursor = rereading.check_selection(pipeline, at.claim, at.cursor, deadline)
         at = at.but(cursor=cursor, searched=cursor is None)
         if cursor is not None or deadline.passed:
-            return _unfinished(stores, at, text)
+            return _unfinished(stores, at, lines)
     if not at.written:
-        kind = at.claim.subject.kind
         if kind == "request" or (at.claim.is_erased and kind in ("folder", "account")):
             at, items = _next_members(pipeline, at)
-            text += items
+            lines = [*lines, _listed(at, items)]
             if at.cursor is not None:
-                return _unfinished(stores, at, text)
+                return _unfinished(stores, at, lines)
         rereading.check_count(at.claim, at.counted)
-        text += "]}"
-    header, signature = signing.sign_detached(stores, "receipt", _kept(stores, at.kept) + text.encode())
-    return SignedPart(text=text, cursor=None, header=header, signature=signature)
+    return _sign(stores, at, lines)
 
 
-def _next_members(pipeline: Pipeline, at: _Position) -> tuple[_Position, str]:
+def _next_members(pipeline: Pipeline, at: _Position) -> tuple[_Position, list[Item]]:
     stores, subject = pipeline.stores, at.claim.subject
     if (parent := records.read(stores, subject.key)) is None or parent.key != subject.key:
         raise Conflict("the purge record has changed; ask for the receipt again")
     in_force = holds.in_force(stores, subject.account)
     page, cursor = members.page(stores, parent, at.cursor, in_force)
     rereading.check_members(pipeline, at.claim, parent, page)
-    text = _listed(at, [receipts.item(one) for one in page if subject.kind == "request"])
-    return at.but(cursor=cursor, counted=members.count(parent, page, at.counted)), text
+    items = [receipts.item(one) for one in page if subject.kind == "request"]
+    return at.but(cursor=cursor, counted=members.count(parent, page, at.counted)), items
 
 
-def _keep(stores: Stores, last: str | None, text: bytes, until: int) -> str | None:
-    """Each row names the one before, and has a name of its own, so a repeated call overwrites nothing."""
-    for start in range(0, len(text), _ROW_BYTES):
-        piece = zlib.compress(text[start : start + _ROW_BYTES])
-        row = {"version": VERSION, "before": last, "text": piece, keys.TTL: until // clock.SECOND + 3600}
-        last = records.new_token()
-        stores.db.commit(stores.ledger.put(keys.text_to_sign(last), row, when=ABSENT))
-    return last
+def _sign(stores: Stores, at: _Position, last_lines: Sequence[str]) -> SignedPart:
+    earlier = "".join(reversed([text for text, _ in _kept(stores, at.kept)]))
+    lines = [*filter(None, earlier.split("\n")), *last_lines]
+    summary = from_json(lines.pop(-1 if at.written else 0))
+    # A generator, so that only one page of a large request's items is parsed at a time.
+    payload = to_json(summary | {"items": (item for line in lines for item in from_json(line))})
+    at = at.but(kept=None, signed=signing.sign_detached(stores, "receipt", payload))
+    pieces = _pieces(payload.decode())
+    # The rest is kept from its end backwards, so that each row names the one to hand out after it.
+    return _handed_out(_keep(stores, at, pieces[_ROWS_AN_ANSWER:][::-1]), pieces[:_ROWS_AN_ANSWER])
 
 
-def _kept(stores: Stores, last: str | None) -> bytes:
-    pieces = []
-    while last is not None:
-        if (row := stores.ledger.get(keys.text_to_sign(last))) is None:
+def _handed_out(at: _Position, pieces: Sequence[str]) -> SignedPart:
+    if at.signed and at.kept is None:
+        return SignedPart(text="".join(pieces), cursor=None, header=at.signed[0], signature=at.signed[1])
+    return SignedPart(text="".join(pieces), cursor=at.model_dump_json(exclude_defaults=True))
+
+
+def _pieces(text: str) -> list[str]:
+    # A character takes up to four bytes.
+    size = _ROW_BYTES if text.isascii() else _ROW_BYTES // 4
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def _keep(stores: Stores, at: _Position, pieces: Sequence[str]) -> _Position:
+    """Each row gets a random name, so a repeated call overwrites nothing."""
+    for piece in pieces:
+        row = {"version": VERSION, "before": at.kept, "text": zlib.compress(piece.encode())}
+        row[keys.TTL] = at.ends_at // clock.SECOND + 3600
+        at = at.but(kept=(name := records.new_token()))
+        stores.db.commit(stores.ledger.put(keys.text_to_sign(name), row, when=ABSENT))
+    return at
+
+
+def _kept(stores: Stores, name: str | None) -> Iterator[tuple[str, str | None]]:
+    """Each row's text, from the last that was kept to the first, with the name of the row before it."""
+    while name is not None:
+        if (row := stores.ledger.get(keys.text_to_sign(name))) is None:
             raise Conflict("a part of this receipt has lapsed; ask for it again")
-        pieces.append(zlib.decompress(bytes(row["text"])))
-        last = row["before"]
-    return b"".join(reversed(pieces))
+        name = row["before"]
+        yield zlib.decompress(bytes(row["text"])).decode(), name

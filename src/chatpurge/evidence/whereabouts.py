@@ -1,58 +1,59 @@
-"""Where every copy of a chat, a user's chats or an account is now, what keeps it, and when it goes.
+"""`show`: where every copy of a chat, a user's chats or an account is now, what keeps it, and when it goes.
+
+It lists what is still stored, and then the facts (`retention/facts.py`) of what is erased or will be.
 
 The danger is claiming too much. So a date is the latest that the rules allow, and whatever waits for a
 person, such as a hold or a failing purge, has none. Only ids and counts are read.
 """
 
-import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_index, in_partition, key_of
-from chatpurge.connectors.observed import Observed
+from chatpurge.connectors.kinds import is_told
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
-from chatpurge.core.copies import OUR_BACKUPS, OUR_SERVICES, OUR_STORE, Bound, RemainingCopy
+from chatpurge.core.copies import Bound
 from chatpurge.core.errors import Conflict
-from chatpurge.core.model import BUILTIN, Copy, PurgeRecord, Selection, Subject
-from chatpurge.deployment import assumed_copies
+from chatpurge.core.facts import Fact, Line
+from chatpurge.core.model import BUILTIN, Copy, Kind, Progress, PurgeRecord, Selection, Subject, Tally
+from chatpurge.core.paging import Page, collect, in_time, pages
+from chatpurge.core.phrases import Phrase, Say, store_named, text
 from chatpurge.deployment.context import Pipeline
-from chatpurge.deployment.terms import Span
 from chatpurge.ledger import accounts, copies, holds, records
 from chatpurge.purge.triggers import offboarding
-from chatpurge.retention import former_tables, found_copies, kept_by_stores, remaining_copies, store_answers
-from chatpurge.retention.found_copies import Life, Lives
+from chatpurge.retention import facts, kept_by_providers
+from chatpurge.retention.scope import Scope, unstored
+from chatpurge.retention.tracked_copies import TrackedCopies
 
 Keeper = Literal[
-    "period",
-    "cooldown",
-    "hold",
-    "pause",
-    "error",
-    "folder",
-    "account",
-    "user",
-    "app",
-    "backup",
-    "provider",
+    "period", "cooldown", "hold", "pause", "error", "folder", "account", "user", "app", "backup", "provider",
     "store",
-]
+]  # fmt: skip
 # What keeps a thing, and the instant by which it is erased if that is known.
 Fate = tuple[Keeper, int | None]
 
 IDS_SHOWN = 10
 _RECORDS_A_PAGE = 200
-_WHAT = {"chat": "Chats, with their messages and own files", "file": "Files", "folder": "Work folders"}
-_MAY_HOLD = {
-    "chat": "Anything that this store has of the chats",
-    "file": "Anything that this store has of the files",
-    "folder": "Anything that this store has of the work folders",
-    "user": "Anything that this store has of the user alone",
+_STORED = {"chat": Say.chats, "file": Say.files, "folder": Say.folders}
+_IN_A_STORE = {
+    "chat": Say.data_of_chats,
+    "file": Say.data_of_files,
+    "folder": Say.data_of_folders,
+    "user": Say.data_of_user,
+}
+# By a fact's holder. Any other keeps backups, or copies that a mapping declares.
+_KEEPERS: dict[Say, Keeper] = {
+    Say.provider: "provider",
+    Say.connection: "store",
+    Say.function: "store",
+    Say.source: "app",
 }
 
 
@@ -70,6 +71,25 @@ class Place(BaseModel):
     goes_at: datetime | None = Field(None, description="When the last goes. Null if that is not known.")
     note: str | None = None
     assumed: bool = Field(False, description="It follows from `assume_models`, and not from a tracked call.")
+    phrases: Line = Field(description="The same words as codes.")
+
+    @classmethod
+    def of(cls, fact: Fact, kept_by: Keeper | None = None, **counted: Any) -> Self:
+        return cls(
+            **dict(fact) | fact.english() | counted,
+            location=str(fact.place),
+            kept_by=kept_by or _KEEPERS.get(fact.holder.code, "provider" if fact.assumed else "backup"),
+            goes_at=fact.lapses_at,
+            phrases=fact.line,
+        )
+
+
+def _place(holder: Phrase, what: Phrase, place: str, fate: Fate, own_id: str | None = None) -> Place:
+    """For data that a purge has yet to erase. It is counted if it has an id."""
+    end = clock.optional_datetime(fate[1])
+    bound: Bound = "until_deleted" if end is None else "up_to"
+    fact = Fact(holder=holder, what=what, place=store_named(place), bound=bound, lapses_at=end)
+    return Place.of(fact, fate[0], **({"count": 1, "ids": [own_id], "first_goes_at": end} if own_id else {}))
 
 
 def merged(places: Iterable[Place]) -> list[Place]:
@@ -105,8 +125,7 @@ class Whereabouts:
     def __init__(self, pipeline: Pipeline, account: str, *, user: str | None, chat_id: str | None) -> None:
         self._pipeline, self._stores, self._account = pipeline, pipeline.stores, account
         self._user, self._chat_id = user, chat_id
-        pipeline.terms.refresh()
-        self._found = pipeline.findings.refresh()
+        pipeline.refresh()
         self._now = clock.now()
         self._policy = accounts.read(self._stores, account)
         self._holds = holds.in_force(self._stores, account)
@@ -114,7 +133,6 @@ class Whereabouts:
 
     def page(self, at: Position, deadline: Deadline) -> tuple[list[Place], Position | None]:
         places = list(self._not_searched()) if at == Position() else []
-        cursor = at.cursor
         if not at.erased:
             selection = Selection(
                 chat_ids=None if self._chat_id is None else (self._chat_id,),
@@ -122,81 +140,83 @@ class Whereabouts:
                 everything=self._chat_id is None and self._user is None,
                 with_files=True,
             )
-            for found in self._pipeline.search(self._account, selection, cursor):
+            for found in in_time(self._pipeline.search(self._account, selection, at.cursor), deadline):
                 if found.errors:
-                    raise Conflict("a source could not be searched; try again")
+                    raise Conflict.coded("source_not_searched")
                 unreadable = (self._in_source(one, ("app", None)) for one in found.not_understood)
                 places = merged([*places, *self._stored([t.subject for t in found.targets]), *unreadable])
-                if (cursor := found.cursor) is not None and deadline.passed:
-                    return places, Position(cursor=cursor)
-        while True:
-            left, cursor = self._left_by_purges(cursor)
-            places = merged([*places, *left])
-            if cursor is None or deadline.passed:
-                return places, None if cursor is None else Position(erased=True, cursor=cursor)
+            if found.cursor is not None:
+                return places, Position(cursor=found.cursor)
+        left, cursor = collect(pages(self._left_by_purges, at.cursor if at.erased else None), deadline)
+        return merged([*places, *left]), None if cursor is None else Position(erased=True, cursor=cursor)
+
+    def _places(self, scope: Scope, fate: Fate | None = None) -> Iterator[Place]:
+        """The scope's facts that have not ended. `fate` is that of subjects that are still stored."""
+        found = facts.of(self._pipeline, scope)
+        for one in found.stores:
+            holder = (Say.source if one.kind == "source" else Say.connection)(name=one.name)
+            where = one.provider or one.part or "Unknown"
+            unreached: Fate = ("app" if one.kind == "source" else "store", None)
+            if fate is None and scope.record.state != "hidden" and one.why in ("removed", "added_later"):
+                yield _place(holder, Say.was_not_asked(), where, unreached)
+            elif fate and one.provider and is_told(one.provider):
+                # Nothing is tracked for such a store, and `show` does not ask it. So it may hold something.
+                what = Say.will_not_be_asked if one.why == "removed" else _IN_A_STORE[scope.record.kind]
+                yield _place(holder, what(), where, unreached if one.why else fate)
+        yield from (Place.of(fact) for fact in found.remaining if fact.end > self._now and not fact.is_gone)
+
+    def _unstored(self, kind: Kind, **fields: Any) -> PurgeRecord:
+        user = self._user and keys.user_digest(self._account, self._user)
+        return unstored(Subject(account=self._account, kind=kind, id="-", user=user), **fields)
 
     def _not_searched(self) -> Iterator[Place]:
-        for terms in self._pipeline.terms.present.sources.values():
-            if not terms.enforced and terms.if_observed and terms.account in (None, self._account):
-                yield from self._remaining([terms.if_observed], "app")
-            if self._user is not None and terms.if_by_user and terms.account in (None, self._account):
-                yield from self._remaining([terms.if_by_user], "app")
+        """What no search finds: the facts of a request that has no members, and the sources that are gone."""
+        # A chat's own dates say whether a former table has it. This tally stops the request from listing one.
+        request = self._unstored("request", progress=Progress(tally=Tally()) if self._chat_id else None)
+        yield from self._places(Scope("forecast", request, []))
         if self._user is not None and self._policy.closed_at is None:
-            # Also after a purge of the user, whose id stays usable.
-            yield from self._in_told_stores("user", ("user", None))
+            # This is listed after a purge of the user too, since the user's id stays usable.
+            user = self._unstored("user")
+            places = self._places(Scope("forecast", user, [user]), ("user", None))
+            yield from (one for one in places if one.kept_by in ("user", "store"))
         for name, terms in self._pipeline.terms.removed(self._account).items():
-            yield Place(
-                holder=f"Source {name}",
-                what=f"Any chats of {terms.store}, hidden ones too: a removed source is not searched",
-                location=self._stores.config.region,
-                kept_by="app",
-                bound="until_deleted",
-            )
+            what = Say.removed_chats(store=store_named(terms.store))
+            yield _place(Say.source(name=name), what, self._stores.config.region, ("app", None))
 
     def _stored(self, subjects: Sequence[Subject]) -> Iterator[Place]:
         stores = self._stores
         purges = records.read_many(stores, (one.key for one in subjects))
-        markers = stores.ledger.get_many(
-            keys.tracked_marker(one.account, one.kind, one.id) for one in subjects
-        )
+        markers = {one.key: keys.tracked_marker(one.account, one.kind, one.id) for one in subjects}
+        marked = stores.ledger.get_many(markers.values())
 
-        fates = {one.key: self._fate(one, purges.get(one.key)) for one in subjects}
-        lives = {one.key: self._life(one, purges.get(one.key), fates[one.key]) for one in subjects}
+        def tracked(subject: Subject) -> list[Copy]:
+            record, own = purges.get(subject.key), keys.own_copies(subject.path)
+            if markers[subject.key] in marked or subject.kind == "copy" or (record and record.tracked):
+                return [
+                    *copies.all_pending(stores, self._account, own),
+                    *copies.outcomes(stores, self._account, own),
+                ]
+            return []
 
-        def of(subject: Subject) -> list[Place]:
-            record, fate = purges.get(subject.key), fates[subject.key]
-            places = []
+        # Subjects that are kept for the same reason share one forecast, which ends with the last of them.
+        alike: dict[tuple[str, Kind, Keeper], list[tuple[PurgeRecord, list[Copy]]]] = defaultdict(list)
+        for subject, own in zip(subjects, each(tracked, subjects, stores.threads), strict=True):
+            record = purges.get(subject.key)
+            fate = self._fate(subject, record)
             if subject.kind != "copy":
-                places.append(self._in_source(subject, fate))
-                terms = self._pipeline.sources[subject.source].terms
-                places += self._remaining(terms.remaining(fate[1]), "backup")
-                places += self._in_told_stores(subject.kind, fate)
-                places += self._assumed(subject, fate[1])
-            marker = keys.tracked_marker(subject.account, subject.kind, subject.id)
-            if marker in markers or subject.kind == "copy" or (record is not None and record.tracked):
-                places += self._at_providers(subject, fate, lives[subject.key])
-            return places
-
-        for places in each(of, subjects, stores.threads):
-            yield from places
-        yield from self._made_by_aws(
-            found_copies.in_sources(self._pipeline, ((one, lives[one.key]) for one in subjects))
-        )
-        yield from self._in_former_tables(subjects)
-
-    def _in_former_tables(self, subjects: Sequence[Subject]) -> Iterator[Place]:
-        tables = former_tables.of_stored(former_tables.known(self._pipeline), subjects)
-        return self._remaining(former_tables.lines(tables, self._stores.config.region), "backup")
-
-    def _life(self, subject: Subject, record: PurgeRecord | None, fate: Fate) -> Life:
-        life = Life(subject.created_at or 0, 0, self._now, False)
-        if record is not None:
-            life = found_copies.life_of(record, None)
-        return life._replace(end=fate[1] or math.inf)
-
-    def _made_by_aws(self, lives: Lives) -> Iterator[Place]:
-        found = found_copies.of(self._found, lives)
-        return self._remaining((one for one in found.lines if one not in found.deleted), "backup")
+                yield self._in_source(subject, fate)
+            yield from (
+                self._at_provider(one, fate) for one in own if one.outcome == "pending" and one.remote_id
+            )
+            begun = record.model_dump(include={"hidden_at", "redated"}) if record else {}
+            forecast = unstored(subject, erased_at=fate[1], **begun)
+            alike[subject.source, subject.kind, fate[0]].append(
+                (forecast, [self._once_erased(one, fate) for one in own])
+            )
+        for (_, _, keeper), group in alike.items():
+            forecasts, end = [one for one, _ in group], max(one.erased_at or 0 for one, _ in group) or None
+            left = TrackedCopies(latest=[copy for _, own in group for copy in own])
+            yield from self._places(Scope("forecast", forecasts[0], forecasts, end, left), (keeper, end))
 
     def _fate(self, subject: Subject, record: PurgeRecord | None) -> Fate:
         config = self._stores.config
@@ -224,73 +244,28 @@ class Whereabouts:
 
     def _in_source(self, subject: Subject, fate: Fate) -> Place:
         config = self._stores.config
-        holder = f"Deployment {config.name}" if subject.source == BUILTIN else f"Source {subject.source}"
-        return _counted(holder, _WHAT[subject.kind], config.region, subject.id, fate)
+        holder = (
+            Say.deployment(name=config.name) if subject.source == BUILTIN else Say.source(name=subject.source)
+        )
+        return _place(holder, _STORED[subject.kind](), config.region, fate, subject.id)
 
-    def _in_told_stores(self, kind: str, fate: Fate) -> Iterator[Place]:
-        """Nothing is tracked for these, and none is asked here, so each only may hold something."""
-        for name, provider in self._pipeline.terms.present.told_of(kind, self._account).items():
-            is_observed = isinstance(self._pipeline.connectors[name], Observed)
-            end = None if is_observed else clock.optional_datetime(fate[1])
-            yield Place(
-                holder=f"Connection {name}",
-                what=_MAY_HOLD[kind],
-                location=provider,
-                kept_by="store" if is_observed else fate[0],
-                bound="until_deleted" if end is None else "up_to",
-                goes_at=end,
-            )
-        yield from self._kept_by_stores(kind, fate[1])
-
-    def _kept_by_stores(self, kind: str, erased_at: int | None) -> Iterator[Place]:
-        for name, store in self._pipeline.terms.present.stores_of(self._account).items():
-            lines = (
-                kept_by_stores.line(name, one, erased_at)
-                for one in kept_by_stores.keeps(store)
-                if kind in one.after
-            )
-            yield from self._remaining(lines, "store")
-
-    def _assumed(self, subject: Subject, erased_at: int | None) -> Iterator[Place]:
-        assumed = assumed_copies.of(self._pipeline.terms, [subject], Span(self._now, None), erased_at)
-        return self._remaining(assumed.copies, "provider")
-
-    def _at_providers(self, subject: Subject, fate: Fate, life: Life) -> Iterator[Place]:
-        own = keys.own_copies(subject.path)
-        pending = list(copies.all_pending(self._stores, self._account, own))
-        outcomes = copies.outcomes(self._stores, self._account, own)
-        yield from self._logged_by_bedrock([*pending, *outcomes], life)
-        for copy in pending:
-            if copy.remote_id is not None:
-                yield self._stored_at_provider(copy, fate)
-            # What its deletion will leave.
-            outcome = "seen" if copy.remote_id is None else "deleted"
-            region = remaining_copies.region_of(self._pipeline, copy)
-            yield from self._left_at_provider(copy.but(outcome=outcome, settled_at=fate[1], region=region))
-        for copy in outcomes:
-            yield from self._left_at_provider(copy)
-
-    def _logged_by_bedrock(self, made: Iterable[Copy], life: Life) -> Iterator[Place]:
-        regions = {
-            remaining_copies.region_called(self._pipeline, one) for one in made if one.provider == "bedrock"
-        }
-        if regions:
-            yield from self._made_by_aws(found_copies.at_bedrock((region, life) for region in regions))
-
-    def _stored_at_provider(self, copy: Copy, fate: Fate) -> Place:
-        what = f"Stored {copy.kind.replace('_', ' ')}"
+    def _at_provider(self, copy: Copy, fate: Fate) -> Place:
+        what = Say.stored_copy(kind=text(copy.kind.replace("_", " ")))
         fate = ("error", None) if copy.error and fate[0] != "hold" else fate
-        return _counted(f"Connection {copy.connection}", what, copy.provider, str(copy.remote_id), fate)
+        return _place(Say.connection(name=copy.connection), what, copy.provider, fate, copy.remote_id)
 
-    def _left_at_provider(self, copy: Copy) -> Iterator[Place]:
-        left = remaining_copies.at_provider(self._pipeline, self._pipeline.terms.present, copy)
-        return self._remaining(left, "provider")
+    def _once_erased(self, copy: Copy, fate: Fate) -> Copy:
+        """The outcome that a pointer will get."""
+        if copy.outcome != "pending":
+            return copy
+        region = kept_by_providers.region_of(self._pipeline, copy)
+        return copy.but(outcome="deleted" if copy.remote_id else "seen", settled_at=fate[1], region=region)
 
-    def _left_by_purges(self, cursor: str | None) -> tuple[list[Place], str | None]:
+    def _left_by_purges(self, cursor: str | None) -> Page[Place]:
         stores, account = self._stores, self._account
         summary: list[Place] = []
         if self._chat_id is not None:
-            purges = records.of_subject(stores, account, "chat", self._chat_id)
+            purges: Sequence[PurgeRecord] = records.of_subject(stores, account, "chat", self._chat_id)
         elif self._user is not None:
             index = keys.PURGES_BY_USER
             own = in_index(index, keys.user_digest(account, self._user))
@@ -300,9 +275,9 @@ class Whereabouts:
             summary = list(self._left_in_account()) if cursor is None else []
             purges, cursor = self._with_pending_copies(cursor)
         erased = [one for one in purges if one.kind != "request" and one.state in ("erased", "confirmed")]
-        return summary + list(chain(*each(self._left_by, erased, stores.threads))), cursor
+        return Page(merged(chain(summary, *each(self._left_by, erased, stores.threads))), cursor)
 
-    def _with_pending_copies(self, cursor: str | None) -> tuple[list[PurgeRecord], str | None]:
+    def _with_pending_copies(self, cursor: str | None) -> Page[PurgeRecord]:
         """The account's summary knows of a copy only once it has an outcome."""
         pointers = in_partition(keys.pointers_partition(self._account))
         page = self._stores.ledger.page(pointers, attributes=("path",), limit=_RECORDS_A_PAGE, cursor=cursor)
@@ -312,78 +287,24 @@ class Whereabouts:
             sorted(owners),
             self._stores.threads,
         )
-        return list(chain(*found)), page.cursor
+        return Page(list(chain(*found)), page.cursor)
 
     def _left_by(self, record: PurgeRecord) -> list[Place]:
-        left = remaining_copies.gather(self._pipeline, record, [record], record.erased_at)
-        terms = self._pipeline.sources.get(record.source)
-        backups = {copy.holder for copy in (terms.terms.unreachable if terms else ())}
-        backups |= {OUR_BACKUPS, OUR_SERVICES}
-        answers = store_answers.of(
-            self._pipeline, record, [record], left, is_done=record.state == "confirmed"
-        )
-        not_asked = [
-            Place(
-                holder=f"{one.kind.title()} {one.name}",
-                what="Any data that it has: the purge did not ask it",
-                location=one.provider or one.part or "Unknown",
-                kept_by="store" if one.kind == "connection" else "app",
-                bound="until_deleted",
+        is_confirmed = record.state == "confirmed"
+        return list(
+            self._places(
+                Scope.read(self._stores, record, [record], record.erased_at, is_confirmed=is_confirmed)
             )
-            for one in answers
-            if one.why in ("removed", "added_later")
-        ]
-        return not_asked + [
-            place
-            for copy in left.remaining
-            if copy not in left.deleted
-            for place in self._remaining([copy], "backup" if copy.holder in backups else "provider")
-        ]
+        )
 
-    def _left_in_account(self) -> Iterator[Place]:
-        """From summaries, which err on the late side: an account can have millions of receipts."""
+    def _left_in_account(self) -> Iterable[Place]:
+        """An account can have millions of receipts. So this reads its summary, and dates it from now."""
         stores, account = self._stores, self._account
         any_purge = in_partition(keys.record(account, "", "").pk)
         if not stores.ledger.first_page(any_purge, attributes=(keys.SORT,), limit=1).rows:
-            return
+            return []
         closing = offboarding.current(stores, self._policy)
         if closing is not None and closing.state in ("erased", "confirmed"):
-            yield from self._left_by(closing)
-            return
-        for terms in self._pipeline.terms.present.sources.values():
-            if terms.enforced and terms.account in (None, account):
-                yield from self._remaining(terms.remaining(self._now), "backup")
-        yield from self._kept_by_stores("chat", self._now)
-        usage, until_now = copies.usage(stores, account), Life(0, self._now, self._now, True)
-        whole = Subject(account=account, kind="account", id="")
-        yield from self._made_by_aws(found_copies.in_sources(self._pipeline, [(whole, until_now)]))
-        yield from self._logged_by_bedrock(usage, until_now)
-        yield from self._assumed(whole, self._now)
-        yield from self._in_former_tables([whole])
-        for copy in usage:
-            yield from self._left_at_provider(copy)
-
-    def _remaining(self, left: Iterable[RemainingCopy], kept_by: Keeper) -> Iterator[Place]:
-        for copy in left:
-            if copy.lapses_at is None or clock.to_instant(copy.lapses_at) > self._now:
-                yield Place(
-                    **copy.model_dump(include={"holder", "what", "bound", "note", "assumed"}),
-                    location=copy.place,
-                    kept_by="store" if copy.holder.startswith(OUR_STORE) else kept_by,
-                    goes_at=copy.lapses_at,
-                )
-
-
-def _counted(holder: str, what: str, location: str, own_id: str, fate: Fate) -> Place:
-    kept_by, end = fate[0], clock.optional_datetime(fate[1])
-    return Place(
-        holder=holder,
-        what=what,
-        location=location,
-        kept_by=kept_by,
-        count=1,
-        ids=[own_id],
-        bound="until_deleted" if end is None else "up_to",
-        first_goes_at=end,
-        goes_at=end,
-    )
+            return self._left_by(closing)
+        whole, summary = self._unstored("account", progress=Progress()), copies.usage(stores, account)
+        return self._places(Scope("purge", whole, [whole], self._now, TrackedCopies(summary=summary)))

@@ -1,7 +1,8 @@
-"""What discovery has found, and how its last look went.
+"""What discovery has found, and the result of its last run, which is called a look.
 
-Receipts are made from the findings, so their history only grows and never lapses. A finding that changes,
-such as a backup with a new end, is closed and a new one is added: neither is ever rewritten or removed.
+Receipts are made from the findings, so their history only grows and never expires. When a finding changes, as
+when a backup gets a new end date, the old one is closed and a new one is added. Neither is ever rewritten or
+removed.
 """
 
 import math
@@ -18,6 +19,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys
 from chatpurge.core.copies import Bound
+from chatpurge.core.earlier_english import StoredPhrase
 from chatpurge.core.model import VERSION, Stored
 
 Topic = Literal[
@@ -46,9 +48,10 @@ TITLES: dict[Topic, str] = {
     "invocation_logging": "Invocation logging",
     "retention_mode": "Data-retention mode",
 }
-# What AWS no longer lists of these is no more. Of the others, only the making of further copies has ended.
+# When AWS no longer lists one of these, its data is gone. When a finding of another topic disappears, no new
+# copies are made, but the earlier copies may still exist.
 BACKUPS: tuple[Topic, ...] = ("point_in_time_recovery", "backups", "recovery_points")
-# A row holds 400 KB, and a finding takes under 3.
+# Findings in one row. A DynamoDB row holds 400 KB, and a finding takes less than 3 KB.
 PER_ENTRY = 100
 
 
@@ -66,22 +69,22 @@ def bedrock(region: str) -> str:
 
 class Finding(Stored):
     topic: Topic
-    # As `table`, `bucket` or `bedrock` names it.
+    # The name that `table()`, `bucket()` or `bedrock()` gives.
     store: str
-    # What tells it from the others of its topic and store. Mostly an ARN.
+    # What distinguishes this finding from others of the same topic and store, usually an ARN.
     resource: str
-    what: str
+    what: StoredPhrase
     place: str
     note: str | None = None
     bound: Bound
-    # It keeps each piece of data for this long, or all of it until `ends_at`.
+    # The copy keeps each piece of data for `days`, or all of its data until `ends_at`.
     days: float | None = None
     ends_at: int | None = None
-    # It holds what the store had at some time between these. None is without limit.
+    # The copy holds what was in the store at some time between these two. None means no limit.
     holds_from: int | None = None
     holds_to: int | None = None
     found_at: int = 0
-    # When a look that AWS answered in full no longer found it so.
+    # When a complete look first failed to find it in this form.
     gone_at: int | None = None
 
     @property
@@ -97,7 +100,7 @@ class Finding(Stored):
         return self.bound in ("exactly", "up_to")
 
     def days_past_erasure(self, now: int) -> float:
-        """How long it can outlast the erasure of what it holds. 0 if it has no end, or that has come."""
+        """How many days the copy can outlive an erasure. 0 if it has no end date, or has already ended."""
         if self.ends_at is not None:
             return (self.ends_at - (self.holds_from or 0)) / clock.DAY if self.ends_at > now else 0
         days = (self.has_end and self.days) or 0
@@ -107,11 +110,11 @@ class Finding(Stored):
 class Answer(Stored):
     topic: Topic
     store: str
-    # A short code, if it could not be looked at in full.
+    # A short code, if this topic of the store could not be checked completely.
     error: str | None = None
-    # A setting that is no finding, in words.
+    # A description of a setting that keeps no copy and so is not a finding.
     text: str | None = None
-    # When the last look began that could look at it in full.
+    # The start of the last look that checked this topic completely.
     answered_at: int | None = None
 
 
@@ -122,14 +125,15 @@ class Look(Stored):
 
 
 class Upkeep(Stored):
-    """What is still to do about the findings. A crash only has some of it done twice."""
+    """The follow-up work on the findings. After a crash, some of it is done twice, which is harmless."""
 
     version: int = VERSION
     # How many findings the alarm has been told of.
     alarmed: int = 0
     # Every receipt is kept this long after it was confirmed.
     kept_days: int
-    # While they are being kept longer: for how long, since when that is known, and where the scan stands.
+    # While the receipts' TTL is being extended: the new number of days, when that became necessary, and the
+    # start and cursor of the scan.
     wanted_days: int | None = None
     wanted_since: int | None = None
     scan_began_at: int | None = None
@@ -150,7 +154,7 @@ class Known(NamedTuple):
 
 
 class FindingsHistory:
-    """Safe to share between threads."""
+    """A cache of the findings. It is safe to share between threads."""
 
     def __init__(self, stores: Stores) -> None:
         self._stores = stores
@@ -164,7 +168,10 @@ class FindingsHistory:
 
     @property
     def receipt_days(self) -> int:
-        """As of the last `refresh`. The eraser asks for each record, so it is not worked out each time."""
+        """`Known.receipt_days` as of the last `refresh`.
+
+        It is cached because the eraser asks for each record.
+        """
         if self._known is None:
             self.refresh()
         return self._receipt_days
@@ -173,7 +180,8 @@ class FindingsHistory:
         """Read the new entries. Call it before a piece of work."""
         before = self._known or Known()
         first = keys.findings_entry(before.entries)
-        # Backwards, which reads the look first: it is written last, so its findings are then there too.
+        # Reading backwards gets the look's row first. That row is written after its findings, so they are
+        # sure to be read too.
         wanted = in_partition(first.pk) & KeyCondition(keys.SORT).gte(first.sk)
         rows = list(self._stores.ledger.rows(wanted, backwards=True))
         look = Look.model_validate(rows.pop(0)) if rows and rows[0][keys.SORT] == keys.LAST_LOOK.sk else None
@@ -190,7 +198,7 @@ class FindingsHistory:
 
 
 def append(stores: Stores, number: int, changed: Sequence[Finding]) -> bool:
-    """False if somebody else has written the entry of this number."""
+    """Write the history entry with this number. Returns False if somebody else has already written it."""
     # DynamoDB's client takes no float.
     listed = [one.row() | ({} if one.days is None else {"days": str(one.days)}) for one in changed]
     row = {"version": VERSION, "findings": listed}
@@ -202,7 +210,7 @@ def append(stores: Stores, number: int, changed: Sequence[Finding]) -> bool:
 
 
 def save_look(stores: Stores, look: Look) -> None:
-    """Unless a later one has finished first."""
+    """Store the look, unless one that began later has already been stored."""
     with suppress(Refused):
         is_later = ABSENT | Attr("began_at").lte(look.began_at)
         stores.db.commit(stores.ledger.put(keys.LAST_LOOK, look.row(), when=is_later))

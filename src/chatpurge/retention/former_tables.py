@@ -5,7 +5,8 @@ and then its backups for as long as DynamoDB can keep them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from botocore.exceptions import ClientError
@@ -14,15 +15,16 @@ from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table
 from chatpurge.core import clock, keys
-from chatpurge.core.copies import OUR_BACKUPS, RemainingCopy
-from chatpurge.core.model import BUILTIN, PurgeRecord, Subject
+from chatpurge.core.facts import Fact
+from chatpurge.core.model import BUILTIN, PurgeRecord
+from chatpurge.core.phrases import Say, text
+from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span
 from chatpurge.ledger import findings
 from chatpurge.ledger import former_tables as stored
+from chatpurge.retention.scope import Scope
 
-ROWS = "Chats in former table {table}: messages, titles and file names, which no purge reaches"
-BACKUPS = "Backups of former table {table}"
 # The longest that point-in-time recovery can be set to, and how long DynamoDB keeps a deleted table's backup.
 _BACKUP_DAYS = 35
 
@@ -52,7 +54,7 @@ def known(pipeline: Pipeline) -> list[FormerTable]:
 
 
 def look(pipeline: Pipeline) -> None:
-    """Note which have gone. With no former table, it makes no call."""
+    """Note which former tables are now empty or deleted. If there is none, it calls nothing."""
     for table in known(pipeline):
         if table.gone_at is None and _is_gone(pipeline.stores, table.name):
             stored.note_gone(pipeline.stores, table.name)
@@ -64,22 +66,20 @@ def _is_gone(stores: Stores, name: str) -> bool:
         # The description's own count is hours old.
         page = Table(stores.db, name).page(None, limit=1, count_only=True)
     except ClientError as error:
-        # Only the stack's own table may be counted. Any other has gone once it is deleted.
+        # IAM lets us count only the stack's own table. Any other counts as gone only once it is deleted.
         if error_code(error) not in ("ResourceNotFoundException", "AccessDeniedException"):
             raise
         return error_code(error) == "ResourceNotFoundException"
     return page.count == 0 and page.cursor is None
 
 
-def holding(pipeline: Pipeline, purges: Sequence[PurgeRecord]) -> list[FormerTable]:
-    """Those that may have kept some of what these purges are about."""
+def holding(pipeline: Pipeline, scope: Scope) -> list[FormerTable]:
+    """The former tables that may have kept something of the scope."""
+    record = scope.record
+    # A request that searches counts too, since a former table may have chats that the restore has lost.
+    searches = record.kind == "request" and not known_stores.found_every_id(record)
+    purges = [*scope.subjects, *[record] * searches]
     return [table for table in known(pipeline) if any(_may_have_kept(table, one) for one in purges)]
-
-
-def of_stored(tables: Sequence[FormerTable], subjects: Sequence[Subject]) -> list[FormerTable]:
-    """Those that may have a second copy of what the built-in store has now."""
-    own = [one for one in subjects if one.source == BUILTIN and one.kind != "copy"]
-    return [table for table in tables if any((one.created_at or 0) < table.left_at for one in own)]
 
 
 def _may_have_kept(table: FormerTable, purge: PurgeRecord) -> bool:
@@ -92,18 +92,11 @@ def _may_have_kept(table: FormerTable, purge: PurgeRecord) -> bool:
     return (since or 0) < table.left_at
 
 
-def lines(tables: Sequence[FormerTable], region: str) -> Iterator[RemainingCopy]:
-    for name, _, gone_at in tables:
+def facts(pipeline: Pipeline, scope: Scope) -> Iterator[Fact]:
+    ours = partial(Fact, holder=Say.our_backups(), place=text(pipeline.config.region))
+    for name, _, gone_at in holding(pipeline, scope):
         if gone_at is None:
-            yield RemainingCopy(
-                holder=OUR_BACKUPS, what=ROWS.format(table=name), bound="until_deleted", place=region
-            )
+            yield ours(what=Say.former_table_rows(table=name), bound="until_deleted")
         else:
-            yield RemainingCopy(
-                holder=OUR_BACKUPS,
-                what=BACKUPS.format(table=name),
-                bound="up_to",
-                days=_BACKUP_DAYS,
-                lapses_at=clock.to_datetime(gone_at + _BACKUP_DAYS * clock.DAY),
-                place=region,
-            )
+            backups = ours(what=Say.former_table_backups(table=name), bound="up_to", days=_BACKUP_DAYS)
+            yield backups.counted_from(gone_at)

@@ -1,31 +1,30 @@
-"""Which of discovery's findings can hold what a receipt is about, and what the receipt says of them.
+"""Facts from discovery: which of the backups, streams and logs that it found can hold some of a scope.
 
-The danger is a receipt that shrinks. So a finding is matched only against what no later event can narrow:
-when a subject was created and first hidden, and its erasure, which can only move later.
+The danger is a receipt that shrinks. So a finding is matched only against dates that no later event can
+narrow: when a subject was created and first hidden, and when it was erased, which can only move later.
 """
 
 import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from chatpurge.catalogue.model_names import parse_bedrock
 from chatpurge.core import clock
-from chatpurge.core.copies import OUR_BACKUPS, OUR_SERVICES, RemainingCopy
+from chatpurge.core.facts import Fact
 from chatpurge.core.model import BUILTIN, PurgeRecord, Subject
+from chatpurge.core.phrases import Phrase, Say, text
 from chatpurge.core.receipt import Discovery, NotLookedAt
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, Terms
 from chatpurge.ledger import findings
 from chatpurge.ledger.findings import Finding, Known
+from chatpurge.retention import kept_by_providers
+from chatpurge.retention.scope import Scope
 from chatpurge.sources.protocol import SourceTerms
 
-TAKEN = "Backup {id} was taken on {day}."
-MORE = "There are {number} more."
-DELETED = "It was found gone or changed on {day}, and stays listed because it was there before."
-TURNED_OFF = "It was found turned off or changed on {day}, which leaves what it had copied."
 NAMED = 5
 # In place of the Region of a call that was tracked without one.
 ANY_REGION = "any Region"
@@ -41,33 +40,35 @@ class Life(NamedTuple):
 
 
 _Since = Literal["ever", "created", "hidden"]
-# By store.
-Lives = Mapping[str, Sequence[Life]]
 
 
-@dataclass(frozen=True)
-class Found:
-    lines: list[RemainingCopy]
-    # Those of the lines whose every backup has been deleted since.
-    deleted: list[RemainingCopy]
+def of(pipeline: Pipeline, scope: Scope) -> tuple[list[Fact], Discovery]:
+    """The facts, and how the last look went in the stores that concern the scope."""
+    lives = [(one, _life(one, scope)) for one in scope.subjects]
+    by_store: dict[str, list[Life]] = defaultdict(list)
+    for store, life in (*_in_sources(pipeline, lives), *_at_bedrock(pipeline, scope, lives)):
+        by_store[store].append(life)
+    known = pipeline.findings.known
+    return _facts(known, by_store), _last_look(known, by_store, scope.erased_at)
 
 
-def life_of(record: PurgeRecord, erased_at: int | None) -> Life:
-    # An account's has no date, and a chat that came back under its tombstone has the date of its return.
+def _life(record: PurgeRecord, scope: Scope) -> Life:
+    # An account has no creation date. A chat that came back after its erasure has the date of its return.
     is_dated = record.kind in ("chat", "file", "folder") and not record.redated
     start = record.created_at if is_dated and record.created_at is not None else 0
-    return Life(start, erased_at or math.inf, record.hidden_at or math.inf, erased_at is not None)
+    erased_at = scope.erased_at if record is scope.record else record.erased_at
+    is_erased = erased_at is not None and scope.kind != "forecast"
+    return Life(start, erased_at or math.inf, record.hidden_at or math.inf, is_erased)
 
 
-def in_sources(pipeline: Pipeline, subjects: Iterable[tuple[Subject, Life]]) -> dict[str, list[Life]]:
-    """In every store that their sources had while they lived: a restore, for one, changes the table."""
-    # By account and source. No source stands for all that the account has.
+def _in_sources(pipeline: Pipeline, subjects: Iterable[tuple[Subject, Life]]) -> Iterator[tuple[str, Life]]:
+    """Every table and bucket that the subjects' sources had while they lived. A restore changes the table."""
+    # Grouped by account and source. A source of None stands for every source of the account.
     alike: dict[tuple[str, str | None], list[Life]] = defaultdict(list)
     for subject, life in subjects:
         if subject.kind not in ("copy", "user"):
             name = None if subject.kind in ("account", "request") else subject.source
             alike[subject.account, name].append(life)
-    by_store: dict[str, list[Life]] = defaultdict(list)
     for (account, name), lives in alike.items():
         last = max(one.end if one.is_erased else math.inf for one in lives)
         span = Span(int(min(one.start for one in lives)), None if last == math.inf else int(last))
@@ -78,9 +79,7 @@ def in_sources(pipeline: Pipeline, subjects: Iterable[tuple[Subject, Life]]) -> 
             if own_name == name or (name is None and source.account in (None, account))
             for one in _stores_of(source, terms)
         }
-        for store, since in stores:
-            by_store[store] += (_starting(life, since) for life in lives)
-    return by_store
+        yield from ((store, _starting(life, since)) for store, since in stores for life in lives)
 
 
 def _stores_of(source: SourceTerms, terms: Terms) -> Iterator[tuple[str, _Since]]:
@@ -97,16 +96,30 @@ def _starting(life: Life, since: _Since) -> Life:
     return life._replace(start={"ever": 0, "created": life.start, "hidden": life.hidden_at}[since])
 
 
-def at_bedrock(calls: Iterable[tuple[str | None, Life]]) -> dict[str, list[Life]]:
-    """`calls` has the Region and the life of each subject that Bedrock saw."""
-    by_store: dict[str, list[Life]] = defaultdict(list)
-    for region, life in calls:
-        by_store[findings.bedrock(region or ANY_REGION)].append(life)
-    return by_store
+def _at_bedrock(
+    pipeline: Pipeline, scope: Scope, lives: Sequence[tuple[Subject, Life]]
+) -> Iterator[tuple[str, Life]]:
+    """One row stands for many calls and has only the time of the last, so its owner's whole life counts."""
+    if not lives:
+        return
+    by_path: dict[str, list[Life]] = defaultdict(list)
+    for owner, life in lives:
+        by_path[owner.path].append(life)
+    starts, ends, hidings, erasures = zip(*(life for _, life in lives), strict=True)
+    anybodys = [Life(min(starts), max(ends), min(hidings), all(erasures))]
+    for copy in scope.copies.ever:
+        if copy.provider == "bedrock":
+            # A call that went to another Region than its connection's has that Region in its model's ARN.
+            region = parse_bedrock(copy.model or "").region or kept_by_providers.region_of(pipeline, copy)
+            for life in by_path.get(copy.path, anybodys):
+                yield (
+                    findings.bedrock(region or ANY_REGION),
+                    life._replace(end=max(life.end, copy.tracked_at)),
+                )
 
 
 class _Overlaps:
-    """Lives, sorted once: a request has thousands, and an app that exports hourly as many findings."""
+    """Sorts the lives once, since a request can have thousands of them and an app thousands of exports."""
 
     def __init__(self, lives: Sequence[Life]) -> None:
         ordered = sorted(lives)
@@ -116,13 +129,13 @@ class _Overlaps:
         self.are_erased = all(one.is_erased for one in lives)
 
     def last_end(self, finding: Finding) -> float | None:
-        """Of the lives that the finding can hold some of."""
+        """The latest end among the lives that overlap the finding, or None if none does."""
         begun = bisect_right(self._starts, min(finding.holds_to or math.inf, finding.gone_at or math.inf))
         last = self._last_ends[begun - 1] if begun else None
         return last if last is not None and last >= (finding.holds_from or 0) else None
 
 
-def of(known: Known, lives: Lives) -> Found:
+def _facts(known: Known, lives: Mapping[str, Sequence[Life]]) -> list[Fact]:
     overlaps: dict[str, _Overlaps] = {}
     alike: dict[tuple[object, ...], list[tuple[Finding, float]]] = defaultdict(list)
     for one in known.findings:
@@ -132,22 +145,17 @@ def of(known: Known, lives: Lives) -> Found:
             )
             overlaps[one.store] = _Overlaps([*lives.get(one.store, ()), *anywhere])
         if (end := _end(one, overlaps[one.store])) is not None:
-            alike[one.what, one.place, one.bound].append((one, end))
+            alike[str(one.what), one.place, one.bound].append((one, end))
     present = {one.subject for one in known.findings if one.gone_at is None}
-    found = Found([], [])
-    for group in alike.values():
-        found.lines.append(_line(group, present))
-        if all(one.gone_at and one.topic in findings.BACKUPS for one, _ in group):
-            found.deleted.append(found.lines[-1])
-    return found
+    return [_fact(group, present) for group in alike.values()]
 
 
 def _end(finding: Finding, lives: _Overlaps) -> float | None:
-    """When it lets go of the last of them, or None if it holds none."""
+    """When the finding stops holding the last of these lives, or None if it holds none of them."""
     # An erasure reads the bucket back, so nothing that is erased is locked.
     if (last := lives.last_end(finding)) is None or (finding.topic == "object_lock" and lives.are_erased):
         return None
-    # No confirmed receipt can have named it as it was before it went.
+    # If it went before the first subject was hidden, no receipt has listed it yet, so it may be cut short.
     if finding.gone_at is not None and finding.gone_at < lives.first_hidden_at:
         if finding.topic in findings.BACKUPS:
             return None
@@ -155,58 +163,44 @@ def _end(finding: Finding, lives: _Overlaps) -> float | None:
     return (finding.ends_at or last + (finding.days or math.inf) * clock.DAY) if finding.has_end else math.inf
 
 
-def _line(
-    group: Sequence[tuple[Finding, float]], present: set[tuple[findings.Topic, str, str]]
-) -> RemainingCopy:
+def _fact(group: Sequence[tuple[Finding, float]], present: set[tuple[findings.Topic, str, str]]) -> Fact:
     longest, end = max(group, key=lambda pair: (pair[1], pair[0].days or 0))
     days = longest.days
     if longest.ends_at is not None:
         days = max(1, round((longest.ends_at - (longest.holds_from or 0)) / clock.DAY))
     own = [one for one, _ in group]
-    return RemainingCopy(
-        holder=OUR_BACKUPS if longest.topic in findings.BACKUPS else OUR_SERVICES,
+    is_backup = longest.topic in findings.BACKUPS
+    return Fact(
+        holder=Say.our_backups() if is_backup else Say.our_services(),
         what=longest.what,
         bound=longest.bound,
         days=days,
         lapses_at=None if end == math.inf else clock.to_datetime(int(end)),
-        place=longest.place,
-        note=" ".join(_notes(own, any(one.subject in present for one in own))) or None,
+        place=text(longest.place),
+        notes=tuple(_notes(own, any(one.subject in present for one in own))),
+        is_gone=is_backup and all(one.gone_at for one in own),
     )
 
 
-def _notes(group: Sequence[Finding], is_present: bool) -> Iterator[str]:
+def _notes(group: Sequence[Finding], is_present: bool) -> Iterator[Phrase]:
     if note := group[0].note:
-        yield note
+        yield text(note)
     backups = {one.resource: one for one in group if one.topic in findings.BACKUPS and one.holds_to}
     for arn, one in list(backups.items())[:NAMED]:
         own_id = arn.replace("/", ":").rpartition(":")[2]
-        yield TAKEN.format(id=own_id, day=_day((one.holds_from or 0) + 60 * clock.SECOND))
+        yield Say.backup_taken(id=own_id, day=_day((one.holds_from or 0) + 60 * clock.SECOND))
     if len(backups) > NAMED:
-        yield MORE.format(number=len(backups) - NAMED)
+        yield Say.more_backups(number=str(len(backups) - NAMED))
     if not is_present:
-        sentence = DELETED if group[0].topic in findings.BACKUPS else TURNED_OFF
-        yield sentence.format(day=_day(max(one.gone_at or 0 for one in group)))
+        say = Say.found_gone if group[0].topic in findings.BACKUPS else Say.found_turned_off
+        yield say(day=_day(max(one.gone_at or 0 for one in group)))
 
 
 def _day(instant: int) -> str:
     return f"{clock.to_datetime(instant):%Y-%m-%d} (UTC)"
 
 
-def beside(others: Iterable[RemainingCopy], found: Sequence[RemainingCopy]) -> list[RemainingCopy]:
-    """All of them, without those of the others that a found line repeats and outlasts."""
-
-    def end(copy: RemainingCopy) -> float:
-        return math.inf if copy.lapses_at is None else clock.to_instant(copy.lapses_at)
-
-    ends = {(one.holder, one.what, one.place, one.bound): end(one) for one in found}
-    return [
-        *(one for one in others if end(one) > ends.get((one.holder, one.what, one.place, one.bound), -1)),
-        *found,
-    ]
-
-
-def status(known: Known, stores: Iterable[str], erased_at: int | None) -> Discovery:
-    """Of the last look, what concerns these stores."""
+def _last_look(known: Known, stores: Iterable[str], erased_at: int | None) -> Discovery:
     if (look := known.look) is None:
         return Discovery(looked_at=None, since_erasure=False, could_not_look=[])
     stores = set(stores)
@@ -216,7 +210,7 @@ def status(known: Known, stores: Iterable[str], erased_at: int | None) -> Discov
     failed = [
         NotLookedAt(store=one.store, what=findings.TITLES[one.topic], error=one.error)
         for one in look.answers
-        # The mode puts no copy on a receipt, so none can be missing for want of it.
+        # Bedrock's retention mode adds no line to a receipt, so failing to read it hides no copy.
         if one.error and one.store in stores and one.topic != "retention_mode"
     ]
     unasked = sorted(stores - {one.store for one in look.answers})

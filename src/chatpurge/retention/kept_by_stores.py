@@ -1,23 +1,19 @@
-"""What outside stores keep after a purge, by their connectors' own word."""
+"""Facts about connected stores: what they did not delete, and what their connectors say that they keep."""
 
 from collections.abc import Iterator, Sequence
 
 from chatpurge.connectors import kinds
 from chatpurge.connectors.protocol import Kept
-from chatpurge.core import clock
-from chatpurge.core.copies import OUR_STORE, RemainingCopy
+from chatpurge.core.facts import UNKNOWN_PLACE, Fact
 from chatpurge.core.model import Copy, PurgeRecord
+from chatpurge.core.phrases import Say, text
+from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import StoreTerms, Terms
+from chatpurge.retention.scope import Scope
 
 _GONE = ("deleted", "not_found")
-UNTOUCHED = "Data in this store"
-# What a store that erased the rest has kept, by the code of its answer.
-_PARTS_KEPT = {
-    "SharedKey": "Documents or traces that also name another owner: they go with the last of their owners",
-    "OutOfReach": (
-        "Any data that this store keeps but does not let us search, such as old traces or cold indexes"
-    ),
-}
+# What a store has kept although it erased the rest, by the error code of its answer.
+_PARTS_KEPT = {"SharedKey": Say.shared_documents, "OutOfReach": Say.out_of_reach}
 # For a store that keeps data of users, where its connector does not say what that is.
 _OF_THE_USER = Kept(
     after=("chat",),
@@ -28,18 +24,18 @@ _OF_THE_USER = Kept(
 )
 
 
-def not_deleted(copy: Copy) -> list[RemainingCopy]:
-    """What one outcome at a store of the user's own leaves."""
+def not_deleted(copy: Copy) -> Iterator[Fact]:
+    """What one answer of a connected store leaves there."""
     if copy.outcome in _GONE:
-        return []
-    # Receipts have always named a function's connection bare, and their readers may rely on that.
-    holder = copy.connection if copy.provider == "lambda" else OUR_STORE + copy.connection
-    if copy.provider in kinds.APP_CHOOSES_KEYS and copy.outcome == "undeletable":
-        shared = "Vectors whose keys another owner tracked too: they go with the last of their owners"
-        return [RemainingCopy(holder=holder, what=shared, bound="until_deleted", place="Unknown")]
-    if copy.outcome == "undeletable" and (part := _PARTS_KEPT.get(copy.error or "")):
-        return [RemainingCopy(holder=holder, what=part, bound="until_deleted", place="Unknown")]
-    return [RemainingCopy(holder=holder, what=UNTOUCHED, bound="unknown", place="Unknown")]
+        return
+    holder = (Say.function if copy.provider == "lambda" else Say.connection)(name=copy.connection)
+    part = (
+        Say.shared_vectors if copy.provider in kinds.APP_CHOOSES_KEYS else _PARTS_KEPT.get(copy.error or "")
+    )
+    if part and copy.outcome == "undeletable":
+        yield Fact(holder=holder, what=part(), bound="until_deleted", place=UNKNOWN_PLACE)
+    else:
+        yield Fact(holder=holder, what=Say.untouched_data(), bound="unknown", place=UNKNOWN_PLACE)
 
 
 def keeps(store: StoreTerms) -> tuple[Kept, ...]:
@@ -47,20 +43,10 @@ def keeps(store: StoreTerms) -> tuple[Kept, ...]:
     return (*store.keeps, _OF_THE_USER) if is_unsaid else store.keeps
 
 
-def line(connection: str, kept: Kept, erased_at: int | None) -> RemainingCopy:
-    lapses_at = None
-    if kept.bound in ("exactly", "up_to") and kept.days is not None and erased_at is not None:
-        lapses_at = clock.to_datetime(erased_at + round(kept.days * clock.DAY))
-    said = kept.model_dump(include={"what", "bound", "days", "place", "note"})
-    return RemainingCopy(holder=OUR_STORE + connection, lapses_at=lapses_at, **said)
-
-
-def after(
-    terms: Terms, account: str, subjects: Sequence[PurgeRecord], copies: Sequence[Copy], erased_at: int | None
-) -> Iterator[RemainingCopy]:
-    """`copies` are the subjects' pointers and outcomes, as far as they are known."""
-    for name, store in terms.stores_of(account).items():
-        own = [copy for copy in copies if copy.connection == name]
+def declared(pipeline: Pipeline, scope: Scope, terms: Terms) -> Iterator[Fact]:
+    subjects, erased_at = scope.subjects, scope.erased_at
+    for name, store in terms.stores_of(scope.record.account).items():
+        own = [copy for copy in scope.copies.known if copy.connection == name]
         # A store that was down erased later than we did, and its clock starts then.
         since = None
         if erased_at is not None and all(copy.settled_at for copy in own):
@@ -68,14 +54,20 @@ def after(
         cleared = {copy.path for copy in own if copy.outcome in _GONE and copy.remote_id}
         with_user = [] if _has_erased_the_users(subjects, own) else _not_cleared(subjects, cleared)
         for kept in keeps(store):
-            if any(
-                _kinds_in(one) & set(kept.after) for one in (with_user if kept.goes_with_user else subjects)
-            ):
-                yield line(name, kept, since)
+            concerned = with_user if kept.goes_with_user else subjects
+            if any(_kinds_in(one) & set(kept.after) for one in concerned):
+                yield Fact(
+                    holder=Say.connection(name=name),
+                    what=text(kept.what),
+                    place=text(kept.place),
+                    notes=(text(kept.note),) if kept.note else (),
+                    bound=kept.bound,
+                    days=kept.days,
+                ).counted_from(since)
 
 
 def _has_erased_the_users(subjects: Sequence[PurgeRecord], own: Sequence[Copy]) -> bool:
-    """For a request with too many outcomes to read, by the account's summary, which has no remote ids."""
+    """Judges a request with too many outcomes to read by the account's summary, whose rows have no id."""
     of_users = [copy for copy in own if copy.kind == "user"]
     if not (
         any(copy.remote_id is None for copy in of_users) and all(copy.outcome in _GONE for copy in of_users)
@@ -96,7 +88,7 @@ def _kinds_in(record: PurgeRecord) -> set[str]:
 
 
 def _not_cleared(subjects: Sequence[PurgeRecord], cleared: set[str]) -> list[PurgeRecord]:
-    """Without those whose user, or whole account, the store has erased since they were made."""
+    """The subjects, less those whose user or whole account the store has erased since they were created."""
     erased_up_to: dict[str | None, int] = {}
     for one in subjects:
         if one.kind == "user" and one.path in cleared:

@@ -6,7 +6,7 @@ is made from every edition of the terms. Where a store's answers differ between 
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -18,14 +18,15 @@ from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, ToldStore
 from chatpurge.ledger import findings, store_proofs
-from chatpurge.retention.remaining_copies import WhatRemains
+from chatpurge.retention import former_tables
+from chatpurge.retention.scope import Scope
 from chatpurge.sources.protocol import SourceTerms
 
 
 class _Said(NamedTuple):
     answer: Answer
     why: WhyNotAsked | None = None
-    # Of a connection: the kinds of subject whose lookups are unproven, if others are proven.
+    # The kinds of subject whose lookups are unproven, if the connection has others that are proven.
     kinds: frozenset[str] = frozenset()
 
     @property
@@ -55,7 +56,10 @@ class StoreToAsk(BaseModel):
 
 
 def to_ask(pipeline: Pipeline, account: str, selection: Selection) -> list[StoreToAsk]:
-    """For a preview: the connections that a purge of this selection will tell. It writes nothing."""
+    """For a preview: the connections that a purge of this selection will tell.
+
+    It goes by the present terms alone, because reading their history may write an edition.
+    """
     takes_users = selection.by_user and selection.created_before is None
     applies = {
         "chat": selection.file_id is None,
@@ -78,29 +82,12 @@ def to_ask(pipeline: Pipeline, account: str, selection: Selection) -> list[Store
     ]
 
 
-def of(
-    pipeline: Pipeline,
-    record: PurgeRecord,
-    subjects: Sequence[PurgeRecord] | None,
-    left: WhatRemains,
-    *,
-    is_done: bool,
-) -> list[StoreAnswer]:
-    """`subjects` is None if they are too many to read."""
-    answers = _Answers(pipeline, record, [record] if subjects is None else subjects, left.known, is_done)
+def of(pipeline: Pipeline, scope: Scope) -> list[StoreAnswer]:
+    answers, builtin = _Answers(pipeline, scope), partial(StoreAnswer, name=BUILTIN, kind="source")
+    former = (one.name for one in former_tables.holding(pipeline, scope) if one.gone_at is None)
     return [
-        StoreAnswer(name=BUILTIN, kind="source", answer="answered" if is_done else "pending"),
-        *(
-            StoreAnswer(
-                name=BUILTIN,
-                kind="source",
-                part=findings.table(one.name),
-                answer="not_asked",
-                why="former_table",
-            )
-            for one in left.former_tables
-            if one.gone_at is None
-        ),
+        builtin(answer="answered" if scope.is_done else "pending"),
+        *(builtin(part=findings.table(name), answer="not_asked", why="former_table") for name in former),
         *answers.of_sources(),
         *answers.of_told_stores(),
         *answers.of_tracked_stores(),
@@ -108,29 +95,23 @@ def of(
 
 
 class _Answers:
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        record: PurgeRecord,
-        subjects: Sequence[PurgeRecord],
-        copies: Sequence[Copy],
-        is_done: bool,
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, scope: Scope) -> None:
         self._pipeline, self._history = pipeline, pipeline.terms
-        self._record, self._subjects, self._copies, self._is_done = record, subjects, copies, is_done
+        self._record = record = scope.record
+        self._subjects, self._copies, self._is_done = scope.subjects, scope.copies.known, scope.is_done
         self._asked = known_stores.AskedStores(self._history, record.account)
         self._editions = self._history.with_ends(Span(0, None))
-        # Of a request whose members are too many to read, and of any purge but a request.
-        self._is_own_subject = any(one is record for one in subjects)
+        # False only for a request whose members were read.
+        self._is_own_subject = any(one is record for one in scope.subjects)
         # A user's receipt has no stored record. It searches the present sources each time that it is made.
-        self._is_stored = record.kind != "request" or record.progress is not None
+        self._is_stored = scope.kind == "purge"
 
     @cached_property
     def _proofs(self) -> dict[str, store_proofs.Proof]:
         return store_proofs.read(self._pipeline.stores)
 
     def _is_proven(self, lookup: str | None) -> bool:
-        """Nothing is known of a store that an earlier release removed, so its answer is taken as it was."""
+        """A store that was removed under an earlier release has no lookup digest, and is believed."""
         return lookup is None or self._proofs.get(lookup, store_proofs.Proof()).found_at is not None
 
     def of_sources(self) -> Iterator[StoreAnswer]:
@@ -265,7 +246,7 @@ class _Answers:
 
     @cached_property
     def _latest_subjects(self) -> list[PurgeRecord]:
-        """Of the purges of one user's own data, the last covers all that the earlier ones did."""
+        """The subjects, with only the last purge of each user's own data, which covers the earlier ones."""
         users = sorted(
             (one for one in self._subjects if one.kind == "user"), key=lambda one: one.hidden_at or 0
         )
@@ -303,7 +284,7 @@ class _Answers:
 
     @cached_property
     def _deleted(self) -> set[tuple[str, str]]:
-        """Connections and kinds. They speak for answers from before proofs were kept."""
+        """The connections and kinds that deleted something. Purges older than the proofs rely on these."""
         return {(one.connection, one.kind) for one in self._copies if one.outcome == "deleted"}
 
     def of_tracked_stores(self) -> Iterator[StoreAnswer]:

@@ -1,12 +1,12 @@
 """All that the pipeline knows of the places where chats live."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
-from chatpurge.core import clock
 from chatpurge.core.clock import Deadline
-from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.earlier_english import StoredPhrase
+from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Hold, PassResult, PurgeRecord, Reason, Selection, Stored, Subject
 from chatpurge.ledger.hiding import Target
@@ -40,32 +40,25 @@ class SourceTerms(Stored):
     account: str | None = None
     enforced: bool = True
     # The copies of its chats that erasing does not reach. Their days count from the erasure.
-    unreachable: tuple[RemainingCopy, ...] = ()
+    unreachable: tuple[Fact, ...] = ()
     # What a receipt says of it when a purge has passed it by.
-    if_observed: RemainingCopy | None = None
+    if_observed: Fact | None = None
     # What a user's receipt says of it, if it cannot find a user's chats.
-    if_by_user: RemainingCopy | None = None
+    if_by_user: Fact | None = None
     # What the receipt of a purge by date alone says of it, if its chats have no dates.
-    if_by_date: RemainingCopy | None = None
+    if_by_date: Fact | None = None
     # What a receipt says of it when a pass has left something to another chat.
-    if_shared: RemainingCopy | None = None
+    if_shared: Fact | None = None
     # A digest of the settings by which data is looked for in each part: see `ledger/store_proofs.py`.
     # The first part is where its chats are found (its `store`); the others are buckets, as `bucket NAME`.
     lookups: dict[str, str] = {}  # noqa: RUF012
     # Hiding takes nothing from its app.
     readable_until_erased: bool | None = None
     # From `assume_models`, and filled in by the pipeline: what the models keep, and the notes that name them.
-    assumed: tuple[RemainingCopy, ...] = ()
-    assumptions: tuple[str, ...] = ()
+    assumed: tuple[Fact, ...] = ()
+    assumptions: tuple[StoredPhrase, ...] = ()
     # Where those of them that are Bedrock's are called, and so may be logged.
     bedrock_regions: tuple[str, ...] = ()
-
-    def remaining(self, erased_at: int | None) -> Iterator[RemainingCopy]:
-        for copy in self.unreachable:
-            end = None
-            if erased_at is not None and copy.days and copy.bound in ("exactly", "up_to"):
-                end = clock.to_datetime(erased_at + int(copy.days * clock.DAY))
-            yield copy.model_copy(update={"lapses_at": end})
 
 
 class Source(Protocol):

@@ -21,7 +21,7 @@ _MOST_USERS = 1000
 def of_request(
     stores: Stores, request: PurgeRecord, members: Collection[Key] = ()
 ) -> list[PurgeRecord] | None:
-    """None if they cannot be looked up. Then whatever the account left may be theirs."""
+    """None if they cannot be looked up. A receipt then lists the copies of the whole account."""
     found = indexed(stores, id_lists.user_digests(stores, request), request.hidden_at)
     if found is None:
         return None
@@ -37,7 +37,7 @@ def indexed(stores: Stores, users: Sequence[str], up_to: int | None = None) -> l
 
     def of_user(user: str) -> list[Key]:
         entries = stores.ledger.rows(in_index(index, user, up_to=up_to), index=index)
-        # A revision is a part of a chat, whose own purge answers for all of it.
+        # A revision is a part of a chat, and the chat's own purge covers it.
         whole = (row for row in entries if not row[keys.SORT].startswith("revision#"))
         return [key_of(row) for row in islice(whole, MOST + 1)]
 

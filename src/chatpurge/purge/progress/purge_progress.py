@@ -12,7 +12,7 @@ from chatpurge.ledger import accounts, id_lists, members, records
 from chatpurge.ledger.members import Member
 from chatpurge.purge.progress import earlier_chats
 
-# With more members than this, the eraser's last count stands in for counting them again.
+# If a purge has more members than this, the eraser's last count is used, and they are not read again.
 COUNTED_AFRESH = 5000
 _ORDER: tuple[State, ...] = ("scheduled", "hidden", "erased", "confirmed")
 
@@ -25,14 +25,14 @@ class PurgeProgress:
     tally: Tally | None = None
     # Every member is listed and counted.
     complete: bool = True
-    # None unless they were counted afresh.
+    # None if the members were not read.
     members: Sequence[Member] | None = None
-    # Of a request for users: their chats that were erased before it. None if they are not known.
+    # For a request for users, their chats that were erased before it. None if those are not known.
     earlier: Sequence[PurgeRecord] | None = ()
 
     @property
     def subjects(self) -> list[PurgeRecord] | None:
-        """The records that a request speaks for, or None if they are not all known."""
+        """The records that a request's receipt covers, or None if they are not all known."""
         if self.members is None or self.earlier is None:
             return None
         has_lapsed = any(one.record is None and one.outcome == "purged" for one in self.members)
@@ -58,7 +58,7 @@ class PurgeProgress:
 
     @property
     def has_stopped(self) -> bool:
-        """It is confirmed, or all that is left of it waits for something other than time."""
+        """Whether it is confirmed, or can only go on after a release, a resume or a repair."""
         if self.state == "confirmed":
             return True
         if self.tally is None or not self.complete:
@@ -77,16 +77,13 @@ def find(stores: Stores, account: str, kind: Kind, subject_id: str | None) -> li
     if subject_id is not None:
         if known := records.of_subject(stores, account, kind, subject_id):
             return sorted(known, key=lambda one: (_ORDER.index(one.state), one.waiting_on is None))
-        raise NotFound(
-            f"no purge of {kind} {subject_id!r} of account {account!r} is on record: "
-            "it is alive, has not been swept yet, never existed, or its receipt has lapsed"
-        )
+        raise NotFound.coded("no_purge", kind=kind, id=subject_id, account=account)
     # After a reopening, the last offboarding is that of the generation before.
     present = accounts.read(stores, account).generation
     for generation in range(present, max(present - 2, -1), -1):
         if record := records.read(stores, keys.record(account, "account", str(generation))):
             return [record]
-    raise NotFound(f"account {account!r} has not been offboarded; name a chat, a folder or a request")
+    raise NotFound.coded("not_offboarded", account=account)
 
 
 def of(stores: Stores, record: PurgeRecord, holds: Sequence[Hold]) -> PurgeProgress:
@@ -122,7 +119,7 @@ def _with_members(stores: Stores, record: PurgeRecord, holds: Sequence[Hold]) ->
         page, cursor = members.page(stores, record, cursor, holds)
         seen += page
     tally = members.count(record, seen)
-    # A request has no stores of its own, so once it has looked for the last time only its members count.
+    # A request erases nothing itself. So after its last search, only its members decide its state.
     only_members = record.kind == "request" and listed and progress.look_again_at is None
     states = [member.state for member in seen] + ([] if only_members else [record.state])
     state: State = min(states, key=_ORDER.index, default="confirmed") if listed else "hidden"

@@ -29,7 +29,7 @@ class ListedUsers:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        """By digest, from 0."""
+        """Each user's position in the request's list, from 0, by the user's digest."""
         return {one: at for at, one in enumerate(id_lists.user_digests(self._stores, self._request))}
 
     def bits(self, records: Iterable[PurgeRecord | None]) -> int:
@@ -70,7 +70,7 @@ def has_lapsed(member: Member) -> bool:
 
 
 def _without_own_data(pipeline: Pipeline, now: PurgeProgress, users: Sequence[str]) -> list[str]:
-    """Those of whom every store of users' data has answered, and none has found anything."""
+    """The users for whom every store that keeps users' data has answered, and has found nothing."""
     request = now.record
     answers: dict[str, list[Copy]] = defaultdict(list)
     for one in copies.all_outcomes(pipeline.stores, request.account, "user/"):

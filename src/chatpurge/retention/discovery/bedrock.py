@@ -3,11 +3,9 @@
 from functools import partial
 
 from chatpurge.catalogue import bedrock_account
+from chatpurge.core.phrases import Say
 from chatpurge.retention.discovery import buckets
 from chatpurge.retention.discovery.question import UNKNOWN, UNTIL_DELETED, Lasting, Question, for_days
-
-IN_LOG_GROUP = "Prompts and replies in Bedrock's invocation logs, in log group {name}"
-IN_BUCKET = "Prompts and replies in Bedrock's invocation logs, in bucket {name}"
 
 # CloudWatch Logs deletes an event up to 72 hours after its retention has ended.
 _DAYS_TO_DELETE = 3
@@ -24,10 +22,10 @@ def invocation_logging(question: Question) -> None:
     for kind, name, prefix in bedrock_account.log_destinations(config):
         if kind == "log group":
             read = partial(_retention, question, name)
-            question.add_after_reading(name, IN_LOG_GROUP.format(name=name), read)
+            question.add_after_reading(name, Say.logs_in_group(name=name), read)
         else:
             read = partial(buckets.expiry, question, name, f"{prefix.rstrip('/')}/AWSLogs/".lstrip("/"))
-            question.add_after_reading(f"s3://{name}/{prefix}", IN_BUCKET.format(name=name), read)
+            question.add_after_reading(f"s3://{name}/{prefix}", Say.logs_in_bucket(name=name), read)
 
 
 def _retention(question: Question, name: str) -> Lasting:

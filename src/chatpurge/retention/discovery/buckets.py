@@ -5,11 +5,10 @@ from typing import Any
 
 import jmespath
 
+from chatpurge.core.phrases import Say
 from chatpurge.retention.discovery.question import UNKNOWN, UNTIL_DELETED, Lasting, Question, for_days
 from chatpurge.retention.discovery.tables import UNKNOWN_PLACE
 
-REPLICATED = "Any files of bucket {bucket} that were replicated to bucket {other}"
-LOCKED = "Any files under Object Lock in bucket {bucket}"
 REPLICATED_NOTE = "S3 does not replicate the deletion of a version."
 LOCKED_NOTE = "Erasure cannot finish until their locks end."
 
@@ -29,7 +28,7 @@ def replication(question: Question, *, prefixes: Sequence[str]) -> None:
         overlaps = any(covered.startswith(one) or one.startswith(covered) for one in prefixes)
         if rule["Status"] == "Enabled" and overlaps:
             arn = rule["Destination"]["Bucket"]
-            what = REPLICATED.format(bucket=question.name, other=arn.rpartition(":")[2])
+            what = Say.replicated_files(bucket=question.name, other=arn.rpartition(":")[2])
             question.add(arn, what, UNTIL_DELETED, place=UNKNOWN_PLACE, note=REPLICATED_NOTE)
 
 
@@ -42,7 +41,7 @@ def object_lock(question: Question) -> None:
         days = default.get("Days") or default.get("Years", 0) * 365
         # The default is only a minimum, since any object can be given a longer lock or a legal hold.
         lasting = {"bound": "at_least", "days": days} if days else UNKNOWN
-        question.add(question.name, LOCKED.format(bucket=question.name), lasting, note=LOCKED_NOTE)
+        question.add(question.name, Say.locked_files(bucket=question.name), lasting, note=LOCKED_NOTE)
 
 
 def expiry(question: Question, bucket: str, prefix: str) -> Lasting:

@@ -209,7 +209,7 @@ def _raise_alarm(stores: Stores, history: Sequence[Finding], alarm: Callable[[in
 
     def name(one: Finding) -> tuple[str, ...]:
         # All exports of a table to one bucket count as one copy, so that hourly exports raise the alarm once.
-        return (one.what,) if one.topic == "exports" else (*one.subject, str(one.found_at))
+        return (str(one.what),) if one.topic == "exports" else (*one.subject, str(one.found_at))
 
     told = {name(one) for one in history[: upkeep.alarmed]}
     if new := {name(one) for one in history[upkeep.alarmed :] if not one.has_end} - told:

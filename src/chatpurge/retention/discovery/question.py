@@ -10,6 +10,7 @@ from chatpurge.aws.clients import error_code
 from chatpurge.core import clock
 from chatpurge.core.clock import Deadline
 from chatpurge.core.paging import Page, pages
+from chatpurge.core.phrases import Phrase
 from chatpurge.ledger.findings import Finding, Topic
 
 # Gives the client of a service in a Region.
@@ -81,11 +82,13 @@ class Question:
 
         return (item for page in pages(read) for item in page.items)
 
-    def add(self, resource: str, what: str, lasting: Lasting, **more: Any) -> None:
+    def add(self, resource: str, what: Phrase, lasting: Lasting, **more: Any) -> None:
         named = {"topic": self.topic, "store": self.store, "resource": resource, "what": what}
         self.found.append(Finding(**{"place": self.region} | named | more | lasting))
 
-    def add_after_reading(self, resource: str, what: str, read: Callable[[], Lasting], **more: Any) -> None:
+    def add_after_reading(
+        self, resource: str, what: Phrase, read: Callable[[], Lasting], **more: Any
+    ) -> None:
         """Adds a copy whose retention must be read with a further call, `read`.
 
         Once a receipt has listed a copy with an unknown end, it always does. So if `read` fails, the copy is

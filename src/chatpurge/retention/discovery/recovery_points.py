@@ -7,12 +7,10 @@ from typing import Any
 from zlib import crc32
 
 from chatpurge.core import clock
+from chatpurge.core.phrases import Phrase, Say
 from chatpurge.ledger.findings import Finding
 from chatpurge.retention.discovery import tables
 from chatpurge.retention.discovery.question import MINUTE, UNKNOWN, UNTIL_DELETED, Lasting, Question, for_days
-
-OF_TABLE = "AWS Backup recovery points of table {table}"
-OF_BUCKET = "AWS Backup recovery points of bucket {bucket}"
 
 # A look rereads about this many of the known recovery points. Each needs a call, and a backup plan can keep
 # thousands.
@@ -20,15 +18,15 @@ _READ_AGAIN = 200
 
 
 def of_table(question: Question) -> None:
-    _find(question, tables.described(question)["TableArn"], OF_TABLE.format(table=question.name))
+    _find(question, tables.described(question)["TableArn"], Say.table_recovery_points(table=question.name))
 
 
 def of_bucket(question: Question) -> None:
     partition = question.connect("s3", question.region).meta.partition
-    _find(question, f"arn:{partition}:s3:::{question.name}", OF_BUCKET.format(bucket=question.name))
+    _find(question, f"arn:{partition}:s3:::{question.name}", Say.bucket_recovery_points(bucket=question.name))
 
 
-def _find(question: Question, arn: str, what: str) -> None:
+def _find(question: Question, arn: str, what: Phrase) -> None:
     points = question.listed("backup", "list_recovery_points_by_resource", "RecoveryPoints", ResourceArn=arn)
     vaults = cache(partial(_vaults_of_points, question, arn))
     turns = math.ceil(len(question.known) / _READ_AGAIN)

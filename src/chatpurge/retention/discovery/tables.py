@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from chatpurge.core import clock
+from chatpurge.core.phrases import Say
 from chatpurge.retention.discovery.question import (
     MINUTE,
     UNKNOWN,
@@ -14,15 +15,7 @@ from chatpurge.retention.discovery.question import (
     UnexpectedAnswer,
     for_days,
 )
-from chatpurge.sources.builtin.source import OWN_BACKUPS
 
-POINT_IN_TIME = "Point-in-time backups of table {table}"
-STREAM = "Changed rows in the stream of table {table}"
-KINESIS = "Changed rows of table {table} in Kinesis stream {name}"
-REPLICA = "A replica of table {table}"
-ON_DEMAND = "On-demand backups of table {table}"
-SYSTEM = "System backups of table {table}"
-EXPORTS = "Exports of table {table} in bucket {bucket}"
 READERS_NOTE = "Whatever reads the stream may keep copies of its own."
 REPLICA_NOTE = "Deletions reach it, but it is not read back, and its own backups are not looked at."
 UNKNOWN_PLACE = "Unknown"
@@ -49,7 +42,7 @@ def point_in_time_recovery(question: Question, *, days_on_receipts: int = 0) -> 
     if days <= days_on_receipts:
         question.text = "On, for no longer than the setting backup_days says."
         return
-    what = OWN_BACKUPS if days_on_receipts else POINT_IN_TIME.format(table=question.name)
+    what = Say.own_backups() if days_on_receipts else Say.point_in_time(table=question.name)
     earliest = recovery.get("EarliestRestorableDateTime")
     question.add(question.name, what, for_days(days), holds_from=earliest and clock.to_instant(earliest))
 
@@ -60,7 +53,7 @@ def stream(question: Question) -> None:
     if wanted.get("StreamEnabled") and wanted.get("StreamViewType") != "KEYS_ONLY":
         # The label is when the stream was turned on.
         since = clock.to_instant(datetime.fromisoformat(table["LatestStreamLabel"]).replace(tzinfo=UTC))
-        what = STREAM.format(table=question.name)
+        what = Say.stream(table=question.name)
         question.add(table["LatestStreamArn"], what, for_days(1), holds_from=since, note=READERS_NOTE)
 
 
@@ -73,14 +66,14 @@ def kinesis(question: Question) -> None:
     for one in answer.get("KinesisDataStreamDestinations", ()):
         if one.get("DestinationStatus") not in ("DISABLED", "ENABLE_FAILED"):
             arn = one["StreamArn"]
-            what = KINESIS.format(table=question.name, name=arn.rpartition("/")[2])
+            what = Say.kinesis(table=question.name, name=arn.rpartition("/")[2])
             question.add_after_reading(arn, what, partial(retention, arn), note=READERS_NOTE)
 
 
 def replicas(question: Question) -> None:
     table = described(question)
     for one in table.get("Replicas", ()):
-        region, what = one["RegionName"], REPLICA.format(table=question.name)
+        region, what = one["RegionName"], Say.replica(table=question.name)
         resource = one.get("ReplicaArn", region)
         # The list of replicas can include the table itself.
         if resource not in (question.region, table["TableArn"]):
@@ -100,7 +93,9 @@ def backups(question: Question) -> None:
         taken_at, expiry = clock.to_instant(one["BackupCreationDateTime"]), one.get("BackupExpiryDateTime")
         question.add(
             one["BackupArn"],
-            (SYSTEM if one.get("BackupType") == "SYSTEM" else ON_DEMAND).format(table=question.name),
+            (Say.system_backups if one.get("BackupType") == "SYSTEM" else Say.on_demand_backups)(
+                table=question.name
+            ),
             {"bound": "up_to", "ends_at": clock.to_instant(expiry)} if expiry else UNTIL_DELETED,
             # A change within a minute of the backup request may or may not be in the backup.
             holds_from=taken_at - MINUTE,
@@ -119,7 +114,7 @@ def exports(question: Question) -> None:
         last = changes.get("ExportToTime") or export.get("ExportTime") or export["StartTime"]
         question.add(
             one["ExportArn"],
-            EXPORTS.format(table=question.name, bucket=export["S3Bucket"]),
+            Say.exports(table=question.name, bucket=export["S3Bucket"]),
             UNTIL_DELETED,
             place=UNKNOWN_PLACE,
             holds_from=clock.to_instant(changes.get("ExportFromTime") or last) - MINUTE,

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
-from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Hold, PassResult, PurgeRecord, Selection, Subject
+from chatpurge.core.phrases import Phrase, Say, store_named, text
 from chatpurge.ledger import accounts, findings
 from chatpurge.sources.builtin.source import backups
 from chatpurge.sources.mapped import finding, hidden_rows, survey, sweeping, unknown_users, unreadable_chats
@@ -98,15 +99,22 @@ class MappedSource:
         # Hidden rows were in our own table, and so are in its backups.
         unreachable = [
             *(backups(self._stores.config) if attachment.has_root_rows else ()),
-            *(RemainingCopy(**one.model_dump()) for one in declared),
+            *(
+                Fact(
+                    holder=text(one.holder),
+                    what=text(one.what),
+                    place=text(one.place),
+                    bound=one.bound,
+                    days=one.days,
+                )
+                for one in declared
+            ),
         ]
         if self.app.objects.shared_buckets:
-            unreachable.append(self._until_deleted("Any file that another chat or row of the app also names"))
+            unreachable.append(self._until_deleted(Say.shared_files()))
         store = f"table {attachment.table}" if attachment.table else attachment.location
-        observed = f"Chats in {store}: none is erased while the source is in observe mode"
-        by_user = f"Any chats of the user in {store}, which does not say whose a chat is"
-        by_date = f"Any older chats in {store}, which does not say when a chat was created"
-        shared = f"Rows and files that another chat in {store} also reaches: they go with the last such chat"
+        named = store_named(store)
+        by_user, by_date = Say.chats_without_user(store=named), Say.chats_without_date(store=named)
         return SourceTerms(
             store=store,
             kept_in=(
@@ -116,15 +124,15 @@ class MappedSource:
             account=attachment.account,
             enforced=attachment.enforced,
             unreachable=tuple(unreachable),
-            if_observed=self._until_deleted(observed),
+            if_observed=self._until_deleted(Say.observed_chats(store=named)),
             if_by_user=None if "user" in self.app.mapping.root_variables else self._until_deleted(by_user),
             if_by_date=None if self.app.mapping.chat.created else self._until_deleted(by_date),
-            if_shared=self._until_deleted(shared),
+            if_shared=self._until_deleted(Say.shared_rows(store=named)),
             lookups={store: self.app.lookups.of_chats}
             | {findings.bucket(name): lookup for name, lookup in self.app.lookups.of_buckets.items()},
             readable_until_erased=not attachment.has_root_rows or None,
         )
 
-    def _until_deleted(self, what: str) -> RemainingCopy:
-        place = self._stores.config.region
-        return RemainingCopy(holder=f"Source {self.name}", what=what, bound="until_deleted", place=place)
+    def _until_deleted(self, what: Phrase) -> Fact:
+        place = text(self._stores.config.region)
+        return Fact(holder=Say.source(name=self.name), what=what, bound="until_deleted", place=place)

@@ -1,10 +1,11 @@
 """What model providers keep: those of the connections, and those that the apps are assumed to call."""
 
-from functools import partial
+from urllib.parse import urlsplit
 
 from chatpurge.catalogue import assumed_models, exposure
 from chatpurge.catalogue.catalogue import Catalogue
-from chatpurge.connectors.connections import served_elsewhere
+from chatpurge.connectors.connections import Connection, OpenAIConnection, served_elsewhere
+from chatpurge.core.phrases import text
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import translatable
 from chatpurge.web.http import Response
@@ -12,11 +13,17 @@ from chatpurge.web.routing import admin
 from chatpurge.web.visit import Visit
 
 
+def _is_stand_in(connection: Connection) -> bool:
+    # The settings allow plain HTTP only on loopback.
+    return isinstance(connection, OpenAIConnection) and urlsplit(connection.base_url).scheme == "http"
+
+
 @admin.page("providers", "admin", nav=(2, translatable("Model providers")))
 def providers(visit: Visit) -> Response:
     connections, catalogue = visit.settings.connections, Catalogue(visit.settings.catalogue)
     # Another company's service behind OpenAI's protocol does not have OpenAI's terms.
-    elsewhere = served_elsewhere(connections)
+    # A server on loopback is the demo's stand-in for OpenAI itself, and receipts give OpenAI's terms for it.
+    elsewhere = served_elsewhere({name: one for name, one in connections.items() if not _is_stand_in(one)})
     in_use = {elsewhere.get(name, one.provider) for name, one in connections.items()}
     known = sorted(name for name in catalogue.providers if name in in_use)
     # Another account's app is no business of this admin's.
@@ -33,5 +40,5 @@ def providers(visit: Visit) -> Response:
             for one in dict.fromkeys(one.model_copy(update={"region": None}) for one in assumed)
         ],
         has_unknown=any(one not in catalogue.providers for one in elsewhere.values()),
-        phrase=partial(receipt_phrases.translated, lang=visit._.lang),
+        phrase=lambda words: receipt_phrases.translated(text(words), visit._.lang),
     )

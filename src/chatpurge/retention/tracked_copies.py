@@ -1,0 +1,133 @@
+"""Reads the pointers and outcomes of the copies that a purge's subjects had in outside stores."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from chatpurge.aws.parallel import each
+from chatpurge.aws.stores import Stores
+from chatpurge.connectors.kinds import is_told
+from chatpurge.core import clock
+from chatpurge.core.model import Copy, PurgeRecord
+from chatpurge.core.receipt import ProviderCopy
+from chatpurge.deployment import known_stores
+from chatpurge.ledger import copies
+
+MAX_LISTED = 2000
+# If more subjects than this have copies, the account's summary is read in place of their rows.
+LOOKED_UP = 500
+_READ_ONE_BY_ONE = 32
+# About as many rows as can be read in the time that one more query takes.
+_ROWS_FOR_A_QUERY = 20
+
+
+class TrackedCopies(NamedTuple):
+    # Each copy's pointer, or else its outcome.
+    latest: Sequence[Copy] = ()
+    # The outcomes that were replaced when a copy was tracked or tried again.
+    former: Sequence[Copy] = ()
+    # Rows of the account's summary, which stand in for the copies that were not read or have lapsed.
+    summary: Sequence[Copy] = ()
+    # Whether `latest` has every copy.
+    complete: bool = True
+
+    @property
+    def known(self) -> list[Copy]:
+        return [*self.latest, *self.summary]
+
+    @property
+    def ever(self) -> list[Copy]:
+        return [*self.latest, *self.former, *self.summary]
+
+    @property
+    def any_pending(self) -> bool:
+        return any(copy.outcome == "pending" and copy.remote_id for copy in self.latest)
+
+    def listed(self) -> list[ProviderCopy]:
+        """For a receipt, with the copies that are still pending first."""
+        named = (copy for copy in self.latest if copy.remote_id)
+        ordered = sorted(named, key=lambda copy: (copy.outcome != "pending", copy.tracked_at))
+        return [ProviderCopy.of(copy) for copy in ordered[:MAX_LISTED]]
+
+
+def read(
+    stores: Stores, record: PurgeRecord, subjects: Sequence[PurgeRecord] | None, reopened_at: int | None
+) -> TrackedCopies:
+    """`subjects` is None if they are too many to read. A copy tracked after `reopened_at` is new data."""
+    account, paths = record.account, _paths_with_copies(subjects)
+    # Pointers are read first. A copy that is deleted between the two reads is then seen twice, not missed.
+    pending = _under(stores, partial(copies.pending, stores, account), paths) if reopened_at is None else []
+    rows = [*_under(stores, partial(copies.outcomes, stores, account), paths), *pending]
+    overflow = len({copy.sort_key for copy in rows}) > MAX_LISTED
+    rows = [copy for copy in rows if reopened_at is None or copy.known_since < reopened_at]
+    # If a copy has both, its pointer counts, because the pointer is going to replace the outcome.
+    latest = {copy.sort_key: copy for copy in rows}
+    former = [one for copy in rows for one in copy.with_former() if one is not latest[copy.sort_key]]
+    summary = copies.usage(stores, account) if paths is None or overflow or record.kind == "account" else []
+    # If the subjects were not read, the empty list is complete only in an account that has no copy at all.
+    complete = not overflow and (paths is not None or not (summary or copies.pending(stores, account, "", 1)))
+    if complete:
+        # An account's receipt outlives its outcomes, which lapse one by one. So a summary row is dropped
+        # only if an outcome of its group was read, and the group is too young for any to have lapsed.
+        covered = {copies.usage_group(copy) for copy in (*latest.values(), *former)}
+        kept_since = clock.now() - stores.config.receipt_days * clock.DAY
+        summary = [
+            copy
+            for copy in summary
+            if copies.usage_group(copy) not in covered
+            or (copy.first_tracked_at or record.hidden_at or 0) < kept_since
+        ]
+    if reopened_at is not None:
+        summary = [copy for copy in summary if (copy.first_tracked_at or 0) < reopened_at]
+    is_current = _current_answers(list(latest.values()), subjects or ())
+    return TrackedCopies(
+        latest=list(filter(is_current, latest.values())),
+        former=list(filter(is_current, former)),
+        summary=list(filter(is_current, summary)),
+        complete=complete,
+    )
+
+
+def _paths_with_copies(subjects: Sequence[PurgeRecord] | None) -> list[str] | None:
+    """None if they are too many. Until its first pass, a record does not say whether it has copies."""
+    if subjects is None:
+        return None
+    owners = [one for one in subjects if one.tracked or one.progress or one.state == "hidden"]
+    return sorted({one.path for one in owners}) if len(owners) <= LOOKED_UP else None
+
+
+def _under(
+    stores: Stores, query: Callable[[str, int], list[Copy]], paths: Sequence[str] | None
+) -> list[Copy]:
+    """The rows under these paths. For many paths, it is quicker to read a small account whole."""
+    if paths and len(paths) > _READ_ONE_BY_ONE:
+        most = _ROWS_FOR_A_QUERY * len(paths)
+        if len(everything := query("", most)) < most:
+            prefixes = tuple(paths)
+            return [copy for copy in everything if copy.path.startswith(prefixes)]
+    found = each(lambda path: query(path, MAX_LISTED + 1), paths or (), stores.threads)
+    return [copy for own in found for copy in own]
+
+
+def _current_answers(tracked: Sequence[Copy], purges: Sequence[PurgeRecord]) -> Callable[[Copy], bool]:
+    """Gives a test that fails for a store's refusal or waiver, if the store has erased that subject since."""
+    erased = [one for one in tracked if is_told(one.provider) and one.outcome in ("deleted", "not_found")]
+    subjects = {one.sort_key for one in erased}
+    accounts = {one.connection for one in erased if one.kind == "account"}
+    # Each request for a user starts its own purge of that user's data, and a later one covers the earlier.
+    users = {one.path: one for one in purges if one.kind == "user"}
+    up_to: dict[tuple[str, str | None], int] = defaultdict(int)
+    for one in erased:
+        if (own := users.get(one.path)) is not None:
+            up_to[one.connection, own.user] = max(up_to[one.connection, own.user], own.hidden_at or 0)
+
+    def is_current(copy: Copy) -> bool:
+        was_left = copy.outcome in ("waived", "undeletable") and is_told(copy.provider)
+        user = users.get(copy.path)
+        is_repeated = user is not None and (user.hidden_at or 0) < up_to.get((copy.connection, user.user), 0)
+        # Erasing the account or the user again covers only what the store had not looked for.
+        is_covered = copy.error in known_stores.DID_NOT_LOOK and (copy.connection in accounts or is_repeated)
+        return not (was_left and (copy.sort_key in subjects or is_covered))
+
+    return is_current
