@@ -104,7 +104,7 @@ def test_pointers_that_were_stored_without_claims_get_them_before_anything_is_de
 ):
     monkeypatch.setattr(claims_backfill, "ACCOUNTS_A_PAGE", 1)
     monkeypatch.setattr(claims_backfill, "POINTERS_A_PAGE", 1)
-    monkeypatch.setattr("chatpurge.purge.erasing.provider_copies._BACKFILL_SECONDS", 0)
+    monkeypatch.setattr("chatpurge.purge.erasing.due_copies._BACKFILL_SECONDS", 0)
     world, shared, own, others = connect(), *(provider.add("file") for _ in range(3))
     first = chat_with(world, shared, "c1")
     world.account().track(connection="main", kind="file", remote_id=own, chat_id="c1")

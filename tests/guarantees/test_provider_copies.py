@@ -8,7 +8,7 @@ from openai import OpenAI
 
 import chatpurge
 from chatpurge.ledger import accounts
-from chatpurge.purge.erasing import provider_copies
+from chatpurge.purge.erasing import due_copies
 from chatpurge.purge.monitoring import status
 from tests.guarantees.ways import standing
 from tests.library.kit import full_chat, offboard, place_hold, record
@@ -112,7 +112,7 @@ def test_the_next_try_waits_as_long_as_retry_after_asks(connect, provider, store
 
 
 def test_more_copies_than_one_pass_takes_all_go(connect, provider, store_copy, monkeypatch):
-    monkeypatch.setattr(provider_copies, "POINTERS_PER_PASS", 2)
+    monkeypatch.setattr(due_copies, "POINTERS_PER_PASS", 2)
     world = connect()
     chat = world.account().create_chat(user="u1", chat_id="c1")
     copies = [store_copy(world.account(), chat_id="c1") for _ in range(5)]

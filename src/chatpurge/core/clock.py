@@ -33,7 +33,7 @@ def to_instant(moment: datetime) -> int:
 
 
 def seconds_until(deadline: float) -> float:
-    """For a `Deadline.at`."""
+    """How long is left until a deadline that is given as its `Deadline.at`."""
     return deadline - time.monotonic()
 
 

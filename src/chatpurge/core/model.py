@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_serializer, model_validator
+from pydantic import BaseModel, ConfigDict
 
 from chatpurge.core import keys
 
 VERSION = 1
 BUILTIN = "builtin"
-# In place of a digest, for a chat that went before its user was learnt. A hold on any user covers it.
+# Stands in for a user's digest when a chat was deleted before its user was known. A hold on any user covers
+# such a chat.
 UNKNOWN_USER = "unknown"
 # The user id under which LangGraph threads were stored if their runs named no user. They may be anybody's.
 ANONYMOUS = "anonymous"
@@ -44,47 +45,28 @@ class Stored(BaseModel):
         return self.model_dump(mode="json", exclude_none=True)
 
 
-class Rewritten(Stored):
-    """What is read and written back whole. It carries along the fields that a later release has added."""
-
-    model_config = ConfigDict(extra="allow")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_keys(cls, row: Any) -> Any:
-        # These say where the row is, and whoever writes it works them out again.
-        placing = (keys.PARTITION, keys.SORT, keys.DUE.partition)
-        return {name: row[name] for name in row if name not in placing} if isinstance(row, dict) else row
-
-    def row(self) -> dict[str, Any]:
-        # Not as JSON, which would turn an unknown field's number, set or bytes into something else.
-        return self.model_dump(exclude_none=True)
-
-
-class AccountPolicy(Rewritten):
+class AccountPolicy(Stored):
     version: int = VERSION
     account: str
     days: int
-    # For each former period, the instant up to which it still applies.
+    # For each former period in days, the time until which it still applies. See `rules.cutoff`.
     until: dict[int, int] = {}
     revision: int = 0
     closed_at: int | None = None
-    # Counts reopenings. It is the id of the purge record of the present or next offboarding.
+    # How often the account was reopened. The number is also the id of the purge record of its current or next
+    # offboarding.
     generation: int = 0
-    # Offboarding events dated before either of these are void.
+    # An offboarding event that is dated before either of these two times is ignored.
     reopened_at: int | None = None
     cancelled_at: int | None = None
-    # The time of the latest one that was acted on, so that a duplicate is known.
+    # The time of the latest offboarding event that was acted on. It is used to recognise duplicates.
     events_until: int | None = None
     # A mapped source holds chats of this account.
     attached: bool | None = None
-    # When the sweep next looks at it, and until when every sweep does: see `ledger/sweep_times.py`.
+    # When the sweep next checks the account, and until when every sweep checks it. See
+    # `ledger/sweep_times.py`.
     due_at: int = 0
     watch_until: int | None = None
-
-    @field_serializer("until")
-    def _with_text_keys(self, until: dict[int, int]) -> dict[str, int]:
-        return {str(days): instant for days, instant in until.items()}
 
 
 class Subject(Stored):
@@ -102,7 +84,8 @@ class Subject(Stored):
     folder_id: str | None = None
     scratch: bool | None = None
     created_at: int | None = None
-    # A mapped source's own note of where the chat is. It may name a user, so confirming drops it.
+    # Where an attached app stores the chat, as its source encodes that. The text may name a user, so it is
+    # dropped when the purge is confirmed.
     locator: str | None = None
 
     @property
@@ -119,7 +102,7 @@ class Subject(Stored):
 
 
 class Cause(Stored):
-    """Why something is purged, and on whose word."""
+    """Why something is purged, and who asked for it."""
 
     reason: Reason
     actor: str | None = None
@@ -127,7 +110,7 @@ class Cause(Stored):
     request_id: str | None = None
 
 
-class Selection(Rewritten):
+class Selection(Stored):
     """Which subjects of an account a source should find. Users and `created_before` may be combined."""
 
     chat_ids: tuple[str, ...] | None = None
@@ -135,14 +118,18 @@ class Selection(Rewritten):
     folder_id: str | None = None
     in_folder: str | None = None
     user: str | None = None
-    # Several users. Like `chat_ids`, they are stored apart from the record: see `id_lists`.
+    # For a purge of several users. Like `chat_ids`, the list is stored in separate rows: see
+    # `ledger/id_lists.py`.
     user_digests: tuple[str, ...] | None = None
     created_before: int | None = None
-    # `created_before` is only the time of a user's request, so a chat that may have existed then is covered.
+    # True if `created_before` is just the time at which the user's purge was requested, and not a date that
+    # somebody chose. A chat with an inexact creation time is then selected if it may have existed by that
+    # time.
     up_to_request: bool | None = None
     everything: bool = False
     with_files: bool = False
-    # Never stored. For a `user`: the kinds that a source may look for in an index alone.
+    # The kinds that a source may look up in its index by user, without reading the whole account. This field
+    # is never stored.
     by_index: tuple[Literal["chat", "file"], ...] | None = None
 
     @property
@@ -150,14 +137,14 @@ class Selection(Rewritten):
         return self.user is not None or self.user_digests is not None
 
     def user_filter(self, account: str) -> Callable[[str | None], bool]:
-        """Whether what a user made is selected. If no user is named, anybody's is."""
+        """A test of whether a user's data is selected. If the selection names no user, every user passes."""
         if self.user_digests is None:
             return lambda user: self.user in (None, user)
         digests = frozenset(self.user_digests)
         return lambda user: user is not None and keys.user_digest(account, user) in digests
 
 
-class Tally(Rewritten):
+class Tally(Stored):
     """How far the members of a folder, an account or a request have come."""
 
     total: int = 0
@@ -169,38 +156,46 @@ class Tally(Rewritten):
     objects: int = 0
     uploads: int = 0
     left_to_others: int = 0
-    # Of a request for users, in hexadecimal: bit n is set if the nth user of its list has a chat or a file.
+    # For a request for several users, a bit set in hexadecimal. Bit n is set if the nth user in the request's
+    # list has a chat or a file.
     matched_users: str | None = None
     last_erased_at: int | None = None
     last_confirmed_at: int | None = None
-    # By state, the latest due time of members that are under way; and the earliest of those that wait.
+    # `busy_until` has, for each state, the latest due time of the members that nothing blocks.
+    # `next_retry_at` is the earliest due time of the members that something blocks.
     busy_until: dict[str, int] = {}
     next_retry_at: int | None = None
 
 
-class Progress(Rewritten):
-    """Where the work on a record with members stands."""
+class Progress(Stored):
+    """How far a folder, an account or a request has come in listing and counting its members."""
 
-    # A request's. It may name a user, so it is dropped once no search needs it.
+    # What a request selects. It may name a user, so it is dropped once no search needs it.
     selection: Selection | None = None
     id_parts: int = 0
-    # How many users the parts name, if they name users and not chats.
+    # The number of users in the request's id list, if that is a list of users and not of chats.
     users: int | None = None
-    # It takes all of their chats, and an outside store keeps data of users: see `purge/listing/user_data.py`.
+    # The request covers all chats of its users, so it also covers what outside stores keep about those users.
+    # See `purge/listing/user_data.py`.
     whole_users: bool | None = None
     fingerprint: str | None = None
     phase: Literal["listing", "relisting", "counting"] = "listing"
     relist_after: int | None = None
-    # The listing went by an index, and a chat that it found there and hid: see `user_indexes`.
+    # `by_index` says that the first listing found the user's chats through an index. `witness` is the id of
+    # one chat that it hid. If the index does not show that write later, the index is lagging. See
+    # `sources/builtin/user_indexes.py`.
     by_index: bool | None = None
     witness: str | None = None
-    # So did the last listing, and this is when the indexes are asked again: see `later_looks`.
+    # When to query the indexes again. It is set only if the second listing also relied on them. See
+    # `purge/listing/index_rechecks.py`.
     look_again_at: int | None = None
-    # The edition of the terms under which its stores were last gone through: see `listing/asking_again.py`.
+    # The edition of the deployment's settings under which the members were last listed. A later edition may
+    # have more stores to ask: see `purge/listing/asking_again.py`.
     edition: int | None = None
-    # While it catches up with a later edition: the sources that it has not searched yet.
+    # While the members are listed again for a later edition, the sources that were added and are not searched
+    # yet.
     new_sources: list[str] | None = None
-    # Where the search for confirmed purges that must ask a store again stands.
+    # The cursor of the search for confirmed purges that have to ask a store again.
     asking_at: str | None = None
     cursor: str | None = None
     # Every source was searched, and only the ids that were not found remain to be linked.
@@ -208,21 +203,21 @@ class Progress(Rewritten):
     listed: int = 0
     # The error code of a member that this round of listing could not hide.
     missed: str | None = None
-    # Some member is not understood, and so is still visible.
+    # The mapping cannot read some member, so that member could not be hidden and is still visible.
     not_understood: bool | None = None
-    # How often the listing was begun anew because such a member had changed.
+    # How often the listing was restarted because an unreadable member had changed.
     search: int | None = None
     partial: Tally | None = None
     tally: Tally | None = None
 
 
-class PurgeRecord(Subject, Cause, Rewritten):
-    """The duty to erase a subject. Once confirmed, it is its receipt and its tombstone."""
+class PurgeRecord(Subject, Cause):
+    """The duty to erase a subject. Once confirmed, the record is the subject's receipt and tombstone."""
 
     version: int = VERSION
     state: State
     waiting_on: WaitingOn | None = None
-    # Changes with every write, and every write is conditional on it.
+    # An optimistic lock. Every write changes the token, and requires that it is still the one that was read.
     token: str = ""
     urgent: bool = False
     due_at: int | None = None
@@ -246,24 +241,28 @@ class PurgeRecord(Subject, Cause, Rewritten):
     tracked: bool | None = None
     # See `PassResult`.
     left_to_others: bool | None = None
-    # For the daily summaries: it once waited for a hold, and it is in one of them.
+    # For the daily summaries: whether the purge ever waited for a hold, and whether a summary has counted it.
     was_held: bool | None = None
     counted: bool | None = None
-    # It came back under its tombstone with another `created_at`, and was stored before that too.
+    # The chat reappeared after its purge with a different `created_at`, so it was also stored before the date
+    # that this record now shows.
     redated: bool | None = None
     progress: Progress | None = None
-    # The id behind `user`, only where an outside store needs it. Confirming drops it.
+    # The user's id in clear, kept only if an outside store needs it. It is dropped when the purge is
+    # confirmed.
     user_id: str | None = None
-    # Of a request or a user: the date that it selects by.
+    # For a request or a user: only data that was created before this time is erased.
     created_before: int | None = None
-    # Of a confirmed request: the copies that remain, as JSON.
+    # For a confirmed request: the copies that remain, as JSON.
     remaining: str | None = None
-    # The edition of the terms under which it was confirmed, which says which stores were asked.
+    # The edition of the deployment's settings under which the purge was confirmed. It tells which stores were
+    # asked.
     edition: int | None = None
-    # When it was last opened again, to ask the stores that had not answered.
+    # When the confirmed purge was last reopened to ask stores that had not answered.
     asked_again_at: int | None = None
-    # When the rows that its receipt needs were last kept from lapsing, and where that work or its
-    # undoing stands: see `erasing/keeping_evidence.py`.
+    # While a purge waits, the rows that its receipt needs are pinned so that TTL does not delete them. These
+    # are the time of the last pinning, and the cursors of an unfinished pinning or unpinning. See
+    # `purge/erasing/keeping_evidence.py`.
     pinned_at: int | None = None
     pin_cursor: str | None = None
     unpin_cursor: str | None = None
@@ -296,7 +295,7 @@ CopyOutcome = Literal["pending", "deleted", "not_found", "undeletable", "waived"
 
 
 class FormerOutcome(Stored):
-    """What a receipt's lines were made from, before the copy was tracked or tried again."""
+    """An earlier outcome of a copy that was tracked or tried again. Receipts still list what it left."""
 
     provider: str
     region: str | None = None
@@ -307,7 +306,7 @@ class FormerOutcome(Stored):
     settled_at: int | None = None
 
 
-class Copy(Rewritten):
+class Copy(Stored):
     """A copy at a provider: a pointer while it is pending, an outcome afterwards."""
 
     version: int = VERSION
@@ -319,18 +318,19 @@ class Copy(Rewritten):
     kind: str
     remote_id: str | None = None
     model: str | None = None
-    # Of a chat in a store that files chats under their users: that user's digest.
+    # The digest of the chat's user, if the store files chats under their users.
     for_user: str | None = None
     tracked_at: int
-    # On an outcome that replaced an earlier one: the `tracked_at` of the first, and those that differed.
+    # If this outcome replaced earlier ones: when the copy was first tracked, and the earlier outcomes that
+    # differ from this one.
     first_tracked_at: int | None = None
     former: list[FormerOutcome] | None = None
     token: str = ""
     outcome: CopyOutcome = "pending"
     error: str | None = None
-    # On a pointer: its connection asked not to be called about it before this.
+    # On a pointer: the store asked not to be called again before this time, as with `Retry-After`.
     retry_at: int | None = None
-    # On a pointer: its connector's note of how far it has come.
+    # On a pointer: the connector's own cursor, from which it continues.
     resume: str | None = None
     settled_at: int | None = None
     ticket: str | None = None
@@ -348,32 +348,37 @@ class Copy(Rewritten):
         return keys.own_copies(self.path) + keys.digest(self.connection, self.kind, *what, *whose)
 
     def as_pointer(self) -> "Copy":
-        """An outcome's copy, to be tried again."""
+        """Turn an outcome back into a pending pointer, so that the deletion is tried again."""
         return self.but(
             token="", outcome="pending", error=None, settled_at=None, expires_at=None, former=None
         )
 
     def with_former(self) -> list["Copy"]:
-        """It, and the outcomes that it has replaced. A receipt goes on naming what each of them left."""
+        """This outcome and those that it replaced. A receipt still lists what each of them left."""
         return [self, *(self.but(**dict(one), former=None) for one in self.former or ())]
 
     def replacing(self, before: "Copy | None") -> "Copy":
-        """Of outcomes that differ only in their dates, the latest speaks for all."""
+        """This outcome with `before` added to its history.
+
+        Of outcomes that differ only in their dates, only the latest is kept.
+        """
         if before is None:
             return self
         former = [
-            FormerOutcome.model_validate(dict(one)) for one in before.with_former() if one._sort != self._sort
+            FormerOutcome.model_validate(dict(one))
+            for one in before.with_former()
+            if one._without_dates != self._without_dates
         ]
         return self.but(first_tracked_at=before.known_since, former=former or None)
 
     @property
-    def _sort(self) -> tuple[str | None, ...]:
+    def _without_dates(self) -> tuple[str | None, ...]:
         return self.provider, self.region, self.model, self.outcome, self.error
 
 
 @dataclass(frozen=True)
 class Wait:
-    """Why a record cannot go further now. Without a reason, it is only a matter of time."""
+    """Why a purge cannot continue now. If `reason` is None, nothing blocks it and it only needs more time."""
 
     reason: WaitingOn | None
     until: int | None = None
@@ -391,9 +396,9 @@ class PassResult:
     rows: int = 0
     objects: int = 0
     uploads: int = 0
-    # Neither this nor `empty`: there is more to do, at once.
+    # If there is no `wait` and `empty` is false, there is more to erase and the next pass can start at once.
     wait: Wait | None = None
-    # A folder or account still lists a member, so nothing of its own was touched.
+    # The folder or account still has a member, so none of its own data was erased.
     members_left: bool = False
     # Rows or files stayed, because another chat reaches them too.
     left_to_others: bool = False

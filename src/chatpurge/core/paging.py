@@ -42,7 +42,7 @@ def pages(read: Callable[[str | None], P], cursor: str | None = None) -> Iterato
 
 
 def in_time(all_pages: Iterable[P], deadline: Deadline) -> Iterator[P]:
-    """The pages that there is time for, and always the first. If the last has a cursor, time ran out."""
+    """Yield pages until the deadline, and always at least one. If the last has a cursor, time ran out."""
     for page in all_pages:
         yield page
         if deadline.passed:
@@ -61,10 +61,10 @@ def collect(all_pages: Iterable[Page[T]], deadline: Deadline, *, enough: int | N
 
 
 class Cursor(Stored):
-    """The fields' defaults are the start of the job.
+    """A cursor with several fields. The fields' defaults describe the start of the job.
 
-    The text lists the values in the order of the fields, and open records hold such texts across an
-    upgrade. So never reorder or remove a field, and add one only at the end.
+    The text lists the values in the order of the fields, and open records hold such texts across an upgrade.
+    So never reorder or remove a field, and add one only at the end.
     """
 
     @classmethod

@@ -26,7 +26,8 @@ from chatpurge.core.model import (
     WaitingOn,
 )
 
-# More than clock skew plus commit time: a reader that still saw the old period judged by a time before this.
+# How long an old period keeps applying after a change. The margin exceeds clock skew plus commit time, so a
+# chat that any reader saw as expired under the old period stays expired.
 MARGIN = 60 * SECOND
 
 
@@ -63,7 +64,7 @@ def _covers(hold: Hold, subject: Subject) -> bool:
 
 
 def has_unknown_user(subject: Subject) -> bool:
-    """Whether it may be any user's, so that a hold on any user has to keep it."""
+    """Whether the subject could belong to any user, so that a hold on any user has to keep it."""
     if subject.user is None:
         # A file that was put straight into a folder, or a tracked copy that names no chat.
         return subject.kind in ("file", "copy")
@@ -77,7 +78,8 @@ def poll_interval(policy: Policy) -> int:
 def _backoff(reason: WaitingOn, attempts: int, policy: Policy) -> int:
     doubled: int = 2 ** min(attempts, 20)
     if reason in ("hold", "pause"):
-        # Releasing and resuming make the record due. Looking again only covers for their failure to.
+        # Releasing a hold or ending a pause makes the record due. This retry is only a fallback in case that
+        # write fails.
         return min(policy.second_pass_seconds * SECOND * doubled, DAY)
     return min(poll_interval(policy) * doubled, HOUR)
 
@@ -108,7 +110,11 @@ def _due(record: PurgeRecord, at: int | None) -> PurgeRecord:
 
 
 def despite_provider(record: PurgeRecord, started: int, now: int, *, more: bool) -> PurgeRecord:
-    """A connection that fails puts off neither what the others still have to do, nor the confirming pass."""
+    """Bring the due time forward, so that one failing connection delays neither the other connections nor the
+    confirming pass.
+
+    `more` says that another connection still has work to do.
+    """
     if more:
         # This try was not the failing connection's, so it does not lengthen the backoff.
         return record.but(due_at=now, attempts=max(1, record.attempts - 1))
@@ -120,10 +126,11 @@ def despite_provider(record: PurgeRecord, started: int, now: int, *, more: bool)
 def with_lateness(
     before: PurgeRecord, after: PurgeRecord, now: int, policy: Policy, *, moved: bool, behind: str | None
 ) -> PurgeRecord:
-    """A step that names no obstacle and gets nowhere does not restart the count of how late a purge is.
+    """Keep track of how late a purge is when its steps report no obstacle and yet make no progress.
 
-    Once that count passes `overdue_seconds`, the record waits on something, which is how it is found.
-    `moved` is progress at connections, and `behind` a connection that had no time for it.
+    Such a step does not reset `owed_at`. Once the purge is more than `overdue_seconds` late, it is marked as
+    waiting on an error or a provider, so that operators can find it. `moved` says that a connection made
+    progress, and `behind` names a connection that ran out of time.
     """
     if after.waiting_on is not None or after.due_at is None:
         return after
@@ -149,7 +156,10 @@ def _has_moved(before: PurgeRecord, after: PurgeRecord) -> bool:
 
 
 def _is_on_schedule(record: PurgeRecord) -> bool:
-    """It waits for its cooldown, a later pass or look, or members, which are overdue by themselves."""
+    """Whether the record only waits for its cooldown, its next pass, an index recheck or its members.
+
+    A member that is late is reported through its own record.
+    """
     if record.due_at in (record.erase_after, record.confirm_after):
         return True
     progress = record.progress
@@ -161,7 +171,11 @@ def _is_on_schedule(record: PurgeRecord) -> bool:
 
 
 def _is_further_in_members(before: PurgeRecord, after: PurgeRecord) -> bool:
-    """This starts no count of lateness. Nor does it end one: a listing can go round for ever."""
+    """Whether a parent got further in listing or counting its members.
+
+    Such a step does not make the parent late. It does not clear earlier lateness either, because a listing
+    can restart for ever.
+    """
     if before.progress is None or after.progress is None:
         return False
     was, progress = before.progress, after.progress
@@ -181,13 +195,13 @@ def unerased(record: PurgeRecord) -> PurgeRecord:
 
 
 def rehidden(record: PurgeRecord, now: int, policy: Policy) -> PurgeRecord:
-    """For data that is alive under a tombstone. It gets a cooldown of its own."""
+    """The record for data that was written again after its purge. That data gets a new cooldown."""
     erase_after = now + policy.cooldown_seconds * SECOND
     return _due(unerased(record), erase_after).but(erase_after=erase_after)
 
 
 def reopened(record: PurgeRecord, now: int) -> PurgeRecord:
-    """For a provider copy that was tracked late. Our own stores stay erased."""
+    """The record after a provider copy was tracked late. Our own stores still count as erased."""
     if record.state == "hidden":
         return record
     # A record that is already waiting or due keeps its place in the count of overdue work.
@@ -216,7 +230,7 @@ def after_pass(
     keep_until: int,
     policy: Policy,
 ) -> PurgeRecord:
-    """The record after a pass over its own stores. `others` is what still waits elsewhere."""
+    """The record after a pass over its own stores. `others` is what its copies or members still wait for."""
     record = record.but(
         rows=record.rows + result.rows,
         objects=record.objects + result.objects,
@@ -240,7 +254,7 @@ def after_pass(
 
 def members_wait(tally: Tally, now: int, policy: Policy) -> Wait | None:
     """What a parent waits for, or None once every member is confirmed."""
-    # Counting members costs reads, so a large parent looks less often.
+    # Counting members costs reads, so a parent waits one more millisecond for each member that it has.
     soonest = now + poll_interval(policy) + tally.total
     if tally.outcomes.get("not_understood"):
         return Wait("error", soonest, error="NotUnderstood", store="hiding")

@@ -18,6 +18,7 @@ from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.model import VERSION, Copy, Stored
+from chatpurge.core.paging import Page
 from chatpurge.ledger import accounts, copies, key_claims, records
 
 ACCOUNTS_A_PAGE = 32
@@ -30,7 +31,8 @@ class Backfill(Stored):
     rounds: int = 0
     # None once a round has found nothing to do.
     next_round_at: int | None = 0
-    # Of the round under way: the accounts that it is in, each with its place; and the accounts after those.
+    # For the current round: the accounts that are being read, each with its cursor, and the cursor of the
+    # accounts after those.
     reading: dict[str, str | None] = {}  # noqa: RUF012
     accounts_cursor: str | None = None
     found: bool = False
@@ -39,7 +41,7 @@ class Backfill(Stored):
 def advance(stores: Stores, deadline: Deadline) -> bool:
     """Work on the round that is due, if one is. Returns whether the first round has ended."""
     state = Backfill.model_validate(stores.ledger.get(keys.CLAIMS_BACKFILL) or {})
-    # If another eraser has moved the round on, it goes on from there.
+    # A refused save means that another eraser has advanced the round, and that one continues it.
     with suppress(Refused):
         while state.next_round_at is not None and state.next_round_at <= clock.now():
             state = _save(stores, _step(stores, state))
@@ -53,15 +55,16 @@ def _step(stores: Stores, state: Backfill) -> Backfill:
         names, cursor = accounts.list_page(stores, state.accounts_cursor, ACCOUNTS_A_PAGE)
         state = state.but(reading=dict.fromkeys(names), accounts_cursor=cursor)
     pages = each(lambda place: _claim_page(stores, *place), list(state.reading.items()), stores.threads)
-    reading = {name: cursor for name, (_, cursor) in zip(state.reading, pages, strict=True) if cursor}
-    state = state.but(reading=reading, found=state.found or any(found for found, _ in pages))
+    reading = {name: page.cursor for name, page in zip(state.reading, pages, strict=True) if page.cursor}
+    state = state.but(reading=reading, found=state.found or any(page.items for page in pages))
     if reading or state.accounts_cursor is not None:
         return state
     next_round_at = clock.now() + clock.DAY if state.found else None
     return state.but(rounds=state.rounds + 1, next_round_at=next_round_at, found=False)
 
 
-def _claim_page(stores: Stores, account: str, cursor: str | None) -> tuple[bool, str | None]:
+def _claim_page(stores: Stores, account: str, cursor: str | None) -> Page[Copy]:
+    """Claim a page of the account's pointers. Returns those that had no claim."""
     page = stores.ledger.page(
         in_partition(keys.pointers_partition(account)), limit=POINTERS_A_PAGE, cursor=cursor
     )
@@ -74,7 +77,7 @@ def _claim_page(stores: Stores, account: str, cursor: str | None) -> tuple[bool,
     for failure in stores.db.commit_each(groups):
         if failure is not None and not isinstance(failure, Refused):
             raise failure
-    return bool(unclaimed), page.cursor
+    return Page(unclaimed, page.cursor)
 
 
 def _save(stores: Stores, state: Backfill) -> Backfill:

@@ -42,12 +42,15 @@ def _is_still(before: Copy | None) -> ConditionBase:
 
 
 def point_unless_answered(stores: Stores, copy: Copy, before: Copy | None) -> list[Write]:
-    """For a copy that has no pointer. If another worker has dealt with it, nobody may come back to one."""
+    """Write a pointer for a copy that has none, unless another worker has stored an outcome meanwhile.
+
+    That worker may have confirmed the purge, and then no pass would ever read the new pointer.
+    """
     return [point(stores, copy), stores.ledger.check(outcome_key(copy), _is_still(before))]
 
 
 def write_outcome(stores: Stores, copy: Copy, before: Copy | None) -> list[Write]:
-    """Swap a pointer for its outcome, unless it was tracked again or got another since they were read."""
+    """Replace a pointer with its outcome, unless the pointer or the earlier outcome has changed meanwhile."""
     outcome = stores.ledger.put(outcome_key(copy), copy.replacing(before).row(), when=_is_still(before))
     if not copy.token:
         return [outcome]
@@ -55,7 +58,7 @@ def write_outcome(stores: Stores, copy: Copy, before: Copy | None) -> list[Write
 
 
 def keep_outcomes(stores: Stores, read: Iterable[Copy], expires_at: int) -> None:
-    """It changes nothing else, since another worker may have replaced one since it was read."""
+    """Extend the TTL of these outcomes. No other field is written, as another worker may have changed it."""
     writes = [
         [stores.ledger.update(outcome_key(one), {"expires_at": expires_at}, when=EXISTS)] for one in read
     ]
@@ -96,10 +99,11 @@ def usage_group(copy: Copy) -> str:
 
 
 def note_usage(stores: Stores, finished: Iterable[Copy]) -> None:
-    """Keep one row for each account, model and outcome, for receipts that cover too many copies to read.
+    """Keep one summary row for each account, model and outcome, for receipts that cover too many copies to
+    read.
 
-    Its dates are the end of the day of the last outcome, so a receipt built on it errs on the late side.
-    `first_tracked_at` says whether it also speaks for copies from before the account was reopened.
+    A row is dated at the end of the day of its last outcome, so a receipt that uses it never gives too early
+    a date. `first_tracked_at` tells whether the row also covers copies from before the account was reopened.
     """
     day_end = (clock.now() // clock.DAY + 1) * clock.DAY
     blank = dict.fromkeys(("remote_id", "for_user", "former", "ticket", "expires_at"))

@@ -22,12 +22,16 @@ from chatpurge.ledger import holds, ownership, records
 
 # An attribute for each owner, so that claiming is one update and needs no read.
 _OWNER = "by_"
-# Each costs a query. A copy with more owners than this is left to a later one of them.
+# Checking an owner costs a query. A copy with more owners than this is treated as still needed, and is
+# deleted by the purge of one of its last owners.
 _MOST_LOOKED_UP = 20
 
 
 def applies_to(copy: Copy) -> bool:
-    """Whether the app tracked it by an id. A store that is told of purges has pointers too, to subjects."""
+    """Whether the app tracked the copy by its id.
+
+    Pointers for stores that are told of purges have no claims.
+    """
     return copy.remote_id is not None and copy.provider in TRACKED_PROVIDERS
 
 
@@ -54,7 +58,8 @@ def has_owner(stores: Stores, *, connection: str, provider: str, kind: str, remo
 
 
 def claim(stores: Stores, copy: Copy) -> Write:
-    # A chat's claim says where its purge record would be. Other owners keep the copy until their own pass.
+    # A chat's claim holds its account and id, so that others can look up its purge record. Any other kind of
+    # owner keeps the copy until its own pass.
     chat_id = keys.path_ids(copy.path).get("chat")
     where = True if chat_id is None else [copy.account, chat_id]
     changes = {"version": VERSION, "token": records.new_token(), "deleted": None, _owner(copy): where}
@@ -62,7 +67,7 @@ def claim(stores: Stores, copy: Copy) -> Write:
 
 
 def abandon(stores: Stores, copy: Copy) -> Write:
-    """For an owner that will never delete the copy, whoever else has it."""
+    """Remove the claim of an owner that will never delete the copy, whether or not it has other owners."""
     changes = {"version": VERSION, "token": records.new_token(), _owner(copy): None}
     return stores.ledger.update(key_of(copy), changes)
 
@@ -75,7 +80,7 @@ def unclaimed(stores: Stores, pointers: Iterable[Copy]) -> list[Copy]:
 
 @dataclass(frozen=True)
 class Claims:
-    """As they were read, before anything was deleted."""
+    """The claims on a batch's copies, as they were read before anything was deleted."""
 
     stores: Stores
     rows: dict[Key, Row]
@@ -84,7 +89,10 @@ class Claims:
 
     @classmethod
     def on(cls, stores: Stores, copies: Iterable[Copy], cleared: Collection[Key] = ()) -> "Claims":
-        """`cleared` are the purge records whose passes have just found that no other chat has their ids."""
+        """Read the claims.
+
+        `cleared` are the purges that have just checked that no other chat has their id.
+        """
         rows = stores.ledger.get_many(map(key_of, filter(applies_to, copies)))
         chats = {
             (key, name): tuple(where)
@@ -104,7 +112,7 @@ class Claims:
         return any((key_of(copy), name) not in self.going for name in self._others(copy))
 
     def has_passed_on(self, copy: Copy) -> bool:
-        """Its owner has given up its claim, and another has claimed it since."""
+        """Whether this owner has released its claim and another owner has claimed the copy since."""
         return self.is_shared(copy) and _owner(copy) not in self.rows[key_of(copy)]
 
     def was_deleted(self, copy: Copy) -> bool:
@@ -112,7 +120,11 @@ class Claims:
         return bool(self.rows.get(key_of(copy), {}).get("deleted"))
 
     def release(self, copy: Copy) -> Write:
-        """Refused if the claims have changed. Two owners could otherwise each leave the copy to the other."""
+        """The write that removes this owner's claim.
+
+        It fails if the claims have changed since they were read. Otherwise two owners could each leave the
+        copy to the other.
+        """
         ledger, row = self.stores.ledger, self.rows.get(key_of(copy))
         if row is None:
             return ledger.check(key_of(copy), ABSENT)
@@ -141,8 +153,8 @@ def _being_erased(
     )
 
     def is_going(record: PurgeRecord) -> bool:
-        # A claim is made by id, and a living root of an attached app may have that id too.
-        may_have_namesake = bool(record.variant) or record.reason == "late_copy"
-        return record.key not in needs and (record.key in cleared or not may_have_namesake)
+        # A claim names only a chat id, and a living chat of an attached app may have the same id.
+        may_share_id = bool(record.variant) or record.reason == "late_copy"
+        return record.key not in needs and (record.key in cleared or not may_share_id)
 
     return {chat for chat, own in purges.items() if own and all(map(is_going, own))}

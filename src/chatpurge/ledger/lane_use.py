@@ -1,8 +1,8 @@
 """Which lanes may hold records, and so which shards may hold audit rows and summaries.
 
-The danger is a record in a lane that nobody reads: it would never be erased, and never be overdue. Writers
-choose a lane by the setting that they know, and a backend can keep a former one for as long as it runs. So
-readers go by the most lanes that there ever were, which is stored and never falls.
+The danger is a record in a lane that nobody reads: it would never be erased, and never be reported as
+overdue. A writer chooses a lane by the `lanes` setting, and a running backend can keep using an old value. So
+readers use the highest number of lanes that was ever set, which is stored and never decreases.
 """
 
 from contextlib import suppress
@@ -35,7 +35,7 @@ def names(stores: Stores) -> tuple[str, ...]:
 
 
 def awake(stores: Stores) -> tuple[str, ...]:
-    """Those that can have work due now."""
+    """The lanes that can have work due now."""
     use = _read(stores)
     is_quiet = clock.now() < use.quiet_until and stores.config.lanes <= use.most
     return keys.lanes() if is_quiet else keys.lanes(max(use.most, stores.config.lanes))
@@ -59,7 +59,7 @@ def include(stores: Stores, lane_count: int) -> LaneUse:
 
 
 def note_quiet(stores: Stores, seen: LaneUse, until: int) -> None:
-    """It says nothing of lanes that were added since `seen` was read."""
+    """Mark the later lanes as quiet until this time, unless lanes were added since `seen` was read."""
     with suppress(Refused):
         same = Attr("most").eq(seen.most)
         stores.db.commit(stores.ledger.update(keys.LANE_USE, {"quiet_until": until}, when=same))

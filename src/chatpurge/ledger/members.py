@@ -13,6 +13,7 @@ from chatpurge.aws.table import cursor_at, in_partition
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Hold, Kind, PurgeRecord, State, Stored, Subject, Tally, WaitingOn
+from chatpurge.core.paging import Page
 from chatpurge.core.receipt import MemberOutcome
 from chatpurge.ledger import accounts, coverage, records
 
@@ -32,11 +33,12 @@ class Link(Stored):
     variant: str = ""
     found: LinkedAs
     expires_at: int
-    # Only while it is not understood, since it has no record then.
+    # These three are set only for a member that the mapping cannot read, because it has no purge record.
     source: str | None = None
     locator: str | None = None
     search: int | None = None
-    # Of an attached chat: it was seen to have a purge record. A link is written before its member is hidden.
+    # For an attached chat: its purge record has been seen. A link alone does not prove that there is one,
+    # because the link is written before the member is hidden.
     was_hidden: bool | None = None
 
     @property
@@ -55,9 +57,10 @@ class Member:
     # None if it was not found or not understood, or if its record was confirmed and has lapsed since.
     record: PurgeRecord | None
     waiting_on: WaitingOn | None
-    # Not hidden yet: the listing that linked it is still under way, or it is not understood.
+    # The member is not hidden yet, because the listing that linked it is still running or the mapping cannot
+    # read it.
     awaited: bool = False
-    # `link` says more than the stored link does, since it was read together with the member's record.
+    # `link` was corrected after reading the member's record, so it differs from the stored link.
     is_corrected: bool = False
 
     @property
@@ -82,9 +85,10 @@ def _expiry(keep_until: int) -> int:
 
 
 def _own(parent: PurgeRecord, links: Iterable[Row]) -> list[Row]:
-    """Without the links of an earlier folder or request of the same id, whose record has lapsed.
+    """Leave out the links of an earlier folder or request that had the same id and whose record has expired.
 
-    They outlive that record by a day and `SPARE` at most. The parent's own last a day longer.
+    The TTL tells them apart. Old links outlive their record by at most a day plus `SPARE`, and this parent's
+    own links expire at least a day later than that.
     """
     earliest = _expiry((parent.hidden_at or 0) + 3 * clock.DAY // 2)
     return [row for row in links if row[keys.TTL] >= earliest]
@@ -147,7 +151,7 @@ def _store(stores: Stores, parent: Subject, links: Sequence[Link]) -> None:
 
 
 def linked_ids(stores: Stores, parent: PurgeRecord) -> set[tuple[str, str]]:
-    """Without those that are not understood."""
+    """The kind and id of each linked member, except those that the mapping cannot read."""
     rows = stores.ledger.rows(in_partition(_partition(parent)), attributes=("kind", "id", "found", keys.TTL))
     return {(row["kind"], row["id"]) for row in _own(parent, rows) if row["found"] != "not_understood"}
 
@@ -161,12 +165,10 @@ def records_of(stores: Stores, account: str, named: Sequence[tuple[str, str]]) -
     return [record for own in found for record in own]
 
 
-def page(
-    stores: Stores, parent: PurgeRecord, after: str | None, holds: Sequence[Hold] = ()
-) -> tuple[list[Member], str | None]:
-    """Members as they stand now, and the `after` of the next page.
+def page(stores: Stores, parent: PurgeRecord, after: str | None, holds: Sequence[Hold] = ()) -> Page[Member]:
+    """A page of members in their current state. Its cursor is the `after` of the next page.
 
-    With `holds`, a member counts as held at once, and not only when the eraser has come to it.
+    If `holds` is given, a member that they cover counts as held even before the eraser has reached it.
     """
     cursor = None if after is None else cursor_at(Key(_partition(parent), after)._asdict())
     found = stores.ledger.page(in_partition(_partition(parent)), limit=PAGE, cursor=cursor)
@@ -174,7 +176,7 @@ def page(
     stored = records.read_many(stores, (_record_key(parent, one) for one in links))
     is_recent = cache(partial(none_has_lapsed, stores, parent))
     members = [_member(parent, one, stored.get(_record_key(parent, one)), holds, is_recent) for one in links]
-    return members, found.rows[-1][keys.SORT] if found.cursor and found.rows else None
+    return Page(members, found.rows[-1][keys.SORT] if found.cursor and found.rows else None)
 
 
 def _member(
@@ -187,19 +189,20 @@ def _member(
     if link.found == "not_understood":
         return Member(link, None, "error", awaited=True)
     if record is not None and link.found == "not_found":
-        # Of two workers that list one request, the one that found nothing can be the last to write.
-        # And a chat that slipped away can be written again by its app.
+        # A `not_found` link can be wrong. When two workers list one request, the one that found nothing may
+        # write last. And an attached app may write a chat again after deleting it.
         is_ours = record.request_id == parent.id or link.is_attached_chat
         link, record = (link.but(found="taken"), record) if is_ours else (link, None)
     elif record is not None and parent.confirmed_at and (record.hidden_at or 0) > parent.confirmed_at:
         # The member's record has lapsed, and this one is of a new subject with the same id.
         return Member(link, None, None)
     is_unsure = link.is_attached_chat and link.found == "taken" and not link.was_hidden
-    # A link is pinned with `was_hidden` if its chat has a record, so the record's lapse changes nothing.
+    # A missing record proves that the chat was never hidden only if the record cannot have expired. That is
+    # so for a recent parent, and for a pinned link, which would have `was_hidden` if there had been a record.
     was_never_hidden = is_unsure and record is None and (link.expires_at == keys.NO_LAPSE or is_recent())
     is_listing = parent.progress is not None and parent.progress.phase != "counting"
     if was_never_hidden and not is_listing:
-        # Its app deleted it first.
+        # The app deleted the chat before it could be hidden.
         return Member(link.but(found="not_found"), None, None, is_corrected=True)
     is_corrected = is_unsure and not was_never_hidden
     link = link.but(was_hidden=True) if is_corrected else link
@@ -210,7 +213,7 @@ def _member(
 
 
 def none_has_lapsed(stores: Stores, parent: PurgeRecord) -> bool:
-    """Then a member's record that is missing was never written."""
+    """Whether the parent is too recent for a member's record to have expired by TTL."""
     return (parent.hidden_at or 0) > coverage.records_since(stores, clock.now())
 
 
@@ -222,7 +225,7 @@ def waiting_on(record: PurgeRecord, holds: Sequence[Hold]) -> WaitingOn | None:
 def count(parent: Subject, members: Sequence[Member], so_far: Tally | None = None) -> Tally:
     tally = so_far or Tally()
     stored = [member.record for member in members if member.record is not None]
-    # What an earlier purge erased is not this parent's to claim.
+    # What an earlier purge erased does not count towards this parent's totals.
     purged = [m.record for m in members if m.record is not None and m.link.found == "taken"]
     busy_until = dict(tally.busy_until)
     retries = [tally.next_retry_at]

@@ -13,7 +13,6 @@ from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
-from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys
@@ -26,7 +25,10 @@ PAGE = 100
 
 
 def note(stores: Stores, missing: Sequence[Copy], working: Collection[str]) -> None:
-    """`working` are the connections that have just deleted something."""
+    """List the missing copies and mark their connections as suspect.
+
+    `working` are the connections that have just deleted something, and so are not suspect.
+    """
     now = clock.now()
     stores.ledger.put_many(
         {
@@ -53,7 +55,10 @@ def suspect_connections(stores: Stores) -> dict[str, int]:
 
 
 def try_again_at(stores: Stores, working: Collection[str]) -> None:
-    """For connections that have just deleted something. Those deletions lead on to the next page."""
+    """Retry a page of the missing copies of each suspect connection that has just deleted something.
+
+    When those copies are deleted, this is called again and retries the next page.
+    """
     suspects = stores.ledger.get_many(map(keys.suspect_connection, working))
     for key, suspect in suspects.items():
         since = _of(keys.decode(key.sk)) & KeyCondition(keys.SORT).gt(suspect["retry_from"])
@@ -69,7 +74,7 @@ def try_again_at(stores: Stores, working: Collection[str]) -> None:
 
 
 def try_again(stores: Stores, account: str | None, deadline: Deadline) -> tuple[int, bool]:
-    """How many copies will be tried again, and whether time ran out."""
+    """Retry all missing copies. Returns how many, and whether time ran out."""
     where = None if account is None else Attr("account").eq(account)
     count = 0
     for connection in stores.config.providers:
@@ -93,7 +98,7 @@ def _point_again(stores: Stores, rows: Sequence[Row]) -> int:
         return _reopen(stores, Copy.model_validate(stored))
 
     # One after another, since the copies of one chat or request would all change its record.
-    return sum(each(again, rows, 1))
+    return sum(map(again, rows))
 
 
 def _reopen(stores: Stores, outcome: Copy) -> bool:

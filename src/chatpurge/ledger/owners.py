@@ -1,8 +1,9 @@
-"""What the ledger knows of the chats and folders that have provider copies, apart from their own rows.
+"""What the ledger knows about the chats and folders that have provider copies.
 
-`track` writes a marker for each. Its `user` comes from the built-in store. For an attached app's chat it has
-only the `told_user` that the app may have given, so the source adds a note of where it saw the root. The note
-is a row of its own, since `track` replaces the marker whole. The first pass over a purge record removes both.
+`track` writes a marker row for each such owner. For a chat of the built-in store, the marker has its `user`.
+For an attached app's chat, it has only the `told_user` that the app may have passed to `track`, so the source
+adds a note of where it saw the chat's root row. The note is a separate row because `track` overwrites the
+whole marker. The first pass over the owner's purge record deletes both rows.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +16,7 @@ from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, UNKNOWN_USER, VERSION, PurgeRecord, Selection, Stored, Subject
-from chatpurge.core.paging import Cursor
+from chatpurge.core.paging import Cursor, Page
 from chatpurge.ledger import accounts, copies, records
 
 PAGE = 200
@@ -33,15 +34,15 @@ class RootNote(Stored):
     earliest_at: int | None = None
     # When a sweep first found no root at `key`. Seeing the chat again removes it.
     missing_at: int | None = None
-    # There is a row at `key`, and the mapping does not make this chat of it.
+    # There is a row at `key`, but the mapping does not read it as this chat.
     unclear: bool | None = None
 
 
 class Scan(Stored):
-    """What an attached source adds to the row of its sweep. It outlasts the source's settings."""
+    """The fields that an attached source adds to its sweep's row. They stay after the source is removed."""
 
     table: str | None = None
-    # None if it may hold any.
+    # None if the source may hold chats of any account.
     account: str | None = None
     # The start of the last scan that read the whole table and noted the roots in it.
     noted_at: int = 0
@@ -62,7 +63,10 @@ class Rowless:
 
     @property
     def selected_as(self) -> str:
-        """The user whose purge covers an attached chat. Its root knows better, since a chat can be moved."""
+        """The user whose purge covers an attached chat.
+
+        The user on the root row wins over the one given to `track`, because a chat can move to another user.
+        """
         seen = self.note and self.note.user
         return seen if seen and seen != UNKNOWN_USER else self.told_user or UNKNOWN_USER
 
@@ -74,16 +78,16 @@ class Rowless:
 
 @dataclass(frozen=True)
 class Tracked:
-    """An owner's pointers, and its purge record if one is open: that will deal with them."""
+    """The number and age of an owner's pointers, and the open purge that will delete the copies, if any."""
 
     count: int
     first_at: int
     open_record: PurgeRecord | None
 
 
-def marked(stores: Stores, account: str, cursor: str | None) -> tuple[list[Subject], str | None]:
+def marked(stores: Stores, account: str, cursor: str | None) -> Page[Subject]:
     page = stores.ledger.page(in_partition(keys.markers_partition(account)), limit=PAGE, cursor=cursor)
-    return [_subject(account, row) for row in page.rows], page.cursor
+    return Page([_subject(account, row) for row in page.rows], page.cursor)
 
 
 class _AccountsCursor(Cursor):
@@ -92,15 +96,15 @@ class _AccountsCursor(Cursor):
     position: str | None = None
 
 
-def marked_in_any_account(stores: Stores, cursor: str | None) -> tuple[list[Subject], str | None]:
-    """A page of one account's."""
+def marked_in_any_account(stores: Stores, cursor: str | None) -> Page[Subject]:
+    """A page of the owners that have markers. Each page comes from a single account."""
     at = _AccountsCursor.read(cursor)
     if at.account is None:
         names, after = accounts.list_page(stores, at.after_account, 1)
         at = at.but(account=next(iter(names), None), after_account=after)
     found, position = ([], None) if at.account is None else marked(stores, at.account, at.position)
     at = at.but(account=position and at.account, position=position)
-    return found, at.text() if position or at.after_account else None
+    return Page(found, at.text() if position or at.after_account else None)
 
 
 def marked_among(stores: Stores, account: str, ids: Iterable[str], kind: str = "chat") -> list[Subject]:
@@ -145,7 +149,8 @@ def rowless(stores: Stores, owners: Sequence[Subject]) -> list[Rowless]:
 
 def tracked(stores: Stores, owners: Sequence[Subject]) -> list[Tracked]:
     def read(owner: Subject) -> Tracked:
-        # Records first: one that is confirmed between the two reads has then left no pointer.
+        # Records are read before pointers. A purge that is confirmed between the two reads has then left no
+        # pointer to be counted.
         known = records.of_subject(stores, owner.account, owner.kind, owner.id)
         times = [c.tracked_at for c in copies.all_pending(stores, owner.account, keys.own_copies(owner.path))]
         unfinished = next((record for record in known if record.state != "confirmed"), None)
@@ -158,7 +163,8 @@ def save_notes(stores: Stores, changed: Iterable[tuple[Subject, RootNote | None]
     def writes(owner: Subject, note: RootNote | None) -> list[Write]:
         if note is None:
             return [stores.ledger.delete(_note_key(owner))]
-        # Its key can name a user, so it must not come back after the purge.
+        # The note's key can name a user, so the note must not be written again after the purge has deleted
+        # it.
         unpurged = stores.ledger.check(_marker_key(owner), EXISTS)
         return [stores.ledger.put(_note_key(owner), note.row()), unpurged]
 
@@ -182,7 +188,7 @@ def digest_filter(selection: Selection, account: str) -> Callable[[str | None], 
 
 
 def scans(stores: Stores) -> dict[str, Scan]:
-    """Of every attached source that was ever swept, whether or not it is still in the settings."""
+    """The scan of every attached source that was ever swept, whether or not it is still in the settings."""
     rows = stores.ledger.rows(in_partition(keys.sweep(BUILTIN).pk))
     return {row[keys.SORT]: Scan.model_validate(row) for row in rows if row[keys.SORT] != BUILTIN}
 

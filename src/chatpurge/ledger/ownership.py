@@ -17,8 +17,10 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import UNKNOWN_USER, Hold, PurgeRecord, Subject
 from chatpurge.ledger import records
 
-# `own_purge`: a pass of that owner's own is still to come, so the thing can be left to it.
-# `hold`: no such pass will come, but a hold may be that owner's. The purge that asks has to wait for it.
+# `own_purge`: the other owner will have a pass of its own later, so the shared thing can be left to that
+# pass.
+# `hold`: the other owner will have no such pass, but a hold may cover it. The purge that asks has to wait
+# until the hold is released.
 Need = Literal["own_purge", "hold"]
 
 
@@ -47,7 +49,7 @@ def _need(owner: Owner, purge: PurgeRecord | None, holds: Sequence[Hold], now: i
         is_held = rules.is_held(purge, holds) or rules.is_held(subject, holds)
         return "own_purge" if is_held or now < purge.erase_after else None
     if owner.presence == "hidden":
-        # It came back under its tombstone, and will be purged again.
+        # The owner was written again after its purge, and will be purged again.
         return "own_purge"
     is_unknown = purge is None and rules.is_held(subject.but(user=subject.user or UNKNOWN_USER), holds)
     return "hold" if is_unknown else None

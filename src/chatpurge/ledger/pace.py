@@ -22,7 +22,7 @@ _BULK_SHARE = 0.8
 _LANES_A_COUNTER = 16
 # A counter's share must have room for the largest transaction.
 _LEAST_SHARE = 1000
-# A refused draw is a write too, so a worker does not try them all.
+# A refused draw costs a write too, so a worker does not try every counter.
 _COUNTERS_TRIED = 2
 
 
@@ -44,7 +44,8 @@ class Pacer:
                 second = clock.now() // clock.SECOND
                 if second != self._second:
                     self._second, self._balance = second, 0
-                # A write's units all come from the second that it is sent in, unless no second has that many.
+                # A write draws all of its units in the second in which it is sent, unless it needs more than
+                # one second allows.
                 wanted = min(units, self._limit - 1)
                 if self._balance < wanted:
                     # The draw is itself a write.

@@ -18,7 +18,11 @@ def write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
 
 
 def reopen(stores: Stores, owners: Sequence[PurgeRecord]) -> list[Write]:
-    """These change each record's token, so a pass that began before the pointer cannot confirm it."""
+    """The writes that reopen these purges and their confirmed requests.
+
+    Each write changes the record's token, so a pass that began before the new pointer cannot confirm the
+    record.
+    """
     wanted = {
         keys.record(one.account, "request", one.request_id)
         for one in owners

@@ -48,8 +48,9 @@ def new_token() -> str:
 
 
 def _lane(record: PurgeRecord, count: int) -> str:
-    # The first lanes are looked at every minute, also when all is quiet, and these have no cooldown to wait.
-    # `status` looks for scheduled offboardings only there.
+    # A new request or folder deletion has to list its members at once, so it goes to one of the first lanes,
+    # which are checked every minute even when all is quiet. An account goes there too, because `status` looks
+    # for scheduled offboardings only in those lanes.
     is_new_parent = record.progress is not None and record.urgent and not record.token
     if is_new_parent or record.kind == "account":
         count = min(count, keys.FIRST_LANES)
@@ -57,12 +58,12 @@ def _lane(record: PurgeRecord, count: int) -> str:
 
 
 def save(stores: Stores, record: PurgeRecord) -> Write:
-    """Store a record that is new, or that was derived from one whose token is still the stored one."""
+    """Store a new record, or a changed one on condition that nobody has written it since it was read."""
     row = record.but(token=new_token()).row()
     if record.due_at is not None:
         row["lane"] = _lane(record, stores.config.lanes)
     unchanged = Attr("token").eq(record.token) if record.token else ABSENT
-    # Moving an index entry is a delete and a put.
+    # Count the index writes for the write cap. Moving an index entry costs two: a delete and a put.
     entries = (record.due_at is not None) + bool(record.token) + (record.waiting_on is not None)
     entries += record.user is not None and not record.token
     return stores.ledger.put(record.key, row, when=unchanged).named("record").touching_indexes(entries)
@@ -85,7 +86,10 @@ def no_tombstone(stores: Stores, key: Key) -> Write:
 
 
 def set_aside(stores: Stores, row: Row, now: int) -> Write:
-    """Move a record that cannot be read out of the way of the others, and leave it otherwise whole."""
+    """Postpone a record that cannot be read, so that it does not block its lane.
+
+    Its other fields are kept.
+    """
     changes = {
         "due_at": now + clock.HOUR,
         "owed_at": row.get("owed_at", now),
@@ -97,7 +101,7 @@ def set_aside(stores: Stores, row: Row, now: int) -> Write:
 
 
 def due(stores: Stores, lane: str, up_to: int, limit: int) -> Iterator[list[Key]]:
-    """Candidates only: the index lags."""
+    """Pages of the keys that are due. The index lags, so the caller must read each record again."""
     for page in stores.ledger.pages(in_index(keys.DUE, lane, up_to=up_to), index=keys.DUE, limit=limit):
         yield [key_of(row) for row in page.rows]
 

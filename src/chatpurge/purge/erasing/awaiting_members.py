@@ -4,16 +4,19 @@ A parent first lists its members and hides them, each under a record of its own.
 they have come, and never claims more than the slowest. Both jobs resume from a cursor in the record.
 """
 
+from functools import partial
+
 from chatpurge.core import clock, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.model import Progress, PurgeRecord, Tally, Wait
+from chatpurge.core.paging import in_time, pages
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import id_lists, members
-from chatpurge.purge.listing import hiding_members, later_looks, unreadable_members
+from chatpurge.purge.listing import hiding_members, index_rechecks, unreadable_members
 from chatpurge.purge.progress import purge_progress, unmatched_users
 from chatpurge.retention import remaining_copies
 
-# One parent's turn, so that a large one lets the rest of its lane through.
+# The time that one parent gets in a batch, so that a large parent does not block the rest of its lane.
 TURN_SECONDS = 5
 
 
@@ -29,25 +32,28 @@ def advance(
     record, wait = hiding_members.list_members(pipeline, record, deadline)
     has_just_listed = wait is None and stored.phase != "counting"
     if has_just_listed and (stored.search or unreadable_members.are_possible(pipeline)):
-        # Counting drops links that a listing needs, so the end of the listing is saved first.
+        # Counting deletes links that a listing needs, so the end of the listing is saved before counting
+        # starts.
         wait = Wait(None)
     if wait is None:
-        record, wait = later_looks.look_if_due(pipeline, record)
+        record, wait = index_rechecks.recheck_if_due(pipeline, record)
     if wait is not None:
         return rules.waiting(record, wait, clock.now(), config), None, False
     record, tally = _count(pipeline, record, keep_until, deadline)
     now = clock.now()
     if tally is None:
         return record.but(due_at=now), None, False
-    look, is_first_look = later_looks.awaited(record, config)
+    look, is_first_recheck = index_rechecks.awaited(record, config)
     wait = rules.members_wait(tally, now, config)
-    # Members that wait for a hold may do so for long, and a chat that was missed is still to be hidden.
-    if look is not None and (wait is None or is_first_look):
+    # The first recheck does not wait for the members. A hold can keep them for long, and a chat that the
+    # index missed still has to be hidden.
+    if look is not None and (wait is None or is_first_recheck):
         wait = look
-    if wait is not None and (tally.states.get("hidden") or is_first_look):
+    if wait is not None and (tally.states.get("hidden") or is_first_recheck):
         return rules.waiting(rules.unerased(record), wait, now, config), None, False
     if record.kind == "account":
-        # The app may have written again since its chats were listed, and nobody could see that.
+        # If a source has become unreachable, its app may have written new chats since the listing. So the
+        # account waits for that source.
         return record, hiding_members.lost_source(pipeline, record) or wait, True
     if record.kind == "folder":
         return record, wait, True
@@ -61,7 +67,7 @@ def advance(
 
 
 def _confirm(pipeline: Pipeline, request: PurgeRecord) -> PurgeRecord:
-    """Once its members are confirmed. It also speaks for its users' earlier chats."""
+    """Confirm a request whose members are confirmed, unless an earlier purge of its users' chats is open."""
     now = clock.now()
     confirmed = rules.confirmed(request, now, pipeline.keep_until(request, now))
     progress = purge_progress.of(pipeline.stores, confirmed, ())
@@ -79,18 +85,16 @@ def _count(
     pipeline: Pipeline, record: PurgeRecord, keep_until: int, deadline: Deadline
 ) -> tuple[PurgeRecord, Tally | None]:
     progress = record.progress or Progress()
-    tally, cursor = progress.partial, progress.cursor
+    tally, cursor = progress.partial, None
     users = unmatched_users.ListedUsers(pipeline.stores, record)
-    while True:
-        page, cursor = members.page(pipeline.stores, record, cursor)
-        page = unreadable_members.without_outdated(pipeline, record, progress, page)
-        members.keep(pipeline.stores, record, page, keep_until)
-        if unreadable_members.any_changed(pipeline, record, page):
+    for page in in_time(pages(partial(members.page, pipeline.stores, record), progress.cursor), deadline):
+        current = unreadable_members.without_outdated(pipeline, record, progress, page.items)
+        members.keep(pipeline.stores, record, current, keep_until)
+        if unreadable_members.any_changed(pipeline, record, current):
             search = (progress.search or 0) + 1
             anew = progress.but(phase="relisting", search=search, listed=0, cursor=None, partial=None)
             return record.but(progress=anew), None
-        tally = users.count(page, tally)
-        if cursor is None:
-            return record.but(progress=progress.but(cursor=None, partial=None, tally=tally)), tally
-        if deadline.passed:
-            return record.but(progress=progress.but(cursor=cursor, partial=tally)), None
+        tally, cursor = users.count(current, tally), page.cursor
+    if cursor is not None:
+        return record.but(progress=progress.but(cursor=cursor, partial=tally)), None
+    return record.but(progress=progress.but(cursor=None, partial=None, tally=tally)), tally

@@ -29,7 +29,8 @@ from chatpurge.core.model import Hold, PassResult, Progress, PurgeRecord, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import holds, records, summaries
 from chatpurge.ledger.owners import forget
-from chatpurge.purge.erasing import awaiting_members, keeping_evidence, namesakes, provider_copies
+from chatpurge.purge.erasing import awaiting_members, keeping_evidence, provider_copies, same_id_chats
+from chatpurge.purge.erasing.copies_pass import CopiesResult, OwnerInPass
 from chatpurge.purge.listing import removed_sources, user_data
 from chatpurge.purge.progress import waived_source
 from chatpurge.purge.triggers import offboarding
@@ -47,7 +48,7 @@ class _Step:
     # What a parent's members still wait for.
     members: Wait | None = None
     also: Sequence[Write] = ()
-    copies: provider_copies.CopiesResult = field(default_factory=provider_copies.CopiesResult)
+    copies: CopiesResult = field(default_factory=CopiesResult)
 
 
 def erase_batch(
@@ -55,8 +56,9 @@ def erase_batch(
 ) -> Counter[str]:
     """Move each due record one step on. Counts `steps`, `Erased`, `Confirmed` and `Failed`.
 
-    Batches that overlap in one worker share `alone`, and take turns at what a lane has only one of: its
-    threads at each connection, and its rows of the daily summaries. Safety does not rest on that.
+    Batches that overlap in one worker share the lock `alone`. It lets only one of them at a time call the
+    connections or write the lane's daily summaries. The lock limits load and write conflicts; safety does not
+    depend on it.
     """
     stores = pipeline.stores
     now = clock.now()
@@ -120,7 +122,7 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
             step.record = rules.waiting(step.record, Wait("pause"), started, config)
         else:
             free.append(step)
-    inheriting = namesakes.with_copies(pipeline, [step.record for step in free])
+    inheriting = same_id_chats.with_copies(pipeline, [step.record for step in free])
     for step in free:
         if step.record.key in inheriting:
             step.record = step.record.but(tracked=True)
@@ -130,12 +132,12 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
     results = _erase_own_stores(pipeline, [step.record for step in free], in_force, deadline)
 
     owners = [
-        provider_copies.OwnerInPass(
+        OwnerInPass(
             step.record,
             rules.pass_began(step.record, started),
             members_done=step.members is None,
             id_in_use=results[step.record.key].id_in_use
-            or namesakes.use_of_id(pipeline, step.record, in_force, deadline),
+            or same_id_chats.use_of_id(pipeline, step.record, in_force, deadline),
         )
         for step in free
         if not _is_kept(step.record, results[step.record.key])
@@ -146,7 +148,7 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
     for step in free:
         own, copies = (
             results[step.record.key],
-            at_providers.get(step.record.key, provider_copies.CopiesResult()),
+            at_providers.get(step.record.key, CopiesResult()),
         )
         record = step.record.but(tracked=True) if copies.any else step.record
         if own.members_left:
@@ -167,14 +169,17 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
 
 
 def _is_kept(record: PurgeRecord, own: PassResult) -> bool:
-    """A parent that may not touch its own stores yet may not touch its provider copies either."""
+    """Whether the subject's own stores may not be erased yet. Its provider copies then stay too."""
     reason = own.wait and own.wait.reason
     # A folder whose own pass failed may not have got as far as the holds on its files.
     return own.members_left or reason == "hold" or (reason == "error" and record.kind == "folder")
 
 
 def _marker(record: PurgeRecord) -> Key | None:
-    """The row that says whether copies were tracked while it lived. Later ones are noted on the record."""
+    """The key of the row that says whether copies were tracked before the subject was hidden.
+
+    Copies that are tracked later are noted on the purge record itself.
+    """
     is_unsure = record.kind in ("chat", "folder") and record.state == "hidden"
     return keys.tracked_marker(record.account, record.kind, record.id) if is_unsure else None
 
@@ -194,7 +199,8 @@ def _erase_own_stores(
         except Exception as error:
             code = error_code(error)
         for record in (record for record in own if record.key not in results):
-            # Confirming drops the locator. One that a late copy has opened again needs nothing of its source.
+            # An erased record without a locator was confirmed before and then reopened by a late copy. It has
+            # nothing left in its source, so it does not matter that the source was removed.
             is_clear = name not in pipeline.sources and record.state == "erased" and record.locator is None
             failure = Wait("error", error=code, store=name)
             results[record.key] = PassResult(empty=True) if is_clear else PassResult(wait=failure)

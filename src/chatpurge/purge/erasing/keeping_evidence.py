@@ -31,14 +31,16 @@ logger = Logger(child=True)
 
 TURN_SECONDS = 5
 PAGE = 1000
-# Members are confirmed, and other purges unpin what they share with this one, while it waits.
+# A waiting purge pins its rows again this often. In the meantime its members get confirmed, which gives them
+# a TTL, and other purges may unpin rows that they share with it.
 _PIN_AGAIN_AFTER = 7 * clock.DAY
-# As `pinned_at`: only some rows are pinned, so the next step that waits pins them all.
+# A value of `pinned_at` which means that only some rows are pinned. The next step that waits then pins them
+# all.
 _UNFINISHED = 0
 
 
 def after_step(pipeline: Pipeline, stored: PurgeRecord, record: PurgeRecord) -> PurgeRecord:
-    """What to save in place of `record`, which a step has made of `stored`."""
+    """Pin or unpin rows after a step has turned `stored` into `record`. Returns the record to save."""
     if record.state == "confirmed":
         return record if record.pinned_at is None else _unpin(pipeline, stored, record)
     if not _is_time_to_pin(pipeline, record):
@@ -69,12 +71,12 @@ def _unpin(pipeline: Pipeline, stored: PurgeRecord, confirmed: PurgeRecord) -> P
     cursor = _turn(pipeline.stores, confirmed, expires_at, confirmed.unpin_cursor)
     if cursor is None:
         return confirmed.but(pinned_at=None, pin_cursor=None, unpin_cursor=None)
-    # It is confirmed by the step that reaches the last row.
+    # The record stays unconfirmed until a later step has unpinned the last row.
     return stored.but(pinned_at=_UNFINISHED, pin_cursor=None, unpin_cursor=cursor, due_at=clock.now())
 
 
 def _turn(stores: Stores, record: PurgeRecord, expires_at: int, cursor: str | None) -> str | None:
-    """Returns where to go on, or None after the last row."""
+    """Set the TTL of the purge's rows for a while. Returns the cursor to continue from, or None when done."""
     stages: list[Callable[[str | None], str | None]] = []
     # An account's receipt never lapses, so it is made of the account's usage rows, which do not either.
     if record.kind not in ("account", "request"):
@@ -122,7 +124,10 @@ def _members(stores: Stores, parent: PurgeRecord, expires_at: int, cursor: str |
 
 
 def _records(stores: Stores, purges: Sequence[PurgeRecord], expires_at: int) -> None:
-    """One that is still open has no TTL yet, and pins its own outcomes if it waits."""
+    """Set the TTL of the confirmed purges and of their outcomes.
+
+    An open purge has no TTL yet, and pins its own outcomes if it has to wait.
+    """
     confirmed = [one for one in purges if one.state == "confirmed"]
 
     def all_outcomes(owner: PurgeRecord) -> None:
@@ -131,7 +136,8 @@ def _records(stores: Stores, purges: Sequence[PurgeRecord], expires_at: int) -> 
             cursor = _outcomes(stores, owner, expires_at, cursor)
 
     each(all_outcomes, [one for one in confirmed if one.tracked or one.progress], stores.threads)
-    # The token stays: a record that is reopened meanwhile is written whole, and loses its TTL anyway.
+    # The token is not changed. If the record is reopened meanwhile, it is written whole and loses its TTL
+    # anyway.
     still_confirmed = Attr("state").eq("confirmed")
     stale = (one.key for one in confirmed if _needs_change(one.expires_at, expires_at))
     _commit(

@@ -18,17 +18,20 @@ from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import lane_use, leases, records
 from chatpurge.purge.erasing.batch import erase_batch
 
-# An execution waits only for work due within this. A longer Wait would keep newer, earlier work waiting too.
+# An execution waits only for work that is due within this time. During a longer Wait state, it would miss new
+# work that is due sooner.
 HORIZON = 60 * clock.SECOND
 TURN_SECONDS = 60
 # The eraser's timeout and a little more, so that a lease outlasts the worker that holds it.
 _LEASE_SECONDS = 330
 # Far below the 25,000 history events at which an execution fails.
 _MAX_TURNS = 500
-# A late copy makes its record due at once, and in a quiet lane it waits for the end of the rest.
-_LONGEST_REST_SECONDS = 15 * 60
+# The longest time for which the scheduled dispatch skips quiet lanes. A copy that is tracked late makes its
+# record due at once, and may wait this long in such a lane.
+_LONGEST_QUIET_SECONDS = 15 * 60
 _MAX_BATCH = 100
-# One batch waits for about half of its time, between steps that must keep their order.
+# A batch spends about half of its time waiting between steps that must run in order, so several batches
+# overlap.
 _BATCHES_AT_ONCE = 3
 
 
@@ -55,8 +58,9 @@ def _seconds_to_wait(stores: Stores, due_at: int | None) -> int | None:
 def dispatch(stores: Stores, workflow_arn: str, *, scheduled: bool = False) -> int:
     """Start an execution for each lane that has work due soon and no live lease. Returns how many.
 
-    The schedule leaves out the later lanes while they are known to be quiet, so many cost little when idle.
-    Any other caller has just made work due. It ends that rest and begins none, since the index may lag.
+    A scheduled call skips the lanes after the first four while they are marked as quiet, so that many idle
+    lanes cost little. Any other caller has just made work due. Such a call clears the quiet mark and never
+    sets it, because the index may not show the new work yet.
     """
     use, now = lane_use.include(stores, stores.config.lanes), clock.now()
     if not scheduled and now < use.quiet_until:
@@ -67,17 +71,18 @@ def dispatch(stores: Stores, workflow_arn: str, *, scheduled: bool = False) -> i
         return started
     later, busy = keys.lanes(use.most, keys.FIRST_LANES), leases.live(stores)
     more, later_due_at = _start_each(stores, workflow_arn, [lane for lane in later if lane not in busy])
-    # A record that is written from now on has a cooldown before it.
+    # A record that is written from now on is not due before its cooldown ends, so the lanes can be skipped
+    # for that long.
     config = stores.config
-    rest = min(config.cooldown_seconds, config.overdue_seconds, _LONGEST_REST_SECONDS) * clock.SECOND
-    soonest = min([now + rest, *due_at, *later_due_at]) if busy.isdisjoint(keys.lanes(use.most)) else now
+    quiet_for = min(config.cooldown_seconds, config.overdue_seconds, _LONGEST_QUIET_SECONDS) * clock.SECOND
+    soonest = min([now + quiet_for, *due_at, *later_due_at]) if busy.isdisjoint(keys.lanes(use.most)) else now
     if scheduled and max(soonest - HORIZON, use.quiet_until) > now:
         lane_use.note_quiet(stores, use, soonest - HORIZON)
     return started + more
 
 
 def _start_each(stores: Stores, workflow_arn: str, names: Sequence[str]) -> tuple[int, list[int]]:
-    """How many were started, and the first due time of each lane that holds a record."""
+    """Returns how many executions were started, and the first due time of each lane that has a record."""
 
     def start(lane: str) -> tuple[bool, int | None]:
         due_at = records.next_due(stores, lane)
@@ -99,9 +104,10 @@ def _start_each(stores: Stores, workflow_arn: str, names: Sequence[str]) -> tupl
 
 
 def look_for_strays(stores: Stores) -> None:
-    """Look into a few lanes that were never known to be in use: others each minute, and all in an hour.
+    """Check a few of the lanes that are not known to be in use: different ones each minute, all in an hour.
 
-    A backend may have read a setting that was withdrawn before any dispatch saw it, as in a failed deploy.
+    A backend may write to such a lane if it read a higher `lanes` setting that no dispatch ever saw, as after
+    a failed deploy.
     """
     minute = clock.now() // (60 * clock.SECOND) % (keys.MOST_LANES // keys.FIRST_LANES)
     end, known = (minute + 1) * keys.FIRST_LANES, lane_use.count(stores)
@@ -118,13 +124,14 @@ def drain(pipeline: Pipeline, lane: str, deadline: Deadline) -> Counter[str]:
     """Work through what is due in a lane, until nothing more moves or the time is up."""
     config = pipeline.config
     if config.lanes > keys.FIRST_LANES:
-        # Before anything is written to the shards of those lanes.
+        # Readers must know of the added lanes before this worker writes audit rows or summaries to their
+        # shards.
         lane_use.include(pipeline.stores, config.lanes)
     sharing = max(keys.FIRST_LANES, config.lanes, keys.number_of_lane(lane) + 1)
     # Under a tight write cap, a smaller batch still ends within the eraser's timeout.
     in_hand = max(5, config.purge_write_units // (5 * sharing))
     size = min(_MAX_BATCH, in_hand)
-    # An attached app's table is its own to use, so it gets one batch's calls at a time.
+    # An attached app needs its table's capacity, so only one batch at a time calls it.
     most = 1 if pipeline.settings.sources else min(_BATCHES_AT_ONCE, pipeline.stores.threads)
     erase = partial(erase_batch, pipeline, deadline=deadline, alone=threading.Lock())
 

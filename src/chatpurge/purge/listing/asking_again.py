@@ -20,7 +20,7 @@ from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
 from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
-from chatpurge.core.paging import Cursor
+from chatpurge.core.paging import Cursor, in_time
 from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts, audit, copies, members, records, store_proofs
@@ -30,7 +30,8 @@ from chatpurge.purge.progress import earlier_chats
 class _Position(Cursor):
     stage: Literal["members", "index", "scan"] = "members"
     page: str | None = None
-    # The search for living chats with this page's ids: a digest of those ids, its cursor, and its finds.
+    # The search for living chats that have the ids on this page: a digest of the ids, the search's cursor,
+    # and the ids that it has found so far.
     ids: str | None = None
     search: str | None = None
     living: tuple[str, ...] = ()
@@ -54,7 +55,8 @@ class _Unanswered:
             return None
         if known_stores.lacking(stores, self._asked.last(record), kinds):
             return "not_asked"
-        # The rest is worth one try for each time that somebody asks, since the answer may stay the same.
+        # For the reasons below, a store may well give the same answer again. So it is asked only once for
+        # each request.
         if (record.confirmed_at or 0) > self._asked_at:
             return None
         lookups = {one.name: one.lookup for one in stores}
@@ -63,7 +65,8 @@ class _Unanswered:
         if any(one.outcome == "waived" or one.error in known_stores.DID_NOT_LOOK for one in answers):
             return "not_asked"
         if any(one.error == OUT_OF_REACH for one in answers):
-            # An operator may have brought the rest within reach, which changes no setting.
+            # An operator may have made the rest of the store searchable, which would not show in the
+            # settings.
             return "unproven"
         if any(lookup_proofs.came_too_early(self._proofs, lookups[one.connection], one) for one in answers):
             return "unproven"
@@ -96,14 +99,15 @@ def is_behind(pipeline: Pipeline, parent: PurgeRecord) -> bool:
         return False
     if known_stores.unsearched_sources(history, parent):
         return True
-    # What a store is told of an account covers all of the account's members.
+    # A store that is told to erase an account erases all of its members, so an account need not list them
+    # again.
     return parent.kind != "account" and known_stores.lacking(
         history.told_stores(history.number, account), history.told_stores(then, account), known_stores.KINDS
     )
 
 
 def catching_up(pipeline: Pipeline, parent: PurgeRecord) -> PurgeRecord:
-    """The parent as it lists once more, for the stores that it has not gone through."""
+    """The parent, set up to list its members again for the stores that were added or changed."""
     progress = (parent.progress or Progress()).but(
         phase="relisting",
         edition=pipeline.terms.number,
@@ -118,9 +122,9 @@ def catching_up(pipeline: Pipeline, parent: PurgeRecord) -> PurgeRecord:
 def reopen_unanswered(
     pipeline: Pipeline, parent: PurgeRecord, selection: Selection, deadline: Deadline
 ) -> str | None:
-    """Open the confirmed purges that the parent covers, where a store has not answered for them.
+    """Reopen each confirmed purge that the parent covers and that some store has not answered for.
 
-    Returns where to go on from, or None once it is done.
+    Returns the cursor to continue from, or None when it is done.
     """
     stores, progress = pipeline.stores, parent.progress or Progress()
     unanswered = _Unanswered(pipeline, parent.account, parent.asked_again_at or parent.hidden_at or 0)
@@ -151,9 +155,10 @@ def reopen_unanswered(
 def _pages(
     pipeline: Pipeline, parent: PurgeRecord, selection: Selection, at: _Position
 ) -> Iterator[tuple[list[PurgeRecord], _Position | None]]:
-    """The records that the parent may cover, with the position after each page.
+    """Pages of the records that the parent may cover, each with the position after it.
 
-    First come its members. A request by user or by date also covers chats that no source lists any more.
+    The parent's members come first. A request by user or by date also covers chats that were erased earlier,
+    which no source lists any more.
     """
     stores, stage, page = pipeline.stores, at.stage, at.page
     by_rule = selection.by_user or selection.created_before is not None
@@ -193,7 +198,7 @@ def _pages(
 def _is_selected(record: PurgeRecord, request: PurgeRecord, selection: Selection, users: set[str]) -> bool:
     if users and record.user not in users:
         return False
-    # Without a date of its own, it was there at the latest when it was hidden.
+    # If the creation time is unknown, the subject existed at the latest when it was hidden.
     made_at = record.created_at or record.hidden_at or 0
     return made_at < (selection.created_before or request.hidden_at or 0)
 
@@ -201,19 +206,17 @@ def _is_selected(record: PurgeRecord, request: PurgeRecord, selection: Selection
 def _find_living(
     pipeline: Pipeline, due: Sequence[PurgeRecord], at: _Position, deadline: Deadline
 ) -> _Position:
-    """`at` with the ids that a living chat has now. It has a `search` if there is more to do."""
+    """Add to `at` the ids that a living chat has now. The result has a `search` cursor if time ran out."""
     chat_ids = tuple(sorted({one.id for one in due if one.kind == "chat"}))
     if not (chat_ids and pipeline.settings.sources):
         return at.but(search=None, living=())
     if at.ids != (ids := keys.digest(*chat_ids)):
         at = at.but(ids=ids, search=None, living=())
-    for found in pipeline.search(due[0].account, Selection(chat_ids=chat_ids), at.search):
+    for found in in_time(pipeline.search(due[0].account, Selection(chat_ids=chat_ids), at.search), deadline):
         if found.errors:
             raise Conflict("a source could not be searched; try again")
         living = (*(one.subject for one in found.targets if one.writes), *found.not_understood)
         at = at.but(search=found.cursor, living=(*at.living, *(one.id for one in living)))
-        if deadline.passed:
-            break
     return at
 
 
@@ -226,8 +229,8 @@ def _link_and_reopen(
     is_member: bool,
 ) -> None:
     stores = pipeline.stores
-    # Links first: the parent must wait for whatever is opened. A store that is only asked a second time is no
-    # reason to count its subject as purged by this parent.
+    # Link before reopening, because the parent must wait for every reopened purge. If a store is only being
+    # asked a second time, the subject does not count as purged by this parent.
     links: list[tuple[PurgeRecord, members.LinkedAs]] = [
         (one, "taken" if why == "not_asked" or one.request_id == parent.id else "already_gone")
         for one, why in due
@@ -247,7 +250,10 @@ def _link_and_reopen(
 
 
 def _reopening(pipeline: Pipeline, record: PurgeRecord, **cause: str | None) -> list[Write]:
-    """Our own stores stay erased. A confirming pass begins now, and only answers from now on count for it."""
+    """The writes that reopen a confirmed record for another confirming pass.
+
+    Our own stores still count as erased. Only answers from now on count for the new pass.
+    """
     at = max(clock.now(), (record.confirmed_at or 0) + 1)
     again = record.but(
         state="erased", confirm_after=at, asked_again_at=at, due_at=at, confirmed_at=None, expires_at=None
@@ -258,7 +264,10 @@ def _reopening(pipeline: Pipeline, record: PurgeRecord, **cause: str | None) -> 
 
 
 def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str) -> None:
-    """Open a confirmed offboarding if a store has not answered for it. An open one asks them by itself."""
+    """Reopen a confirmed offboarding if a store has not answered for it.
+
+    An offboarding that is still open asks such stores without this call.
+    """
     stores = pipeline.stores
     for _ in tries():
         policy = accounts.read(stores, account)
@@ -269,7 +278,8 @@ def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str)
         if not (is_unsearched or _Unanswered(pipeline, account, clock.now()).why(record)):
             return
         try:
-            # The account's row too, so that this and a reopening of the account cannot both win.
+            # The account's row is written too, so that this and a concurrent reopening of the account cannot
+            # both succeed.
             stores.db.commit(
                 accounts.save(stores, policy), *_reopening(pipeline, record, actor=actor, ticket=ticket)
             )

@@ -1,17 +1,20 @@
-"""The files of a deleted folder all stay while a hold covers anything in that folder.
+"""Keeping all files of a deleted folder while a hold covers anything in that folder.
 
-The folder's own pass sees to that. But where a function must be told of each file, the files have purge
-records of their own, and the danger is that one goes because no hold covers the file itself.
+Usually the folder's own pass erases its files, and it checks this rule. But when a Lambda connector has to be
+told of each file, every file has its own purge record. The danger is that such a file is erased because no
+hold covers the file itself.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Hold, PurgeRecord, Wait
+from chatpurge.core.paging import pages
 from chatpurge.ledger import members, records
 
 
@@ -42,10 +45,6 @@ def _wait_of(stores: Stores, folder: PurgeRecord | None, holds: Sequence[Hold]) 
     if folder.progress.phase != "counting":
         # A held member may not be listed yet.
         return Wait(None, clock.now() + rules.poll_interval(stores.config))
-    cursor = None
-    while True:
-        page, cursor = members.page(stores, folder, cursor)
-        if any(one.record and one.state == "hidden" and rules.is_held(one.record, holds) for one in page):
-            return Wait("hold")
-        if cursor is None:
-            return None
+    inside = (one for page in pages(partial(members.page, stores, folder)) for one in page.items)
+    is_held = any(one.record and one.state == "hidden" and rules.is_held(one.record, holds) for one in inside)
+    return Wait("hold") if is_held else None

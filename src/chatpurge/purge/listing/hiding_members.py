@@ -1,4 +1,7 @@
-"""Listing a parent's members and hiding them. Neither a hold nor the pause stops this."""
+"""Listing the members of a parent (a folder, an account or a request) and hiding them.
+
+Neither a hold nor the pause stops this, because both stop only erasure.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,6 +13,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.model import Cause, Progress, PurgeRecord, Selection, Subject, Wait
+from chatpurge.core.paging import in_time
 from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline, search_in_turn
 from chatpurge.ledger import accounts, hiding, id_lists, members
@@ -18,7 +22,8 @@ from chatpurge.purge.progress import earlier_chats
 from chatpurge.sources.builtin import user_indexes
 from chatpurge.sources.protocol import SearchPage
 
-# A parent's members after these go to the bulk lanes, so that one large request delays no small one.
+# Only this many members of a parent go to the lanes for requested purges. The rest go to the bulk lanes, so
+# that a large request does not delay small ones.
 URGENT_MEMBERS = 1000
 # Far more than the fraction of a second by which an index usually lags.
 _INDEX_LAG = 2 * 60 * clock.SECOND
@@ -28,13 +33,17 @@ _CHANGED = "Changed"
 def list_members(
     pipeline: Pipeline, record: PurgeRecord, deadline: Deadline
 ) -> tuple[PurgeRecord, Wait | None]:
-    """The record with its progress, and no wait once every member is hidden and linked."""
+    """Continue the listing.
+
+    Returns the updated record, and a wait until all members are hidden and linked.
+    """
     progress = record.progress or Progress()
     if progress.phase == "counting":
         if not asking_again.is_behind(pipeline, record):
             return record, None
         record = asking_again.catching_up(pipeline, record)
-        # Saved first, since counting drops links that a listing needs.
+        # The caller has to save the record before counting again, because counting deletes links that the
+        # listing needs.
         return record, Wait(None)
     if (
         progress.edition is None
@@ -54,12 +63,13 @@ def list_members(
         if names_chats and (lost := lost_source(pipeline, record, progress.new_sources)):
             if progress.cursor is None:
                 return record.but(progress=progress.but(missed=None, listed=0)), lost
-            # Should it come back before this round ends, the round has still passed it by.
+            # Even if the source comes back before this round ends, the round may have skipped it. So another
+            # round is needed.
             progress = progress.but(missed=progress.missed or _CHANGED)
         if progress.cursor is not None:
             return record.but(progress=progress), Wait(None)
         if progress.missed is not None:
-            # The others went ahead. Another round picks up those that could not be hidden.
+            # Some members could not be hidden. The others are being purged, and another round retries these.
             again = Wait(None, clock.now() + rules.poll_interval(pipeline.config))
             wait = (
                 again if progress.missed == _CHANGED else Wait("error", error=progress.missed, store="hiding")
@@ -78,8 +88,8 @@ def list_members(
             return record.but(progress=progress.but(searched=True)), Wait(None)
     file_not_seen = selection.file_id is not None and not progress.listed
     if progress.phase == "listing" and (selection.with_files or file_not_seen or progress.by_index):
-        # These are found through an index, so look once more when it has had the time to catch up.
-        # That is within the cooldown, while a folder still lists its chats.
+        # These members are found through an index, which can lag. So the listing runs again a little later.
+        # That is still within the cooldown, while a folder's chats are not yet erased.
         relist_after = _after_lag(pipeline)
         again_later = progress.but(phase="relisting", relist_after=relist_after, searched=False, listed=0)
         return record.but(progress=again_later), Wait(None, relist_after)
@@ -95,7 +105,11 @@ def _after_lag(pipeline: Pipeline) -> int:
 def _may_go_by_index(
     pipeline: Pipeline, record: PurgeRecord, selection: Selection, progress: Progress
 ) -> bool:
-    """After the second look the account is never read, so it needs a witness that the indexes move."""
+    """Whether this listing may find a user's chats in the indexes, without reading the whole account.
+
+    The second listing is the last chance to read the account. So it relies on the indexes only if they show a
+    write that the first listing made, which proves that they are being updated.
+    """
     if progress.new_sources is not None or not pipeline.may_go_by_index(selection):
         return False
     if progress.phase == "listing":
@@ -103,7 +117,7 @@ def _may_go_by_index(
     stores, user = pipeline.stores, str(selection.user)
     if not (progress.by_index and user_indexes.have_caught_up(stores, record, user, progress.witness)):
         return False
-    # A later look has to fit into one step.
+    # An index recheck cannot be resumed, so the user must have few enough chats for one step.
     return earlier_chats.indexed(stores, [keys.user_digest(record.account, user)]) is not None
 
 
@@ -114,7 +128,8 @@ def lost_source(pipeline: Pipeline, record: PurgeRecord, among: Sequence[str] | 
 
 def _selection(pipeline: Pipeline, record: PurgeRecord, progress: Progress) -> Selection:
     if record.kind == "folder":
-        # A function cannot look up a folder's files, so each becomes a member and has an event of its own.
+        # A Lambda connector cannot look up a folder's files. So if there is one, each file becomes a member
+        # and the function is told of it separately.
         has_function = "lambda" in pipeline.terms.told_of(record).values()
         return Selection(in_folder=record.id, with_files=has_function and record.reason != "offboarded")
     if record.kind == "account":
@@ -132,8 +147,9 @@ def _search(
 ) -> Iterator[SearchPage]:
     if progress.new_sources is None:
         return unreadable_members.search(pipeline, record, selection, progress)
-    # Only these: in the others, the selection could now cover a chat that was created after the request.
-    # If one of them has gone, it may be here under another name.
+    # Only the added sources are searched. In the others, the selection could now match a chat that was
+    # created after the request. If an added source is missing from the settings, it may have been renamed, so
+    # every source that can still be searched is used.
     names = progress.new_sources
     if not set(names) <= set(pipeline.sources):
         terms = pipeline.terms.present.sources
@@ -156,11 +172,12 @@ def _hide_pages(
         request_id=record.request_id,
     )
     keep_until = pipeline.keep_until(record, clock.now()) + clock.DAY
-    for found in _search(pipeline, record, selection, progress):
+    for found in in_time(_search(pipeline, record, selection, progress), deadline):
         if record.kind == "account":
             accounts.require_still_closed(stores, record)
         urgent = record.urgent and record.reason != "offboarded" and progress.listed < URGENT_MEMBERS
-        # Links first. After a crash, a member may be erased before the next listing could find it.
+        # Link before hiding. Otherwise, after a crash, a hidden member could be erased before the next
+        # listing finds and links it.
         members.link(stores, record, [(target.subject, "taken") for target in found.targets], keep_until)
         if progress.new_sources and selection.chat_ids:
             _unlink_not_found(stores, record, found)
@@ -177,13 +194,11 @@ def _hide_pages(
             progress = progress.but(by_index=True, witness=witness)
         elif found.by_index:
             progress = progress.but(look_again_at=max(record.erase_after, _after_lag(pipeline)))
-        if deadline.passed:
-            break
     return progress
 
 
 def _unlink_not_found(stores: Stores, request: PurgeRecord, found: SearchPage) -> None:
-    """A source that was added has these ids, which the request had linked as matching nothing."""
+    """Delete the request's `not_found` links for ids that a newly added source has found."""
     ids = {one.id for one in (*(target.subject for target in found.targets), *found.not_understood)}
     has_record = stores.ledger.get_many(keys.record(request.account, "chat", one) for one in ids)
     absent = [one for one in ids if keys.record(request.account, "chat", one) not in has_record]
@@ -197,7 +212,7 @@ def _unlink_not_found(stores: Stores, request: PurgeRecord, found: SearchPage) -
 def _link_the_absent(
     pipeline: Pipeline, record: PurgeRecord, selection: Selection, unreadable: set[str], deadline: Deadline
 ) -> bool:
-    """Account for each id that was named and not found. False if there is more to do."""
+    """Link each id that the request names and no source found. Returns False if there is more to do."""
     stores = pipeline.stores
     named = [("chat", chat_id) for chat_id in selection.chat_ids or () if chat_id not in unreadable]
     named += [

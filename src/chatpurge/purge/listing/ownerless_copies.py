@@ -1,6 +1,6 @@
-"""Provider copies that have neither a living owner nor an open purge, and that no source will answer for.
+"""Provider copies whose chat or folder is in no source and has no open purge.
 
-It reads no attached app, and knows of one only what the last sweep noted.
+This module does not read attached apps. It relies on what the last sweep noted about them.
 """
 
 from collections.abc import Iterable, Mapping
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from chatpurge.aws.stores import Stores
 from chatpurge.core.model import Cause, PurgeRecord, Subject
+from chatpurge.core.paging import Page
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import hiding, owners
 from chatpurge.sources.mapped.attachment import Attachment
@@ -16,17 +17,21 @@ from chatpurge.sources.mapped.attachment import Attachment
 class Ownerless(NamedTuple):
     owner: Subject
     copies: int
-    # Otherwise it may live where no source can see it.
+    # If false, the owner may still exist in a place that no source can see.
     is_gone: bool
-    # Its app has deleted it, and a later sweep will purge the copies unasked.
+    # The app has deleted the chat, and a later sweep will purge its copies automatically.
     awaits_sweep: bool
 
 
 def hide_named(pipeline: Pipeline, request: PurgeRecord, chat_ids: Iterable[str]) -> None:
-    """For ids that no source has found. The chat's source may have been removed, and its copies have not."""
+    """Start purging the copies of chats that a request names and no source has found.
+
+    A chat's source may have been removed from the settings while its copies still exist.
+    """
     stores, account = pipeline.stores, request.account
     if any(one.account in (None, account) and not one.enforced for one in pipeline.settings.sources.values()):
-        # It may live there, and the receipt says that the source was passed by.
+        # The chat may be alive in a source that is only observed. The receipt says that this source was
+        # skipped.
         return
     marked = owners.marked_among(stores, account, chat_ids)
     left = [one for one in owners.rowless(stores, marked) if not one.is_builtin]
@@ -40,10 +45,8 @@ def hide_named(pipeline: Pipeline, request: PurgeRecord, chat_ids: Iterable[str]
         raise next(iter(failures.values()))
 
 
-def page(
-    stores: Stores, sources: Mapping[str, Attachment], cursor: str | None
-) -> tuple[list[Ownerless], str | None]:
-    """For `check`."""
+def page(stores: Stores, sources: Mapping[str, Attachment], cursor: str | None) -> Page[Ownerless]:
+    """A page of the ownerless copies in all accounts, for `chatpurge check`."""
     marked, cursor = owners.marked_in_any_account(stores, cursor)
     scans = owners.scans(stores) if marked else {}
 
@@ -72,4 +75,4 @@ def page(
             found.append(
                 Ownerless(one.subject, tracked.count, is_gone, awaits_sweep(one.subject.account, one.note))
             )
-    return found, cursor
+    return Page(found, cursor)

@@ -1,7 +1,8 @@
-"""Erasing what our own table keeps of a chat whose source was removed.
+"""Erasing the rows that our own table keeps for a hidden chat whose source was removed from the settings.
 
-The danger is that a hidden chat's rows are the only way to the rest of it in the app. So they go only under
-a waiver, which puts the app's store on the receipt, and only the batch calls this, after cooldown and holds.
+The danger is that those rows are the only way to find the rest of the chat in the app's stores. So they are
+erased only after an operator has waived the source, which lists the app's store on the receipt. Only the
+batch calls this, after it has checked the cooldown and the holds.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -28,10 +29,10 @@ def erase_waived(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> dict[Key
     results = {record.key: PassResult() for record in waived}
     for key, listing in hidden_rows.listings(stores, waived).items():
         results[key].found = True
-        parked = hidden_rows.read(stores, listing.subject)
+        hidden = hidden_rows.read(stores, listing.subject)
         with suppress(Refused):
-            hidden_rows.discard(stores, listing, parked)
-            results[key].rows = len(parked.rows)
+            hidden_rows.discard(stores, listing, hidden)
+            results[key].rows = len(hidden.rows)
     left = hidden_rows.listings(stores, waived)
     for key, result in results.items():
         result.empty = key not in left
@@ -41,7 +42,7 @@ def erase_waived(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> dict[Key
 def search_with_hidden(
     pipeline: Pipeline, account: str, selection: Selection, cursor: str | None
 ) -> Iterator[SearchPage]:
-    """A purge is not over while our own table keeps a chat that it covers, though its source was removed."""
+    """Search every source, and also the hidden chats that our own table still keeps for removed sources."""
     selects = selector(selection, account)
 
     def hidden_in(source: str, position: str | None) -> SearchPage:

@@ -1,7 +1,8 @@
-"""Members that a source has selected and does not understand, and so cannot hide.
+"""Members that a source has found but cannot read with its mapping, and so cannot hide.
 
-They have no record, only a link that keeps their parent open. Once one of them changes, the parent searches
-again. Searches are numbered, and each link says which one made it.
+Such a member has no purge record. It has only a link, which keeps its parent from being confirmed. When the
+member's row changes, the parent searches again. The searches are numbered, and each link holds the number of
+the search that wrote it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,8 @@ def search(
     """The pages of the parent's present search."""
     if not (progress.search and record.kind == "request"):
         return removed_sources.search_with_hidden(pipeline, record.account, selection, progress.cursor)
-    # The whole selection would now also cover chats that were created after the request.
+    # Only the unreadable chats are searched for again. The whole selection would now also match chats that
+    # were created after the request.
     earlier = _by_source(list(members.not_understood(pipeline.stores, record, progress.search - 1)))
     waived = pipeline.terms.waived_sources(record)
     finders = {
@@ -39,7 +41,7 @@ def search(
 def link(
     pipeline: Pipeline, record: PurgeRecord, progress: Progress, page: SearchPage, keep_until: int
 ) -> int:
-    """Returns how many the page has."""
+    """Link the page's unreadable members, and return how many there are."""
     members.link_not_understood(pipeline.stores, record, page.not_understood, progress.search, keep_until)
     return len(page.not_understood)
 
@@ -54,7 +56,7 @@ def _finder(
 
 
 def after_search(pipeline: Pipeline, record: PurgeRecord, progress: Progress) -> tuple[Progress, set[str]]:
-    """The progress with a note of whether the search has left any, and their ids."""
+    """The progress, updated with whether the search left any unreadable members, and their ids."""
     if not (are_possible(pipeline) or progress.not_understood):
         return progress, set()
     ids = {one.id for one in members.not_understood(pipeline.stores, record, progress.search)}
@@ -64,10 +66,10 @@ def after_search(pipeline: Pipeline, record: PurgeRecord, progress: Progress) ->
 def without_outdated(
     pipeline: Pipeline, record: PurgeRecord, progress: Progress, page: Sequence[Member]
 ) -> list[Member]:
-    """Drops the links that an earlier search made. The last has accounted for their chats."""
+    """Delete the links of earlier searches, which the latest one has replaced, and return the rest."""
 
     def is_outdated(link: members.Link) -> bool:
-        # A later search is that of a worker that has overtaken this one.
+        # A negative age means that another worker has already started a later search. Its links must stay.
         age = (progress.search or 0) - (link.search or 0)
         return link.found == "not_understood" and (age > 0 or (age == 0 and not progress.not_understood))
 
@@ -76,7 +78,7 @@ def without_outdated(
 
 
 def any_changed(pipeline: Pipeline, record: PurgeRecord, page: Sequence[Member]) -> bool:
-    """Asked at each attempt in place of a search, which may read a whole table."""
+    """Whether an unreadable member has changed. Each retry asks this, as a search may read a whole table."""
     unreadable = [one.link.subject(record) for one in page if one.link.found == "not_understood"]
     if unreadable and pipeline.terms.waived_sources(record) & {one.source for one in unreadable}:
         return True

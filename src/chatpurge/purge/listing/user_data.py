@@ -1,7 +1,8 @@
-"""What outside stores keep of a user alone, such as an agent's long-term memory.
+"""Data that outside stores keep about a user and not about one chat, such as an agent's long-term memory.
 
-The danger is that it was made from all of the user's chats. So it is a member only of a request that takes
-them all, only what was stored before that request goes, and a hold on any chat of theirs keeps it.
+The danger is that such data was derived from all of the user's chats. So it is erased only by a request that
+covers all of those chats, only what was stored before that request is erased, and a hold on any of the user's
+chats keeps it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,9 +22,9 @@ _SEARCH_SECONDS = 10
 
 
 def add_members(pipeline: Pipeline, request: PurgeRecord, selection: Selection, deadline: Deadline) -> bool:
-    """Give each user a purge record of their own. False if there is more to do.
+    """Give each user a purge record of their own. Returns False if there is more to do.
 
-    Call it once their chats are hidden: those records say whose chat a hold is on.
+    Call this after the users' chats are hidden, because the chats' records tell whose chat a hold is on.
     """
     stores, account = pipeline.stores, request.account
     takes_all = request.progress and request.progress.whole_users
@@ -42,7 +43,7 @@ def add_members(pipeline: Pipeline, request: PurgeRecord, selection: Selection, 
     keep_until = pipeline.keep_until(request, clock.now()) + clock.DAY
     pages = chunks([one for one in subjects if ("user", one.id) not in linked], _USERS_A_STEP)
     for number, page in enumerate(pages, start=1):
-        # Another worker may have been here, and hiding a confirmed record would open it again.
+        # Another worker may have written the record already, and hiding a confirmed record would reopen it.
         known = stores.ledger.get_many(one.key for one in page)
         targets = [
             hiding.Target(one, user_id=ids.get(one.user or ""), created_before=selection.created_before)
@@ -53,7 +54,7 @@ def add_members(pipeline: Pipeline, request: PurgeRecord, selection: Selection, 
             stores, targets, cause, urgent=len(subjects) <= _USERS_A_STEP
         ).failures.values():
             raise failure
-        # Links last, since a link is what says that a user has been dealt with.
+        # Link after hiding, because a user who has a link is skipped the next time.
         members.link(stores, request, [(one, "taken") for one in page], keep_until)
         if deadline.passed and number < len(pages):
             return False
@@ -62,7 +63,7 @@ def add_members(pipeline: Pipeline, request: PurgeRecord, selection: Selection, 
 
 
 def kept_for_chats(pipeline: Pipeline, due: Sequence[PurgeRecord], holds: Sequence[Hold]) -> dict[Key, Wait]:
-    """What records must wait for because of a hold on something else: a user's chat, or a file's folder."""
+    """The waits that a hold on something else causes: on one of a user's chats, or in a file's folder."""
     users = [one for one in due if one.kind == "user" and not rules.is_held(one, holds)]
     waits = held_folders.kept_files(pipeline.stores, due, holds)
     for account in {one.account for one in users}:
@@ -78,10 +79,11 @@ def kept_for_chats(pipeline: Pipeline, due: Sequence[PurgeRecord], holds: Sequen
 
 
 def _users_of(pipeline: Pipeline, account: str, chat_ids: set[str]) -> Iterator[str | None]:
-    """Digests. None or `UNKNOWN_USER` where a chat may be anybody's."""
+    """The digests of these chats' users. None or `UNKNOWN_USER` means that a chat could be anybody's."""
     if not chat_ids:
         return
-    # The sources first, so that a chat that is erased meanwhile is seen twice, and not missed.
+    # Sources are read before purge records, so that a chat that is erased in between is seen twice and not
+    # missed.
     seen: set[str] = set()
     deadline = Deadline(_SEARCH_SECONDS)
     for found in pipeline.search(account, Selection(chat_ids=tuple(sorted(chat_ids))), None):

@@ -1,9 +1,10 @@
-"""How an id that somebody gives is read, in every form, flag, route and event.
+"""Catching ids that were pasted with a stray space, in every form, flag, route and event.
 
-An app may store any text as an id, so `"u1 "` can be another user than `"u1"`. Far more often it is `u1`,
-pasted with a space. Taking it as it is would hold or purge nothing, and trimming it could erase the wrong
-user. So an id with invisible edges means itself if something is stored under it, and otherwise is taken for
-a slip. Nothing acts on a slip: the caller is refused, or is shown the corrected id and asked.
+An app may store any text as an id, so `"u1 "` can be a different user from `"u1"`. Far more often it is `u1`,
+pasted with a space. Using it unchanged would hold or purge nothing, and trimming it could erase the wrong
+user. So an id that starts or ends with invisible characters is accepted only if something is stored under
+exactly that id. Otherwise it is called a slip, and nothing acts on it: the call is refused, or the person is
+shown the trimmed id and asked.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,7 +24,7 @@ _SEARCH_SECONDS = 5
 
 
 def slips(pipeline: Pipeline, account: str, kind: IdKind, given: Iterable[str]) -> dict[str, str]:
-    """Those of the ids that are slips, each with the id that was meant. Other ids cost no read."""
+    """Map each slip among the ids to the trimmed id. Ids without invisible edges cost no read."""
     trimmed = {one: validate.without_edges(one) for one in given}
     suspects = {one: meant for one, meant in trimmed.items() if meant and meant != one}
     if not suspects:
@@ -38,7 +39,7 @@ def refuse_slips(pipeline: Pipeline, account: str, kind: IdKind, given: Iterable
 
 
 def _stored(pipeline: Pipeline, account: str, kind: IdKind, ids: Sequence[str]) -> set[str]:
-    """Those that a source has or a purge record names. If the search cannot finish, any of them may be."""
+    """The ids that a source or a purge record has. If the search cannot finish, all ids count as stored."""
     stores = pipeline.stores
     if kind == "account":
         return {

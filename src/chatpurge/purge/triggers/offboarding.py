@@ -57,7 +57,8 @@ def _closing(
 
 
 def predates(event_at: int, decision_at: int | None) -> bool:
-    # An event's time is cut to the second, so one from the very second of an operator's decision stands.
+    # An event's time has whole seconds only, so an event from the same second as an operator's decision is
+    # not ignored.
     return decision_at is not None and event_at // clock.SECOND < decision_at // clock.SECOND
 
 
@@ -106,7 +107,10 @@ def end_grace(stores: Stores, record: PurgeRecord) -> bool:
 
 
 def leave_time_to_cancel(stores: Stores, account: str, *, actor: str) -> None:
-    """Call it before a pause ends. A grace period then goes on for an hour, so resuming closes no account."""
+    """Extend a grace period to an hour from now, so that ending a pause does not close the account at once.
+
+    Call this before the pause ends.
+    """
 
     def decide(_: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
         config = stores.config
@@ -156,10 +160,11 @@ def reopen(stores: Stores, account: str, *, actor: str, ticket: str) -> None:
     def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
         if record is None or policy.closed_at is None:
             raise Conflict.coded("not_closed", account=account)
-        # An open record would go on to erase the new data as if it were the old.
+        # An unconfirmed offboarding would erase the account's new data along with the old.
         if record.state != "confirmed":
             raise Conflict.coded("not_confirmed", state=record.state, account=account)
-        # Once new data has pointers too, the account's receipt could not tell that an old one is pending.
+        # After reopening, the account's receipt could not tell an old pending copy from the copy of a new
+        # chat.
         if any(copy.remote_id for copy in copies.all_pending(stores, account, "")):
             raise Conflict.coded("copies_pending", account=account)
         opened = policy.but(closed_at=None, generation=policy.generation + 1, reopened_at=clock.now())

@@ -1,7 +1,8 @@
-"""Purge requests: what one would erase or a hold would keep from it, and starting it.
+"""Previewing and starting purge requests, and counting what a hold covers.
 
-The danger is that a request covers more than was meant. So it belongs to one account, its selection is
-fixed in its record when it starts, and a preview searches by the same selection and writes nothing.
+The danger is that a request covers more than was meant. So a request belongs to one account, and its
+selection is stored in its record when it starts. A preview searches with the same selection and writes
+nothing.
 """
 
 from collections import Counter
@@ -18,7 +19,7 @@ from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
 from chatpurge.core.model import Cause, Hold, Progress, PurgeRecord, Selection, Subject
-from chatpurge.core.paging import StageCursor
+from chatpurge.core.paging import StageCursor, in_time, pages
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import audit, hiding, holds, id_lists, records
 from chatpurge.purge.listing import hiding_members
@@ -29,9 +30,10 @@ logger = Logger(child=True)
 
 @dataclass
 class Preview:
-    # By kind, with `held`, `files_staying`, `folders_skipped` and `not_understood`.
+    # The number of subjects of each kind, and also `held`, `files_staying`, `folders_skipped` and
+    # `not_understood`.
     counts: Counter[str] = field(default_factory=Counter)
-    # The digests of those who made what was counted.
+    # The digests of the users who created the counted subjects.
     users: set[str | None] = field(default_factory=set)
     # The ids of the chats that were found, whether or not they are understood.
     chat_ids: set[str] = field(default_factory=set)
@@ -48,7 +50,7 @@ def preview(
     if selection.folder_id is not None and not selection.with_files:
         # Files that stay are only counted, so the search for those of erased chats may stop early.
         selection = selection.but(by_index=("file",))
-    # Each search with whether the files that it finds would go.
+    # Each search is paired with whether the purge would erase the files that it finds.
     searches = [(selection, selection.with_files or selection.everything or selection.file_id is not None)]
     if selection.folder_id is not None:
         searches.append((Selection(in_folder=selection.folder_id), True))
@@ -89,18 +91,16 @@ def covered_by(stores: Stores, hold: Hold, deadline: Deadline) -> tuple[Counter[
         everything=hold.chat_id is None and hold.user_id is None,
         with_files=True,
     )
-    search, cursor = Search(stores, hold.account, selection), None
+    search = Search(stores, hold.account, selection)
     counts: Counter[str] = Counter()
     try:
-        while True:
-            found = search.page(cursor)
+        for found in in_time(pages(search.page), deadline):
             counts.update(target.subject.kind for target in found.targets)
-            if (cursor := found.cursor) is None or deadline.passed:
-                return counts, cursor is None
     except Exception as error:
-        # The hold is in force, and its caller must get its id.
+        # The hold is already in force, so the caller must get its id even if counting fails.
         logger.warning("A hold was not counted", extra={"error": error_code(error)})
         return counts, False
+    return counts, found.cursor is None
 
 
 def submit(
@@ -123,14 +123,15 @@ def submit(
         selection, id_parts = selection.but(chat_ids=None, user_digests=None), 1
     fingerprint = keys.digest(account, selection.model_dump_json(exclude_defaults=True), str(id_parts))
     if inline is not None:
-        # First, so that a call that is refused leaves no ids under the earlier request.
+        # Check before storing the ids, so that a refused call does not add its ids to the earlier request.
         earlier = records.read(stores, keys.record(account, "request", request_id))
         if earlier is not None and (earlier.progress or Progress()).fingerprint != fingerprint:
             raise _used_for_another(request_id)
         id_lists.store(stores, account, request_id, 0, inline, user_ids)
     whole = id_lists.filled(stores, account, request_id, id_parts, selection)
     named = {"chat_ids": len(whole.chat_ids or ()), "users": len(whole.user_digests or ())}
-    # An event's date is when the user left. An operator's picks some of their chats.
+    # The date of an offboarding event is when the user left, so it covers all of their chats. A date that an
+    # operator gives selects only some of them.
     takes_all = whole.by_user and (selection.created_before is None or cause.reason == "user_offboarded")
     if whole.by_user and selection.created_before is None:
         # A chat that was created after the preview is one that nobody has agreed to erase.
@@ -148,7 +149,8 @@ def submit(
         whole_users=takes_all or None,
         fingerprint=fingerprint,
     )
-    # For a further store of users' data that is added while the request is open. Confirming drops it.
+    # The id is kept in case a store of users' data is added while the request is open. It is dropped when the
+    # request is confirmed.
     user_id = selection.user if takes_all and stores.config.keeps_user_ids else None
     record = record.but(progress=progress, created_before=selection.created_before, user_id=user_id)
     details = selection.model_dump(exclude={"user", "up_to_request"}, exclude_defaults=True)
@@ -163,7 +165,8 @@ def submit(
     if stored is None or stored.progress is None or stored.progress.fingerprint != fingerprint:
         raise _used_for_another(request_id)
     if stored.progress.phase == "counting":
-        # It was repeated, with the ids of users that it no longer needs.
+        # This call repeated a request that has finished listing, and stored user ids that are no longer
+        # needed.
         id_lists.forget_user_ids(stores, stored)
     return hide_now(pipeline, stored, deadline)
 
@@ -182,7 +185,8 @@ def hide_now(pipeline: Pipeline, record: PurgeRecord, deadline: Deadline) -> Pur
         # The duty is recorded, so the eraser does the listing instead.
         logger.warning("Listing is left to the background", extra={"error": error_code(error)})
         return record
-    # If the eraser got there first, its progress stands. What was hidden here is hidden all the same.
+    # If the eraser has changed the record meanwhile, its progress is kept. The members that this call hid
+    # stay hidden.
     with suppress(Refused):
         pipeline.stores.db.commit(records.save(pipeline.stores, listed))
     return listed
@@ -193,7 +197,8 @@ def all_hidden(record: PurgeRecord) -> bool:
     if progress.not_understood:
         return False
     if progress.phase == "relisting" and not progress.by_index:
-        # Either the index did not know the one file yet, or it is only looking for very new files.
+        # The second listing has one of two reasons. Either the index did not have the requested file yet, or
+        # the listing only looks for very new files. Only in the first case is something still visible.
         return progress.selection is not None and progress.selection.file_id is None
     return progress.phase == "counting"
 

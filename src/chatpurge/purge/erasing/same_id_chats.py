@@ -1,8 +1,10 @@
-"""Chats that have the id of one that is being purged. Tracked copies are filed by chat id alone.
+"""Other chats that have the same id as one that is being purged. Tracked copies are filed by chat id alone.
 
-One danger is a receipt that leaves out copies, because the purge of an earlier chat with that id took over
-the note that there are some. The other is to delete a living chat's copy, because a backend that had not
-heard of the attached app tracked it as a late copy of a chat that is gone.
+One danger is a receipt that leaves out copies. The purge of an earlier chat with that id may already have
+removed the marker which says that copies exist.
+
+The other danger is to delete a living chat's copy. A backend that does not know of the attached app finds no
+such chat, and tracks the copy as a late copy of a deleted one.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ from chatpurge.ledger import accounts, records
 
 
 def with_copies(pipeline: Pipeline, due: Sequence[PurgeRecord]) -> set[Key]:
-    """The attached chats in their first pass whose id has copies, by the record of another chat."""
+    """The attached chats in their first pass for which another record with the same id has tracked copies."""
     stores = pipeline.stores
     if not pipeline.settings.connections:
         return set()
@@ -31,7 +33,10 @@ def with_copies(pipeline: Pipeline, due: Sequence[PurgeRecord]) -> set[Key]:
 def use_of_id(
     pipeline: Pipeline, record: PurgeRecord, holds: Sequence[Hold], deadline: Deadline
 ) -> str | None:
-    """As `PassResult.id_in_use`, for a late copy of a chat that `track` found in no store."""
+    """Whether an attached app uses the chat id of a late copy whose chat `track` found in no store.
+
+    The values are those of `PassResult.id_in_use`.
+    """
     is_unplaced = (record.kind, record.source, record.reason) == ("chat", BUILTIN, "late_copy")
     holders = {
         n: one for n, one in pipeline.settings.sources.items() if one.account in (None, record.account)
@@ -45,7 +50,7 @@ def use_of_id(
             if not attachment.enforced:
                 # The eraser may not read that table.
                 return "alive"
-            # It has no locator, so the source destroys nothing and only looks for the id.
+            # The record has no locator, so the source destroys nothing and only looks for the id.
             there = record.but(source=name, variant=keys.digest("unplaced", record.id), state="erased")
             if use := pipeline.sources[name].erase([there], holds, deadline)[there.key].id_in_use:
                 return use
