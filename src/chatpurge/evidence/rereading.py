@@ -1,8 +1,9 @@
-"""Reads the stores again, before a receipt is signed.
+"""Reading the stores again before a receipt is signed.
 
-The danger is that the app's role can write any field of a purge record, `confirmed` included. It cannot
-delete a row or a version of an object, nor write a parent's links to its members, a request's list of ids
-or a copy's outcome. So a claim is checked against those, and is never taken from the record.
+The danger is that the app's IAM role can write any field of a purge record, including the state `confirmed`.
+But that role cannot delete a row or an object version, and it cannot write a parent's links to its members, a
+request's list of ids or a copy's outcome. So what a receipt claims is checked against those, and is never
+trusted just because the record says it.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
 from chatpurge.core.model import BUILTIN, Kind, PurgeRecord, Selection, State, Stored, Subject, Tally
+from chatpurge.core.paging import in_time
 from chatpurge.core.receipt import Item, Receipt
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import copies, coverage, id_lists, members
@@ -28,9 +30,11 @@ class Claim(Stored):
     state: State
     created_before: int | None = None
     reopened: bool = False
-    # Of a request, whose links last as long as it does.
+    # For a request: the number of members with each outcome. A request's links last as long as it does, so
+    # they can be counted again.
     outcomes: dict[str, int] | None = None
-    # Of a request. A chat that was made later is another chat, even under an id that the request names.
+    # For a request: when it was made. A chat that was created later is a different chat, even if it has an id
+    # that the request names.
     asked_at: int | None = None
 
     @classmethod
@@ -58,7 +62,7 @@ class Claim(Stored):
 
     @classmethod
     def of_user(cls, account: str, user: str, state: State, at: int) -> "Claim":
-        """As of a request for all that the user had made by then."""
+        """The claim of a request, made at `at`, for everything that the user had created."""
         digest = keys.user_digest(account, user)
         subject = Subject(account=account, kind="request", id=digest, user=digest)
         return cls(subject=subject, state=state, created_before=at + 1)
@@ -84,28 +88,30 @@ def check_subject(pipeline: Pipeline, claim: Claim, record: PurgeRecord) -> None
         return
     if record.source != BUILTIN and not record.variant:
         raise _contradicted("its purge record names a source that cannot have held it")
-    # A record that names an attached app must not turn the reading away from the built-in store.
+    # The built-in store is read too, so that a forged record cannot avoid the check by naming an attached
+    # app.
     bare = claim.subject.but(source=BUILTIN, variant="")
     _check_stores(pipeline, [claim.subject, bare] if claim.subject.variant else [bare])
     _check_copies(pipeline, [record.but(state=claim.state)])
 
 
 def check_selection(pipeline: Pipeline, claim: Claim, cursor: str | None, deadline: Deadline) -> str | None:
-    """Searches for what the purge was to cover, which finds what it never listed. Returns where to go on."""
+    """Repeat the purge's search, to find anything that it never listed.
+
+    Returns the cursor to continue from.
+    """
     if not claim.is_erased or (selection := _selection(pipeline, claim)) is None:
         return None
-    for found in pipeline.search(claim.subject.account, selection, cursor):
+    for found in in_time(pipeline.search(claim.subject.account, selection, cursor), deadline):
         if found.errors:
             raise Conflict("a source could not be searched; try again")
         for subject in (*(one.subject for one in found.targets), *found.not_understood):
             if selection.chat_ids and claim.is_before(subject):
                 continue
-            # `erased` does not speak of provider copies.
+            # The state `erased` makes no claim about provider copies.
             if subject.kind != "copy" or claim.state == "confirmed":
                 raise _still_stored(subject)
-        if deadline.passed:
-            return found.cursor
-    return None
+    return found.cursor
 
 
 def _selection(pipeline: Pipeline, claim: Claim) -> Selection | None:
@@ -127,7 +133,7 @@ def _selection(pipeline: Pipeline, claim: Claim) -> Selection | None:
 
 
 def check_members(pipeline: Pipeline, claim: Claim, parent: PurgeRecord, page: Sequence[Member]) -> None:
-    # The app can have a record lapse, so one that is missing proves nothing either.
+    # The app's role can set a record's TTL, so a missing record is no proof of erasure either.
     erased = [one for one in page if one.state in _ERASED and one.link.found != "not_found"]
     reused = _reused_ids(pipeline, parent, [one for one in erased if one.record is None])
     _check_stores(
@@ -150,7 +156,7 @@ def _reused_ids(pipeline: Pipeline, parent: PurgeRecord, lapsed: Sequence[Member
 
 
 def check_items(pipeline: Pipeline, account: str, items: Sequence[Item]) -> None:
-    """For a user's receipt, which has no links. Records are read only for where else to look."""
+    """Check a user's receipt, which has no links. Purge records are read only to learn where else to look."""
     named = [(one.kind, one.id) for one in items if one.state in _ERASED]
     known = [one for one in members.records_of(pipeline.stores, account, named) if one.state in _ERASED]
     bare = [Subject(account=account, kind=kind, id=own_id) for kind, own_id in set(named)]
@@ -164,7 +170,7 @@ def _subject(claim: Claim, member: Member) -> Subject:
 
 
 def check_count(claim: Claim, counted: Tally) -> None:
-    """A large parent's receipt takes its count from its record."""
+    """Compare the claim with a new count. A large parent's receipt takes its count from the record."""
     if not claim.is_erased:
         return
     allowed = {"confirmed", claim.state}
@@ -182,7 +188,7 @@ def _check_stores(pipeline: Pipeline, subjects: Sequence[Subject]) -> None:
 
 
 def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
-    """A receipt looks for provider copies only where a record says that there are some."""
+    """Read the pointers and outcomes, because a receipt lists copies only if the record says there are some."""
     stores = pipeline.stores
     owners = [one for one in records if one.kind != "file"]
     if not owners:
@@ -191,7 +197,7 @@ def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
     any_pending, any_outcome = copies.pending(stores, account, "", 1), copies.outcomes(stores, account, "", 1)
 
     def has_outcomes(record: PurgeRecord) -> bool:
-        """Without those of an earlier subject with this id, which outlive its record by some weeks."""
+        """Ignores the outcomes of an earlier subject with this id, which outlive its record by some weeks."""
         found = copies.outcomes(stores, account, keys.own_copies(record.path))
         if not found:
             return False

@@ -1,7 +1,7 @@
-"""Recording that a provider holds a copy. It is always accepted, however late it comes.
+"""Recording that a provider holds a copy. A copy is always accepted, however late it is tracked.
 
-The pointer and a change of the owner's purge record, or the proof that there is none, are one
-transaction. So a pass that began before the pointer existed can never close the record.
+The transaction that writes the pointer also changes the owner's purge record, or checks that there is none.
+So a pass that began before the pointer existed can never confirm the record.
 """
 
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.keys import Key
 from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
-from chatpurge.ledger import accounts, audit, hiding, pointers, records
+from chatpurge.ledger import accounts, audit, hiding, owners, pointers, records
 
 MAX_NAME_BYTES = 512
 # What S3 Vectors allows.
 MAX_KEY_BYTES = 1024
 MAX_IDS = 10_000
-# Each has a pointer and a claim. A transaction takes 100 writes, and the owner needs a few.
+# Each id needs two writes, a pointer and a claim. A transaction holds 100 writes, and the owner needs a few.
 IDS_A_TRANSACTION = 40
 
 
@@ -61,7 +61,8 @@ def track(
     )
     policy = accounts.ensure(stores, account)
     if policy.closed_at is None and not {account, None}.isdisjoint(stores.config.sources.values()):
-        # The ledger says so only once a function has met the account.
+        # The settings attach an app to this account. The account's row says so only after a function has come
+        # across the account.
         policy = policy.but(attached=True)
     digest = None if user is None else keys.user_digest(account, user)
     for part in chunks(remote_ids, IDS_A_TRANSACTION):
@@ -107,7 +108,7 @@ def provider_of(stores: Stores, connection: str) -> str:
 
 
 def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> bool:
-    """False if it has to be done again."""
+    """Write the pointers. Returns False if a purge of the owner began meanwhile, so the caller must retry."""
     if known := records.of_subject(stores, owner.account, owner.kind, owner.id):
         stores.db.commit(*pointers.write(stores, made, known[0].path), *pointers.reopen(stores, known))
         return True
@@ -115,7 +116,7 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
     if owner.kind == "copy":
         alive, proof_of_absence = policy.closed_at is None, []
     else:
-        own_row = (keys.chat if owner.kind == "chat" else keys.folder)(owner.account, owner.id)
+        own_row = owners.own_row(owner)
         row = stores.chats.get(own_row)
         if row is not None and owner.kind == "chat":
             owner = owner.but(
@@ -135,8 +136,8 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
         return True
     writes = [*pointing, records.no_tombstone(stores, owner.key)]
     if owner.kind != "copy":
-        # Tells the eraser that this owner has pointers, so that it need not ask about every other.
-        # It also lets a purge find them if a restore from backup has lost the owner's row.
+        # The marker tells the eraser that this owner has pointers, which saves a query for each owner that
+        # has none. It also lets a purge find them if a restore from backup has lost the owner's row.
         marker_key = keys.tracked_marker(owner.account, owner.kind, owner.id)
         if row is not None:
             marker = owner.model_dump(include={"folder_id", "user"}, exclude_none=True)
@@ -144,7 +145,8 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
         else:
             writes.append(_mark_attached_chat(stores, marker_key, owner.user))
     stores.db.commit(*writes)
-    # A mapped chat's record has a key that only its source knows, so no transaction can rule it out.
+    # The key of an attached chat's purge record is known only to its source, so the transaction could not
+    # check that there is none. That is checked here, afterwards.
     return not (policy.attached and records.of_subject(stores, owner.account, owner.kind, owner.id))
 
 

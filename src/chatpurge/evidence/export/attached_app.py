@@ -1,12 +1,13 @@
 """An attached app's part of an export: the rows and objects that its mapping names."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from chatpurge.aws.dynamo import Row
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict
-from chatpurge.core.paging import Page, pages
+from chatpurge.core.paging import pages
 from chatpurge.evidence.export.archive import Archive, as_json, directory_name, file_name, json_with_list
 from chatpurge.evidence.export.scope import Scope
 from chatpurge.ledger import accounts
@@ -34,9 +35,7 @@ class AttachedExport:
         if self._scope.hold is None:
             return
         prefix = keys.hidden_prefix(self._scope.account, self._scope.chat_id)
-        for subjects, _ in pages(
-            lambda at: Page(*hidden_rows.page(self._stores, self._app.name, prefix, at))
-        ):
+        for subjects, _ in pages(partial(hidden_rows.page, self._stores, self._app.name, prefix)):
             for subject in subjects:
                 # A hold on a user also covers chats whose user is unknown. They may be someone else's, so
                 # `_selects` keeps them out of the export.
@@ -47,7 +46,7 @@ class AttachedExport:
     def _chats_with_roots(self) -> Iterator[tuple[Chat, Item, bool]]:
         """Yields each chat whose root row is still in the app's table, and whether it counts as hidden."""
         app, scope = self._app, self._scope
-        for items, _ in pages(lambda at: Page(*finding.candidates(app, scope.account, scope.selection, at))):
+        for items, _ in pages(partial(finding.candidates, app, scope.account, scope.selection)):
             roots = app.as_recorded([(chat, item) for chat, item in app.chats(items) if self._selects(chat)])
             now, policy = clock.now(), accounts.read(self._stores, scope.account)
             tombstones = self._stores.ledger.get_many(chat.subject.key for chat, _ in roots)

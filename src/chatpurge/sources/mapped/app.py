@@ -1,18 +1,20 @@
-"""An attached app's table and buckets, seen through its mapping: what belongs to one chat.
+"""An attached app's table and buckets, read through its mapping.
 
-Hiding, erasing, the check for shared files and the plan all use this one walk, so they cannot disagree.
+`App.walk` finds the rows and objects that belong to one chat. Hiding, erasing, the check for shared files and
+the plan all use it, so they cannot disagree.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.core.model import Subject
-from chatpurge.core.paging import Cursor
+from chatpurge.core.paging import Cursor, pages
 from chatpurge.sources.mapped import dates, hidden_rows
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.bucket_mapping import BucketMapping
@@ -31,16 +33,18 @@ class ChatPart:
     """A row of a chat, with the objects that it names."""
 
     rule: str
-    # Pointers from the root to here.
+    # The number of rules that were followed from the root row to reach this row.
     depth: int
     # None for a root that is gone.
     row: Item | None
-    # False for a hidden row, and for the chat's own root when a rule's range includes it.
+    # False if there is nothing to delete in the app's table: the row was moved to our table when the chat was
+    # hidden, or it is the chat's own root, which a rule's range happens to include.
     in_table: bool
     scope: Scope
     named: Sequence[tuple[ObjectRule, Name]]
     ignored_references: int
-    # Only in a lenient walk: it may not be this chat's, so it can keep an object but must not be erased.
+    # Set only in a lenient walk. The row may not be this chat's, so it can keep an object from being erased,
+    # but must not be erased itself.
     uncertain: bool = False
 
     @property
@@ -55,7 +59,8 @@ class ChatPart:
 
 class _ChatsCursor(Cursor):
     stage: Literal["living", "parked"] = "living"
-    # A key of the app's table, and then, for the hidden chats, a cursor in ours.
+    # A key of the app's table in the stage "living". A cursor of our own table in the stage "parked", which
+    # is how stored cursors name the hidden chats.
     position: Row | str | None = None
 
 
@@ -67,7 +72,7 @@ class App:
         attachment: Attachment,
         sources: Mapping[str, Attachment] | None = None,
     ) -> None:
-        """Only an app that is to be erased from needs the deployment's `sources`."""
+        """`sources` are all of the deployment's attachments. They are needed only for erasing."""
         self.stores = stores
         self.name = name
         self.attachment = attachment
@@ -103,7 +108,7 @@ class App:
         if self.mapping.chat.whole_partition:
             roots = self._recognised(self._first_rows([item for _, item in roots]))
         if not self.has_root_rows:
-            # Hiding could not take their roots away, so it is done here.
+            # Hiding such a chat removes nothing from the app, so the hidden ones are filtered out here.
             hidden = hidden_rows.listings(self.stores, (chat.subject for chat, _ in roots if chat.identified))
             roots = [
                 (chat, item) for chat, item in roots if not chat.identified or chat.subject.key not in hidden
@@ -116,7 +121,7 @@ class App:
         return [(chat, item) for item in items if (chat := self.recogniser.chat(item))]
 
     def _first_rows(self, items: Sequence[Item]) -> list[Item]:
-        """A partition can span pages of a scan, and counts on the page that has its first row."""
+        """Each partition's first row, if it is among these. A partition that spans pages then counts once."""
         seen = {item.key for item in items}
         firsts = self.table.get_many(item.key[:1] for item in items if len(item.key) > 1)
         given = [item for item in items if len(item.key) == 1]
@@ -135,7 +140,7 @@ class App:
         )
 
     def as_recorded(self, roots: Sequence[tuple[Chat, Item]]) -> list[tuple[Chat, Item]]:
-        """The same chats, with a variant of their own where a purge of another user's chat had their key."""
+        """The same chats. One whose key belonged to another user's purged chat gets a variant of its own."""
         if not self.has_root_rows or "user" not in self.sharing.outside_the_key:
             return list(roots)
         earlier = self.stores.ledger.get_many(chat.subject.key for chat, _ in roots)
@@ -148,7 +153,7 @@ class App:
         return [(recorded(chat), item) for chat, item in roots]
 
     def owners(self, chat: Chat, root: Item | None, hidden: Sequence[tuple[str, Row]]) -> list[Subject]:
-        """The chat as each user's whom one of its roots names. A hold on any of them covers it."""
+        """The chat's subject once for each user that its root rows name. A hold on any of them covers it."""
         roots = [self.table.item(row) for rule, row in hidden if rule == ROOT] + ([root] if root else [])
         users = {one.user for one, _ in self._recognised(roots) if one.user and one.user != chat.user}
         return [chat.subject, *(replace(chat, scope=chat.scope | {"user": (one,)}).subject for one in users)]
@@ -156,9 +161,9 @@ class App:
     def every_chat(
         self, cursor: str | None, size: int
     ) -> Iterator[tuple[Sequence[Item], Sequence[tuple[Chat, Item | None]], str | None]]:
-        """Slices of the table with the chats in them, and the cursor after each. Then the hidden chats.
+        """Slices of the table, each with its chats and the cursor after it, and then the hidden chats.
 
-        In that order, a chat that is hidden meanwhile is seen twice and never missed.
+        Because of that order, a chat that is hidden meanwhile is seen twice and is never missed.
         """
         at = _ChatsCursor.read(cursor)
         if at.stage == "living":
@@ -167,12 +172,9 @@ class App:
                 at = _ChatsCursor(stage="living" if after else "parked", position=after)
                 yield items, self.chats(items), at.text()
         position = at.position if isinstance(at.position, str) else None
-        while True:
-            subjects, position = hidden_rows.page(self.stores, self.name, "", position)
-            following = position and at.but(position=position).text()
+        for subjects, cursor_after in pages(partial(hidden_rows.page, self.stores, self.name, ""), position):
+            following = cursor_after and at.but(position=cursor_after).text()
             yield (), [(Chat.of(one), None) for one in subjects], following
-            if position is None:
-                return
 
     def walk(
         self,
@@ -199,7 +201,10 @@ class App:
         return found
 
     def of_longer_ids(self, chat: Chat, prefix_template: str, prefix: str, texts: Sequence[str]) -> set[str]:
-        """The keys under this chat's prefix that are another chat's: `a#` also starts the keys of `a#b`."""
+        """The keys under this chat's prefix that belong to a chat with a longer id.
+
+        For example, `a#` is the prefix of chat `a`, and the keys of chat `a#b` start with it too.
+        """
         ending = template(prefix_template).ending
         if template(prefix_template).last_variable != "chat" or not prefix.endswith(chat.id + ending):
             return set()
@@ -211,7 +216,7 @@ class App:
                     rivals.setdefault(text[start:end], []).append(text)
         roots = {rival: self.recogniser.root_keys(chat.scope | {"chat": (rival,)}) for rival in rivals}
         living = {one.id for one, _ in self.chats(self.table.get_many(filter(None, roots.values())))}
-        # After the living, since a chat moves only from there to here.
+        # Hidden chats are read after the living ones, so that a chat that is hidden in between is not missed.
         missing = [
             replace(chat, root_key=root, scope=chat.scope | {"chat": (rival,)}, variant=None)
             for rival, root in roots.items()
@@ -234,7 +239,8 @@ class _Walk:
         self.hidden = [(rule, app.table.item(row)) for rule, row in hidden]
         self.lenient = lenient
         pointing = {rule.via for rule in self.mapping.rows.values()} | app.naming_rules
-        # Pointers first: a row that two rules find is then followed before it is counted as a leaf.
+        # Rules whose rows point to other rows come first. If two rules find one row, its pointers are then
+        # followed before the other rule treats it as having none.
         self.rules = sorted(rules, key=lambda name: name not in pointing)
         self.asked: set[object] = set()
 
@@ -249,7 +255,8 @@ class _Walk:
         if seen and seen.identified and seen.user and seen.id == self.chat.id:
             # The hidden roots of one key can be different users', and each has its own rows and objects.
             own["user"] = (seen.user,)
-        # Left out, a variable would match anything in a pattern.
+        # A variable that is missing from the scope would match anything in a pattern, so each gets an empty
+        # value.
         unknown: Scope = dict.fromkeys(self.mapping.root_variables, ())
         return unknown | self.chat.scope | own
 
@@ -257,7 +264,7 @@ class _Walk:
         self, rule: str, depth: int, scope: Scope, item: Item | None, in_table: bool, uncertain: bool = False
     ) -> Iterator[ChatPart]:
         if self.lenient:
-            # An empty pointer must not cost the others in its list.
+            # Drop empty pointers, so that one of them does not make the rest of its list unreadable.
             scope = {name: tuple(filter(None, values)) or values for name, values in scope.items()}
         for name in (name for name in self.rules if self.mapping.rows[name].via == rule):
             for child, child_scope, child_in_table, flawed in self._children(name, scope):
@@ -282,12 +289,14 @@ class _Walk:
             if (found := fit(self.mapping, rule, item, scope)) is None:
                 continue
             child_scope, problem = found
-            # However wide a rule is, it never claims a root row. It does follow what its own points to.
+            # However wide a rule is, it never takes another chat's root row. If it finds this chat's own
+            # root, it still follows that row's pointers.
             is_own_root = item.key == self.chat.root_key
             is_in_own_partition = item.key[:1] == self.chat.root_key
             other = None if is_own_root or is_in_own_partition else self.app.recogniser.chat(item)
             if other is not None and other.problem == "ExpressionFailed":
-                # Claiming it might erase a chat, and leaving it might leave a message.
+                # The row may be another chat's root or one of this chat's messages, so neither erasing nor
+                # leaving it is safe.
                 problem = other.problem
             elif other is not None and other.id:
                 continue
@@ -319,18 +328,13 @@ class _Walk:
                 root, rule.index or self.mapping.keys, partition, exact, prefix
             ):
                 yield root
-        after = None
-        while True:
-            items, after = self.app.table.query(
-                partition, sort=exact, prefix=prefix, index=rule.index, after=after
-            )
+        for items in self.app.table.query_pages(partition, sort=exact, prefix=prefix, index=rule.index):
             if prefix and rule.sort_prefix and rule.index is None:
                 sorts = [item.key[1] for item in items]
                 theirs = self.app.of_longer_ids(self.chat, rule.sort_prefix, prefix, sorts)
-                items = [item for item in items if item.key[1] not in theirs]
-            yield from items
-            if after is None:
-                return
+                yield from (item for item in items if item.key[1] not in theirs)
+            else:
+                yield from items
 
 
 def _is_in_range(item: Item, by: Keys, partition: str, exact: str | None, prefix: str | None) -> bool:

@@ -18,14 +18,14 @@ from chatpurge.sources.mapped.mapping import MAIN_BUCKET, Mapping, Name, Part, U
 _PRESETS = Path(__file__).parent / "presets"
 _MAX_FILE_BYTES = 64_000
 
-# These end up in IAM policies, so no alphabet holds a wildcard.
+# These names end up in IAM policies, so the patterns allow no wildcard.
 TableName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{3,255}$")]
 BucketName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")]
 KeyArn = Annotated[str, Field(pattern=r"^arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:key/[A-Za-z0-9-]+$")]
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # JSON would keep the last, and the rows of the rule that was lost would stay behind.
+    # The JSON parser would keep only the last. The earlier rule would be lost, and its rows never erased.
     for name, times in Counter(name for name, _ in pairs).items():
         if times > 1:
             raise ValueError(f"{name!r} is given twice in one object")
@@ -101,12 +101,12 @@ class Attachment(Part):
 
     @property
     def location(self) -> str:
-        """What tells its chats from those of another source."""
+        """The table's name or the bucket's address, which tells this source's chats from those of others."""
         return self.table or f"s3://{self.bucket}/{self.prefix or ''}"
 
     @property
     def has_root_rows(self) -> bool:
-        """Without them there is nothing to move, so the app can read a hidden chat until it is erased."""
+        """Whether hiding can move a chat's root row. If not, the app can read the chat until it is erased."""
         return self.table is not None and not self.rules.chat.whole_partition
 
     @property
@@ -140,7 +140,7 @@ class Attachment(Part):
     @field_validator("prefix", mode="before")
     @classmethod
     def _end_with_a_slash(cls, given: Any) -> Any:
-        """As the frameworks do with the prefix that they are given."""
+        """End the prefix with one slash, as the agent frameworks do with the prefix that they are given."""
         if not isinstance(given, str):
             return given
         return f"{given.strip('/')}/" if given.strip("/") else None

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from chatpurge.sources.mapped.expressions import IDENTITY, template
 from chatpurge.sources.mapped.mapping import Format, Mapping, Name, Part, Regex, Unreachable, Whole
 
-# The attributes of the row that stands for a chat. No store holds it.
+# The attributes of the made-up row that `prefix_table` gives for each chat. That row is never stored.
 PREFIX, CREATED = "prefix", "created"
 
 
@@ -49,7 +49,7 @@ class BucketMapping(Part):
         return self
 
     def under(self, prefix: str) -> Mapping:
-        """The same chats as those of a table with one row for each: see `prefix_table`."""
+        """The equivalent mapping of a table with one row for each chat. See `prefix_table`."""
         prefixes = [prefix + rule.prefix for rule in self.prefixes]
         return Mapping.model_validate(
             {

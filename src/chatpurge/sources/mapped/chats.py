@@ -33,9 +33,9 @@ class Chat:
     located_by: tuple[str, ...]
     created_at: int | None = None
     problem: str | None = None
-    # Only where its date leaves room for an earlier instant than `created_at`: see `dates`.
+    # The earliest time that the chat's date can mean, if that is before `created_at`. See `dates`.
     earliest_at: int | None = None
-    # That of its purge record, where the root's key alone does not give it.
+    # The variant of the chat's purge record, if it cannot be derived from the root's key alone.
     variant: str | None = None
 
     def one(self, name: str) -> str | None:
@@ -60,12 +60,13 @@ class Chat:
 
     @property
     def identified(self) -> bool:
-        """Whether it is known whose it is and what is its, whatever its date."""
+        """Whether the chat's id, owner and rows are known, even if its date is not."""
         return self.problem is None or self.problem in _DATE_PROBLEMS
 
     @property
     def subject(self) -> Subject:
-        # A list can be long, and the hidden root still has it.
+        # Variables with several values are left out. They can be long, and the hidden root row still has
+        # them.
         known = {name: self.scope[name] for name in self.located_by if len(self.scope.get(name, ())) == 1}
         place = {"table": self.table, "key": self.root_key, "values": known}
         return Subject(
@@ -100,7 +101,7 @@ class Chat:
 
 
 def fit(mapping: Mapping, test: RowTest, item: Item, known: Scope) -> tuple[Scope, str | None] | None:
-    """None if the row fails the test. Else the scope with what could be read of it, and any problem."""
+    """The scope with the variables read from the row, and any problem. None if the row fails the test."""
     scope, certain = dict(known), True
     # Simple patterns first: once `{user}` is known, `{user}#CONV#{chat}` can be read in only one way.
     for attribute, text in sorted(test.match.items(), key=lambda one: len(template(one[1]).variables)):
@@ -163,7 +164,7 @@ class Recogniser:
             raise Unreadable("IdTooLong")
 
     def root_keys(self, scope: Scope, *, partition_only: bool = False) -> RowKey | None:
-        """Where the root row of a chat with these variables is, if they are enough to say."""
+        """The root key of a chat with these variables, or None if they do not determine it."""
         mapping, scope = self._mapping, self._constants | scope
         partition_only |= mapping.chat.whole_partition
         texts = [mapping.chat.match.get(name) for name in mapping.keys.names[: 1 if partition_only else 2]]
@@ -177,7 +178,7 @@ class Recogniser:
         return key if all(text.isascii() and text.isdigit() for text in numbers) else None
 
     def is_incomplete(self, item: Item) -> bool:
-        """For a row that is not a chat: whether it has a root's key, as one that a late update made would."""
+        """Whether a row that is not a chat has a root's key, as a row created by a late update would."""
         mapping = self._mapping
         in_key = {name: text for name, text in mapping.chat.match.items() if name in mapping.keys.names}
         if not in_key or all(name in item.stored for name in mapping.chat.match):

@@ -48,7 +48,7 @@ def creation(created: Created, row: dict[str, object]) -> Creation:
     plausible_from = datetime.combine(created.not_before, datetime.min.time(), UTC)
     if not clock.to_instant(plausible_from) <= latest <= now + _FUTURE:
         raise Unreadable("ImplausibleDate")
-    # The chat is there already, so a time in the future comes from a clock or a zone that is ahead.
+    # The chat already exists, so a time in the future comes from a clock or a time zone that is ahead.
     return Creation(latest, earliest if earliest <= now else earliest - _FUTURE)
 
 

@@ -1,9 +1,12 @@
 """Chats that the app deleted itself, and whose provider copies are still tracked.
 
-The danger is to mistake a living chat for a deleted one. So a search notes the root of every tracked chat
-that it reads, and a chat counts as gone when the noted key holds no row. That no root was ever found may
-only mean that the mapping misses it, so such a chat's copies go when it would have gone in any case: when it
-expires, or a request selects it. The record has no locator, so erasing it touches nothing in the app.
+The danger is to mistake a living chat for a deleted one. So every search notes the root key of each tracked
+chat that it reads, and a chat counts as deleted when there is no longer a row at that key.
+
+If no root was ever found, the mapping may simply be missing it. The copies of such a chat are erased only
+when the chat would have been erased anyway: when it expires, or when a request selects it.
+
+The purge record of a deleted chat has no locator, so erasing it touches nothing in the app.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +30,7 @@ WRITING = clock.HOUR
 
 
 def note_roots(app: App, items: Sequence[Item]) -> None:
-    """Note where these rows' chats are and whose, for those that have copies."""
+    """Note the root key and the user of each chat among these rows that has tracked copies."""
     seen: dict[str, list[Item]] = {}
     for item in items:
         if (chat := app.recogniser.chat(item)) is not None and chat.identified:
@@ -53,7 +56,10 @@ def note_roots(app: App, items: Sequence[Item]) -> None:
 
 
 def _is_misread(chat: Chat, one: Rowless) -> bool:
-    """A row with another id is still this chat's, under a changed mapping, if its key or its date says so."""
+    """Whether a row that reads as another chat is really this one, because the mapping has changed.
+
+    That is assumed if the row has the same creation time, or if its key contains this chat's id.
+    """
     if one.note is None or chat.id == one.subject.id:
         return False
     same_date = chat.created_at is not None and chat.created_at == one.note.created_at
@@ -79,8 +85,12 @@ class DeletedChats:
         return all(one.enforced for one in self._holders.values())
 
     @cached_property
-    def _answers_for_the_unseen(self) -> bool:
-        """The last source to be searched does, unless one that cannot be searched may have the chat."""
+    def _handles_unseen_chats(self) -> bool:
+        """Whether this source deals with the tracked chats whose root no source has ever seen.
+
+        The last source in the search order does, unless such a chat could be in a source that is only
+        observed or was removed.
+        """
         tables = {one.location for one in self._sources.values()}
         removed = any(
             name not in self._sources and scan.table not in tables and scan.account in (None, self._account)
@@ -97,13 +107,17 @@ class DeletedChats:
         return owners.rowless(self._stores, unowned)
 
     def _without_root(self, candidates: Sequence[Rowless], *, named: bool) -> list[tuple[Rowless, Tracked]]:
-        """`named` by id or by user: a row that is no chat at all, as a late update leaves, is no root."""
+        """The candidates whose root row is gone.
+
+        `named` says that a request selected them by id or by user. A row that is not a chat at all, such as
+        one left by a late update, then counts as gone too.
+        """
         app = self._app
         places = []
         for one in candidates:
             if one.note is not None and self._is_own(one.note):
                 places.append((one, one.note.key))
-            elif one.note is None and self._answers_for_the_unseen:
+            elif one.note is None and self._handles_unseen_chats:
                 scope: Scope = {"account": (self._account,), "chat": (one.subject.id,)}
                 places.append((one, app.recogniser.root_keys(scope) or ()))
         rows = {item.key: item for item in app.table.get_many(key for _, key in places if key)}
@@ -133,6 +147,7 @@ class DeletedChats:
 
     def selected(self, selection: Selection, position: str | None, *, searched: bool) -> SearchPage:
         """`searched` says that every source has just looked for the whole selection."""
+        marked: Sequence[Subject]
         if selection.chat_ids is not None:
             ids, position = page_of(selection.chat_ids, position, owners.PAGE)
             marked = owners.marked_among(self._stores, self._account, ids)
@@ -150,17 +165,18 @@ class DeletedChats:
                 created_at = min(
                     created_at, tracked.first_at, (one.note and one.note.earliest_at) or created_at
                 )
-            # Its root may be about to be written, with a later date. A user's purge covers it in any case.
+            # The app may be about to write the root, with a later date. A purge of its user covers it in any
+            # case.
             is_new = clock.now() < tracked.first_at + WRITING
             unwritten = one.note is None and is_new and not selection.up_to_request
             in_time = before is None or (created_at < before and not unwritten)
-            # One that was hidden here has lost its root too, and the search of the hidden chats finds it.
+            # A chat that we hid has no root in the app either. The search of the hidden chats finds that one.
             if tracked.count and in_time and not (tracked.open_record and tracked.open_record.locator):
                 targets.append(self._target(one, tracked))
         return SearchPage(targets, position)
 
     def sweep(self, marked: Sequence[Subject]) -> tuple[list[Target], bool]:
-        """The chats that are known to be gone, and whether a scan would say more about some other."""
+        """The chats that are known to be deleted, and whether a table scan could decide about others."""
         candidates = self._attached(marked)
         if not candidates:
             return [], False

@@ -1,11 +1,13 @@
 """Destroying an attached app's chats.
 
-The dangers are to delete what belongs to another chat, and a crash that leaves data to which nothing points.
-So only what the mapping's walk reaches from the chat is deleted, and nothing that another chat reaches and
-still needs: `nearby_chats` and `shared_objects` find those chats.
-Each turn deletes one layer, the farthest from the root first: objects, the rows that pointers lead to, the
-pointers, a root that was written again, and last the hidden rows. A layer goes only once those beyond it
-were read empty, so after a crash all that is left can still be found.
+One danger is to delete what belongs to another chat. So only what the mapping reaches from the chat is
+deleted, and nothing that another chat also reaches and still needs. `nearby_chats` and `shared_objects` find
+those other chats.
+
+The other danger is a crash that leaves data to which nothing points. So each turn deletes one layer, starting
+with the farthest from the root: objects, the rows that pointers lead to, the rows that hold the pointers, a
+root that was written again, and last the hidden rows. A layer is deleted only after those beyond it were read
+and found empty, so whatever a crash leaves can still be found.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -36,7 +38,7 @@ from chatpurge.sources.mapped.table import Item, RowKey
 ROWS = 1000
 VERSIONS = 5000
 SECONDS = 10
-# Under a low read rate, one reading of a batch could outlast the function.
+# Under a low read rate, reading all chats of a batch could take longer than the function may run.
 READING_SECONDS = 10
 _TURNS = 12
 
@@ -51,25 +53,31 @@ class _Job(erase_loop.Job):
     rows: dict[RowKey, int] = field(default_factory=dict)
     # Names under which nothing is left to delete.
     cleared: set[Name] = field(default_factory=set)
-    # These are digests: see `sharing`. The claims of the chats nearby, once they have been looked for.
+    # What the nearby chats still need, or None until they have been looked up. This and the next three fields
+    # hold digests: see `sharing`.
     claims: sharing.Claims | None = None
-    # What only a reading of the table can answer, what one has answered, and what stays for other chats.
+    # `questions` is what a scan of the table has to check for other owners, and `answered` is what a scan has
+    # checked. `kept` is what has to stay for other chats.
     questions: set[str] = field(default_factory=set)
     answered: set[str] = field(default_factory=set)
     kept: set[str] = field(default_factory=set)
-    # A reading has got as far as asking who else has the chat's id.
+    # The chat was read up to the check of whether another chat has its id.
     was_read: bool = False
     # One of its hidden rows is also a held chat's.
     hides_a_held_row: bool = False
 
     @property
     def is_for_a_late_copy(self) -> bool:
-        """It was confirmed, and is open again only for a provider's copy. Or its app had deleted it."""
+        """Whether only provider copies are left, as after a late copy or when the app deleted the chat."""
         return self.listing is None and self.record.locator is None
 
     @property
     def asker(self) -> PurgeRecord:
-        """A round passes over the asker's own root. Once its purge was confirmed, that is a new chat's."""
+        """The record under which the job asks about shared data.
+
+        A scan skips the asking chat's own root. After the purge was confirmed, a root under that key is a new
+        chat's and must not be skipped, so a late copy asks under another variant.
+        """
         return (
             self.record.but(variant=f"{self.record.variant}-late") if self.is_for_a_late_copy else self.record
         )
@@ -117,7 +125,10 @@ class Eraser:
         return {job.record.key: job.result for job in jobs}
 
     def _note_use_of_id(self, job: _Job) -> None:
-        """Outside stores file by chat id, so their copies are also those of any other root with that id."""
+        """Note whether another chat has this id.
+
+        Outside stores file by id, so the copies would be its too.
+        """
         result = job.result
         if sharing.held(job.id_digest) in job.kept:
             result.id_in_use = "held"
@@ -125,7 +136,7 @@ class Eraser:
             result.id_in_use = "alive"
         elif job.questions - job.answered or not job.was_read:
             result.id_in_use = "unsure"
-        # Later passes then ask again.
+        # `left_to_others` makes later passes check the id again.
         result.left_to_others |= result.id_in_use in ("held", "alive") and not job.is_for_a_late_copy
 
     def _ask_about_id(self, job: _Job) -> None:
@@ -161,7 +172,7 @@ class Eraser:
         while unread:
             each(read, unread, self._stores.threads)
             unread = self._ask([job for job in unread if not job.is_stopped and job.questions - job.answered])
-        # What is left to another chat is not a find, or no pass would ever confirm.
+        # What is left to another chat does not count as found, or no pass could ever confirm the purge.
         for job in (job for job in jobs if not job.is_stopped):
             self._row_units |= job.rows
             if job.hides_a_held_row:
@@ -217,12 +228,16 @@ class Eraser:
         except Exception as error:
             job.fail(store, error)
             return
-        # Now, so that what outlived its deletion is an error before it can start another search for sharers.
+        # This is noted at once, so that data which survived its deletion becomes an error and does not start
+        # another scan for other owners.
         job.note_left({**self._objects_layer(job), self._of_rows: list(job.rows)})
         job.result.found |= bool(job.listing or (job.rows and job.questions <= job.answered))
 
     def _read_rows(self, job: _Job, chat: Chat, root: Item | None, stop: Deadline) -> dict[Name, bool]:
-        """Returns the names of its objects, each with whether its template can be another chat's too."""
+        """Read the chat's rows.
+
+        Returns its objects' names, each with whether another chat could name it too.
+        """
         depths: dict[RowKey, tuple[int, int]] = {}
         names: dict[Name, bool] = {}
         kept_rows = set()
@@ -230,7 +245,7 @@ class Eraser:
             for rule, name in part.named:
                 names[name] = names.get(name, False) or rule in self._app.sharing.object_rules
             if self._stays(job, part):
-                # The row goes on naming them.
+                # The row stays, so the objects that it names must stay too.
                 job.kept.update(name.digest for rule, name in part.named if not rule.template)
                 if part.item is not None:
                     job.result.left_to_others = True
@@ -247,7 +262,7 @@ class Eraser:
         return names
 
     def _stays(self, job: _Job, part: ChatPart) -> bool:
-        """Whether another chat is known to need this row. If that is still open, the job now has to ask."""
+        """Whether another chat is known to need this row. If only a scan can tell, it adds a question."""
         shared = self._app.sharing
         of_the_table = shared.anywhere and part.rule in shared.row_rules
         if part.rule == ROOT or part.row is None or not (of_the_table or job.claims or job.kept):
@@ -256,7 +271,8 @@ class Eraser:
         job.ask(shared.questions(part.rule, places), of_the_table=of_the_table)
         keeping = shared.aliases(part.rule, part.row, places) & job.kept
         if self._app.mapping.rows[part.rule].hide and not part.in_table:
-            # Hiding took it out of the app's table, so the only copy goes when this chat's hidden rows do.
+            # Hiding moved the row out of the app's table. Its only copy would be deleted with this chat's
+            # hidden rows.
             job.hides_a_held_row |= any(sharing.held(digest) in job.kept for digest in keeping)
         return bool(keeping)
 
@@ -274,7 +290,8 @@ class Eraser:
             chat.account,
             chat.user or other.user,
         ):
-            # The rows under this id can no longer be told from the new owner's.
+            # Another user or account has this id now, and the old chat's rows cannot be told from the new
+            # one's.
             self._note_visible(job, other)
             raise Unreadable("IdReused")
         return root
@@ -286,7 +303,8 @@ class Eraser:
         answers = dict.fromkeys(app.lookups.of_buckets, False)
         for name in names.keys() - job.cleared:
             is_shared = name.bucket in objects.shared_buckets
-            # Where some may have to stay, all are listed, or those would hide the rest.
+            # If some objects may have to stay, all are listed. A limited listing could be filled by those
+            # that stay, and never reach the rest.
             found = app.contents(chat, name, None if is_shared or job.claims or job.kept else VERSIONS)
             answers[name.bucket] = answers.get(name.bucket, False) or bool(found)
             if found:
@@ -305,7 +323,10 @@ class Eraser:
             app.lookups.note_objects(bucket, found=any_found)
 
     def _ask(self, jobs: Sequence[_Job]) -> list[_Job]:
-        """Returns the jobs that have to be read again, since something of theirs turns out to stay."""
+        """Ask who else needs the jobs' data.
+
+        Returns the jobs to read again because some of it has to stay.
+        """
         for job in jobs:
             if len(job.questions) > shared_objects.MAX_NAMES:
                 job.fail("s3", "TooManyObjects")

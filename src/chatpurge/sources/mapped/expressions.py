@@ -15,7 +15,7 @@ from jmespath.exceptions import JMESPathError
 
 from chatpurge.core.errors import ChatpurgeError
 
-# The values of each variable. One with none is a pointer that points nowhere.
+# The values of each variable. A variable with no values is a pointer to nothing.
 Scope = dict[str, tuple[str, ...]]
 
 IDENTITY = ("chat", "user", "account")
@@ -165,7 +165,8 @@ def as_text(value: Any) -> str | None:
 def pick(text: str, row: Mapping[str, Any]) -> tuple[tuple[str, ...], str | None]:
     """The strings and numbers that an expression finds, however deep in lists, and the code of any problem.
 
-    What stands beside an odd value is still given, since it may name a file that has to stay.
+    If one value has the wrong type, the others are still returned, because they may name files that have to
+    stay.
     """
     try:
         pending = [evaluate(text, row)]

@@ -1,10 +1,12 @@
 """Finding an attached app's chats, each with the writes that hide it.
 
-Those writes remove rows from the app's table, so the danger is to lose a row that a hold should keep. Each
-removal is in one transaction with the row's copy in `hidden_rows`, on condition that the row is unchanged.
-If the app has deleted the row meanwhile, the purge goes on from the copy, or the rest of the chat would stay.
-Where a chat has no root row, nothing is removed: it is only listed there.
-A chat that the mapping does not understand gets no writes.
+Those writes remove rows from the app's table, so the danger is to lose a row that a hold should keep. A row
+is therefore removed in the same transaction that copies it to `hidden_rows`, and only if it is unchanged. If
+the app has deleted the row meanwhile, the copy is stored anyway, because the purge needs it to find the rest
+of the chat.
+
+A chat that has no root row is only listed in `hidden_rows`, and nothing is removed. A chat that the mapping
+cannot read gets no writes.
 """
 
 import json
@@ -22,7 +24,7 @@ from chatpurge.aws.dynamo import Row, marshal
 from chatpurge.aws.parallel import each, try_each
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.model import AccountPolicy, Selection
-from chatpurge.core.paging import Cursor, page_of
+from chatpurge.core.paging import Cursor, Page, page_of
 from chatpurge.ledger import accounts
 from chatpurge.ledger.hiding import Target
 from chatpurge.sources.mapped import deleted_chats, hidden_rows, table, unknown_users, unreadable_chats
@@ -68,20 +70,20 @@ def policies(app: App, chats: Sequence[Chat]) -> dict[str, AccountPolicy]:
 
 
 def note_seen(app: App, roots: Sequence[tuple[Chat, Item | None]]) -> None:
-    """For receipts: the mapping does find chats, and whether some of them name no user."""
+    """Note two facts for receipts: that the mapping finds chats, and whether any of them has no user."""
     if roots:
         app.lookups.note_chats(found=True)
     unknown_users.note(app, [chat for chat, _ in roots])
 
 
 def is_due(chat: Chat, policy: AccountPolicy, now: int) -> bool:
-    """The app can write for an account that was offboarded, and such chats have no period."""
+    """Whether the chat has expired. One that the app writes for an offboarded account is due at once."""
     expired = chat.created_at is not None and chat.created_at <= rules.cutoff(policy, now)
     return expired or policy.closed_at is not None
 
 
-def oldest(app: App, cursor: str | None) -> tuple[list[Item], str | None]:
-    """A page of the rows among which the expired roots are."""
+def oldest(app: App, cursor: str | None) -> Page[Item]:
+    """A page of rows that may be the roots of expired chats."""
     index = app.mapping.expiry_index
     if index is not None and index.partition is not None:
         return _oldest_first(app, index, cursor)
@@ -99,12 +101,13 @@ def expired_among(app: App, items: Sequence[Item]) -> SearchPage:
     due = [(chat, item) for chat, item in roots if chat.identified and is_due(chat, known[chat.account], now)]
     due = due if app.attachment.enforced else []
     found = _targets(app, [(chat, item) for chat, item in due if chat.understood])
-    # Undated, in a closed account. If it came after the offboarding's listing, nothing else would alarm.
-    stranded = sum(not chat.understood for chat, _ in due)
-    return replace(found, errors=found.errors + stranded)
+    # These are chats of a closed account whose date cannot be read. They count as errors, because nothing
+    # else would raise an alarm for one that was written after the offboarding listed its members.
+    unreadable = sum(not chat.understood for chat, _ in due)
+    return replace(found, errors=found.errors + unreadable)
 
 
-def _oldest_first(app: App, index: ExpiryIndex, cursor: str | None) -> tuple[list[Item], str | None]:
+def _oldest_first(app: App, index: ExpiryIndex, cursor: str | None) -> Page[Item]:
     at = _IndexCursor.read(cursor)
     cutoff = _latest_cutoff(app) if at.cutoff is None else at.cutoff
     items, after = app.table.read(
@@ -119,13 +122,14 @@ def _oldest_first(app: App, index: ExpiryIndex, cursor: str | None) -> tuple[lis
     at = at.but(after=after, cutoff=cutoff)
     if after is None or (dates and min(dates) > cutoff):
         at = at.but(number=at.number + 1, after=None)
-    return items, at.text() if at.number < len(index.values) else None
+    return Page(items, at.text() if at.number < len(index.values) else None)
 
 
 def _latest_cutoff(app: App) -> int:
     now = clock.now()
     if app.attachment.account is None:
-        # Not from the periods on offer: an account keeps one that has been dropped from them.
+        # The stored periods are read, because an account keeps its period even if the settings no longer
+        # offer it.
         unmet = now - app.stores.config.default_retention_days * clock.DAY
         return max([unmet, *(rules.cutoff(policy, now) for policy in accounts.every(app.stores))])
     policy = accounts.read(app.stores, app.attachment.account)
@@ -140,9 +144,10 @@ def find(
     cursor: str | None,
     earlier: unreadable_chats.Earlier | None = None,
 ) -> SearchPage:
-    """The living chats and then the hidden, so that one that is hidden meanwhile is not missed.
+    """A page of the chats that the selection covers.
 
-    Last come those that the app has deleted, of which only provider copies are left.
+    The living chats come before the hidden ones, so that a chat that is hidden meanwhile is not missed. Last
+    come the chats that the app has deleted, of which only provider copies are left.
     """
     at = _SearchCursor.read(cursor)
     selects = selector(selection, account)
@@ -163,7 +168,8 @@ def find(
         deleted = deleted_chats.DeletedChats(app, sources, account)
         found = deleted.selected(selection, at.position, searched=earlier is None)
         if found.targets and at.stage == "deleted" and _reads_one_user(app, account, selection):
-            # A root that has left this user's partition may be alive in another's.
+            # A root that is missing from this user's partition may have moved to another user's. So the whole
+            # table is read before such a chat counts as deleted.
             return SearchPage([], _SearchCursor(stage="roots").text())
         return replace(found, cursor=found.cursor and at.but(position=found.cursor).text())
     items, position = candidates(app, account, selection, at.position)
@@ -195,13 +201,16 @@ def _narrowed(
     app: App, selects: Selector, selection: Selection, earlier: unreadable_chats.Earlier
 ) -> Selector:
     if selection.created_before is not None and app.mapping.chat.created is not None:
-        # Its date keeps a later chat out.
+        # The selection's date already excludes chats that were created after the request.
         return selects
     return lambda chat: selects(chat) and earlier.get(chat) is not None
 
 
 def _is_postdated(chat: Chat, note: unreadable_chats.UnreadableChat, selects: Selector) -> bool:
-    """The row was there at `seen_at`, so a later date is false and must not excuse it from the request."""
+    """Whether the chat escapes the request only through a false date.
+
+    Its row existed at `seen_at`, so a later creation time cannot be true.
+    """
     return (chat.created_at or 0) > note.seen_at and selects(replace(chat, created_at=None))
 
 
@@ -216,7 +225,8 @@ def selector(selection: Selection, account: str) -> Selector:
         if selection.created_before is None:
             return selection.everything or selection.by_user
         if chat.created_at is None:
-            # A request for its user covers it. One by age alone has to wait for a date that can be read.
+            # The chat has no date. A request for its user covers it. A request by age covers it only if it is
+            # unreadable, so that the request waits until the date can be read.
             return selection.by_user or not chat.understood
         if selection.up_to_request:
             return (chat.earliest_at or chat.created_at) < selection.created_before
@@ -225,23 +235,21 @@ def selector(selection: Selection, account: str) -> Selector:
     return selects
 
 
-def candidates(
-    app: App, account: str, selection: Selection, position: str | None
-) -> tuple[list[Item], str | None]:
-    """Rows among which the selection's roots are: by key or by partition if possible, or else by a scan."""
+def candidates(app: App, account: str, selection: Selection, position: str | None) -> Page[Item]:
+    """A page of rows that may be selected roots, read by key or partition if possible, or else by a scan."""
     scope: Scope = {"account": (account,)}
     if selection.chat_ids is not None:
         if app.recogniser.root_keys(scope | {"chat": ("0",)}):
             ids, position = page_of(selection.chat_ids, position, table.PAGE)
             roots = (app.recogniser.root_keys(scope | {"chat": (one,)}) for one in ids)
-            return app.table.get_many(filter(None, roots)), position
+            return Page(app.table.get_many(filter(None, roots)), position)
         if len(selection.chat_ids) == 1:
             scope["chat"] = selection.chat_ids
     elif selection.user is not None:
         scope["user"] = (selection.user,)
     if partition := app.recogniser.root_keys(scope, partition_only=True):
         items, after = app.table.query(partition[0], after=json.loads(position) if position else None)
-        return items, json.dumps(after) if after else None
+        return Page(items, json.dumps(after) if after else None)
     return app.table.scan(position, known=scope)
 
 
@@ -260,7 +268,8 @@ def _targets(app: App, roots: Roots) -> SearchPage:
 
     def target(root: tuple[Chat, Item]) -> Target:
         chat, item = root
-        # A late write may recreate a root with less in it. A hold on its user must still find it.
+        # A late write may recreate a root without its user. The earlier subject is kept, so that a hold on
+        # that user still covers the chat.
         earlier = hidden.get(chat.subject.key)
         subject = earlier.subject if earlier else chat.subject
         if not app.has_root_rows:
@@ -268,7 +277,8 @@ def _targets(app: App, roots: Roots) -> SearchPage:
         walk = app.walk(chat, item, rules=app.hidden_rules, lenient=True)
         certain = (one for one in walk if one.item and one.rule != ROOT and not one.uncertain)
         links = (one for one in certain if app.mapping.rows[one.rule].hide)
-        # The walk gives a pointer after its target, so any links that do not fit can still be found.
+        # The walk yields a row after the rows that it points to. So the links that do not fit in this
+        # transaction can still be found later.
         rows = {item.key: (ROOT, item)}
         rows |= {one.item.key: (one.rule, one.item) for one in islice(links, _MAX_LINKS) if one.item}
         moved = list(rows.values())
@@ -278,7 +288,8 @@ def _targets(app: App, roots: Roots) -> SearchPage:
             writes += note_hiding(app, chat)
             is_small = len(moved) == 1 or sum(write.row_units for write in writes) <= _MAX_HIDDEN_KB
             if is_small and len(writes) + len(moved) <= _MAX_WRITES:
-                # With no listing before, a row that is gone was not taken by another worker, but by the app.
+                # If the chat is not listed as hidden, a missing row was deleted by the app and not moved by
+                # another worker.
                 removals = (app.table.remove_if_unchanged(row, or_gone=earlier is None) for _, row in moved)
                 return Target(subject, [*writes, *removals], chat.user)
             moved.pop()

@@ -1,10 +1,11 @@
-"""Where a hidden chat's root row and share links wait to be erased: in our own chats table.
+"""A hidden chat's root row and share links, which are moved to our own chats table until they are erased.
 
-These are the only copies, and the only way to the rest of the chat. So they are discarded last, and only if
-the chat was not hidden again since they were read.
+In our table the app's indexes, streams and scans cannot see them, and a hold can keep them intact. They are
+the only copies, and the only way to find the rest of the chat. So they are deleted last, and only if the chat
+was not hidden again since they were read.
 
-There the app's indexes, streams and scans cannot see them, and a hold keeps them whole. A small row lists
-the chat. Its rows are kept as DynamoDB JSON, cut into parts, since a root row can fill an item by itself.
+Each hidden chat has one small row, its listing. The moved rows are stored as DynamoDB JSON, split into parts,
+because a root row alone can be as large as DynamoDB allows.
 """
 
 import base64
@@ -22,6 +23,7 @@ from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Subject
+from chatpurge.core.paging import Page
 from chatpurge.ledger.records import UnknownVersion, new_token
 
 PAGE = 100
@@ -64,9 +66,10 @@ def _listing(row: Row) -> Listing:
 def add(
     stores: Stores, subject: Subject, rows: Sequence[tuple[str, Row]], *, first: bool = False
 ) -> list[Write]:
-    """Keeps any earlier rows, or if `first`, requires that there are none.
+    """The writes that list the chat as hidden and store these rows beside any earlier ones.
 
-    These are updates, since no function may put into the chats table.
+    With `first`, they fail if the chat is listed already. They are updates because IAM lets no function put
+    items into the chats table.
     """
     token = new_token()
     text = json.dumps(rows, ensure_ascii=False, default=lambda binary: base64.b64encode(binary).decode())
@@ -81,14 +84,14 @@ def add(
 
 
 def listings(stores: Stores, subjects: Iterable[Subject]) -> dict[Key, Listing]:
-    """By the key of the purge record."""
+    """The listings of those subjects that are hidden here, by the key of the purge record."""
     found = map(_listing, stores.chats.get_many(map(_key, subjects)).values())
     return {listing.subject.key: listing for listing in found}
 
 
-def page(stores: Stores, source: str, prefix: str, cursor: str | None) -> tuple[list[Subject], str | None]:
+def page(stores: Stores, source: str, prefix: str, cursor: str | None) -> Page[Subject]:
     found = stores.chats.page(in_partition(keys.hidden_chats(source), prefix), limit=PAGE, cursor=cursor)
-    return [_listing(row).subject for row in found.rows], found.cursor
+    return Page([_listing(row).subject for row in found.rows], found.cursor)
 
 
 def with_id(stores: Stores, source: str, account: str, chat_id: str) -> list[Subject]:
@@ -96,7 +99,8 @@ def with_id(stores: Stores, source: str, account: str, chat_id: str) -> list[Sub
 
 
 def with_id_starting(stores: Stores, source: str, account: str, start: str) -> list[Subject]:
-    # In a key, an id is written as it is or in base64, which keeps a common start in steps of three bytes.
+    # A key holds an id either as plain text or in base64. Two ids with a common start share their base64 only
+    # for whole groups of three bytes.
     whole_steps = start.encode()[: len(start.encode()) // 3 * 3]
     spellings = ["~" + base64.urlsafe_b64encode(whole_steps).decode()]
     spellings += [start] if keys.encode(start) == start else []
@@ -120,7 +124,7 @@ def read(stores: Stores, subject: Subject) -> HiddenRows:
 def discard(stores: Stores, listing: Listing, hidden: HiddenRows) -> None:
     """Raises `Refused` if the chat was hidden again since `listing` was read."""
     unchanged = Attr("token").eq(listing.token)
-    # The parts of one hiding go together, since half of its text could not be read.
+    # Parts that were written together are deleted together, because half of a JSON text could not be read.
     hidings = [list(own) for _, own in groupby(hidden.parts, lambda key: key.sk.partition("#")[0])]
     for parts in hidings[1:]:
         stores.db.commit(

@@ -12,7 +12,10 @@ from chatpurge.sources.mapped.mapping import MAIN_BUCKET, Part
 
 
 def _text(rule: Part, *fields: str) -> str:
-    """Only what decides where to look, so that a new comment or a new release leaves a store proven."""
+    """The fields that decide where to look.
+
+    A change to any other field keeps the note that data was found.
+    """
     return rule.model_dump_json(include=set(fields), exclude_defaults=True)
 
 
@@ -23,7 +26,7 @@ class Lookups:
         whose = (mapping.chat.values.get(name, "") for name in ("user", "account"))
         roots = (_text(mapping, "formats"), _text(mapping.chat, "match", "where"), *whose)
         self.of_chats = keys.digest("source", attachment.location, attachment.account or "", *roots)
-        # A bucket alone is where its chats are found, and has no other part.
+        # A source without a table finds its chats in the bucket, so `of_chats` already covers that bucket.
         self.of_buckets: dict[str, str] = {}
         for rule in mapping.objects if attachment.table else ():
             if (bucket := attachment.named_buckets.get(rule.bucket)) is not None:

@@ -1,6 +1,7 @@
 """The mapping language, as `docs/mapping.md` describes it, and every check that needs no table.
 
-The checks are the first guard. A rule that could reach past one chat is refused here, at synth.
+These checks are the first guard against erasing too much. A rule that could reach beyond one chat is refused
+when the stack is synthesised.
 """
 
 import re
@@ -45,7 +46,7 @@ def _expression(text: str) -> str:
 
 def _regex(text: str) -> str:
     try:
-        # Alone too, or `a)|(b` would pass, and break out of the group that it is put in.
+        # The text is also compiled alone. Otherwise `a)|(b` would pass, and break out of the group around it.
         re.compile(text)
         if re.compile(f"(?:{text})").groupindex:
             raise ValueError("may not hold a named group")
@@ -85,7 +86,8 @@ Format = Annotated[Regex, AfterValidator(_format)]
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
 
-    # JSON has no comments. With a constraint, a lone surrogate is refused here, and not by the bundle.
+    # A place for a comment, since JSON has none. The length constraint makes pydantic refuse a lone surrogate
+    # here, which would otherwise fail later, when the functions are bundled.
     note: Annotated[str, Field(min_length=0)] | None = None
 
 
@@ -149,7 +151,8 @@ class RowTest(Part):
 
 
 class ChatRule(RowTest):
-    # No default, so that leaving it out is a mistake and not a table that never expires.
+    # There is no default, so that forgetting this field is an error and does not give chats that never
+    # expire.
     created: Created | None
     whole_partition: StrictBool = False
     unique_ids: StrictBool = False
@@ -237,7 +240,7 @@ class Mapping(Part):
         return line
 
     @model_validator(mode="after")
-    def _hangs_together(self) -> Self:
+    def _is_consistent(self) -> Self:
         checks = (self._chat_problems, self._partition_problems, self._row_problems, self._object_problems)
         if problems := [problem for check in checks for problem in check()]:
             raise ValueError("\n".join(problems))
@@ -249,7 +252,7 @@ class Mapping(Part):
         return self.root_variables.union({"account"}, *(rule.matched | set(rule.values) for rule in above))
 
     def _common(self) -> set[str]:
-        """The variables whose value many chats have."""
+        """The variables whose value can be the same for many chats, such as `user`."""
         partition = _variables(self.chat.match.get(self.keys.partition))
         return {"user", "account"} | (partition - {"chat"} if self.keys.sort else set())
 

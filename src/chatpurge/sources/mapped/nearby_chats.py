@@ -1,7 +1,7 @@
-"""The other chats that may reach a chat's rows, and that can be found without reading the whole table.
+"""The other chats that may reach a chat's rows and can be found without scanning the table.
 
-They are the roots with the same id in the same partition, and the hidden chats whose key was the same,
-because the app used it again for another user or account.
+They are the roots with the same id in the same partition, and the hidden chats that had the same key before
+the app reused it for another user or account.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,11 @@ def _hiders(app: App, chat: Chat) -> str:
 
 
 def note_hiding(app: App, chat: Chat) -> list[Write]:
-    """Hidden chats are listed by account, so another account's purge would miss this one in its cooldown."""
+    """Note that this account has hidden a chat under this root key.
+
+    Hidden chats are listed by account. Without the note, the purge of another account's chat with the same
+    key would not find this one during its cooldown.
+    """
     if "account" not in app.sharing.outside_the_key:
         return []
     lapse = (clock.now() + clock.DAY) // clock.SECOND + app.stores.config.cooldown_seconds
@@ -44,12 +48,12 @@ class NearbyChats:
 
     @cached_property
     def _holds(self) -> Sequence[Hold]:
-        """Of every account, since the other chat may be another account's."""
+        """The holds of every account, because the other chat may belong to another account."""
         return holds.in_force(self._stores)
 
     def claims(self, chat: Chat) -> Claims:
-        """What has to stay for those that still need it."""
-        # The living first, since a chat moves only from there to the hidden.
+        """The combined claims of the nearby chats that still need what they reach."""
+        # Living chats are read first, so that a chat that is hidden in between is not missed.
         others: list[tuple[Chat, Item | None]] = [*self._living(chat)]
         others += [(Chat.of(one), None) for one in self._hidden(chat) if one.key != chat.subject.key]
         if not others:
@@ -81,7 +85,9 @@ class NearbyChats:
         for start in self._starts(chat) if sharing.in_own_partition else ():
             yield from hidden_rows.with_id_starting(stores, source, chat.account, start)
         if "account" in sharing.outside_the_key:
-            # Hidden chats are listed by account. After its cooldown, only a hold makes one need its rows.
+            # Hidden chats are listed by account, so only some accounts are searched: those that hid a chat
+            # under this key lately, and those with holds. After its cooldown, a chat needs its rows only if
+            # it is held.
             lately = stores.ledger.rows(in_partition(_hiders(self._app, chat)))
             accounts = {keys.decode(row[keys.SORT]) for row in lately} | {one.account for one in self._holds}
             for account in sorted(accounts - {chat.account}):

@@ -28,7 +28,7 @@ class Name(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """What may be stored and shown of it, since a key holds a file's name."""
+        """This is stored and shown in place of the key, because a key can hold a file's name."""
         return keys.digest(self.bucket, self.text, "prefix" if self.is_prefix else "key")[:20]
 
 
@@ -79,7 +79,7 @@ class Objects:
         self._mapping = attachment.rules
         self._buckets = attachment.named_buckets
         self.buckets = {name: Bucket(stores.clients, name) for name in self._buckets.values()}
-        # The rules of a bucket alone have the prefix in them.
+        # For a source without a table, the prefix is already part of the rules.
         self._prefixes = {MAIN_BUCKET: attachment.fixed_prefix} if attachment.table else {}
         rules = [rule for rule in self._mapping.objects if rule.bucket in self._buckets]
         self.shared_buckets = {
@@ -95,7 +95,7 @@ class Objects:
     def named(
         self, rule: ObjectRule, scope: Scope, item: Item | None, lenient: bool
     ) -> Iterator[Name | None]:
-        """None stands for a reference that is not followed, since it leads outside the rule's reach."""
+        """The objects that a rule names. None stands for a reference that is outside the rule's reach."""
         bucket, start = self._buckets.get(rule.bucket), self._prefixes.get(rule.bucket, "")
         if bucket is None:
             if item and any(pick(rule.keys or rule.urls or "`null`", item.plain)[0]):
@@ -125,7 +125,7 @@ class Objects:
         return place[1] if place and place[0] == self._buckets[rule.bucket] else None
 
     def pinned(self, item: Item) -> Iterator[Name]:
-        """The objects that a row keeps alive, whether or not it belongs to a chat."""
+        """The objects that `also_named_by` finds in a row. They stay, whether or not the row is a chat's."""
         for text in self._mapping.also_named_by:
             for one in pick(text, item.plain)[0]:
                 for rule in self._mapping.objects:
@@ -143,7 +143,7 @@ class Objects:
         return {name.digest, *(Name(name.bucket, name.text[:end], True).digest for end in ends)}
 
     def contents(self, name: Name, most: int | None = None) -> dict[Name, Contents]:
-        """By key. Past `most` versions it stops, and the rest is listed once these are gone."""
+        """What the bucket holds under a name, by key. The listing stops after about `most` versions."""
         bucket = self.buckets[name.bucket]
 
         def wanted(key: str) -> bool:

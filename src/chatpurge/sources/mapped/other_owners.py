@@ -15,7 +15,8 @@ from chatpurge.sources.mapped.table import Item
 
 @dataclass(frozen=True)
 class Claimant:
-    # None for a row that is not a chat, or whose chat cannot be told. No purge will come for it.
+    # None for a row that is not a chat, or whose chat cannot be identified. No purge will ever erase that
+    # row.
     owner: ownership.Owner | None
     claims: sharing.Claims
     # See `App.owners`.
@@ -23,7 +24,10 @@ class Claimant:
 
 
 def claimant(app: App, other: tuple[Chat, Item | None], *, objects: bool, rows: bool = True) -> Claimant:
-    """Without `objects`, only the rows that hold pointers are read. A hidden chat has no root."""
+    """What another chat reaches. Its root is None if it is hidden.
+
+    Without `objects`, only the rows that hold pointers are read.
+    """
     chat, root = other
     hidden = hidden_rows.read(app.stores, chat.subject).rows if root is None else ()
     walked = (app.pointing_rules if rows else set()) | (app.naming_rules if objects else set())
@@ -38,7 +42,8 @@ def claimant(app: App, other: tuple[Chat, Item | None], *, objects: bool, rows: 
         for asked, kept in pairs:
             claims.setdefault(asked, set()).add(kept)
     if rows and root is not None:
-        # A hidden chat has a purge record, and the pipeline waits for that before it turns to outside stores.
+        # Only a visible chat claims its id. A hidden one has a purge record, which the eraser checks before
+        # it calls outside stores.
         digest = sharing.of_id(chat.account, chat.id)
         claims[digest] = {digest}
     if not chat.identified:
@@ -48,7 +53,7 @@ def claimant(app: App, other: tuple[Chat, Item | None], *, objects: bool, rows: 
 
 
 def in_need(stores: Stores, claimants: Sequence[Claimant], holds: Sequence[Hold]) -> Iterator[Claimant]:
-    """Those that keep what they claim. The claims of one that is held also say that."""
+    """The claimants that still need what they claim. The claims of a held one are also marked as held."""
     needs = ownership.needs(stores, (one.owner for one in claimants if one.owner), holds)
     for one in claimants:
         if any(rules.is_held(subject, holds) for subject in one.held_as):

@@ -1,9 +1,12 @@
-"""A bucket alone, read as if it were a table with one root row for each chat. It only lists.
+"""For an app that has a bucket and no table: lists the bucket as if it had one root row for each chat.
 
-The dangers are to take a stranger's directory for a chat, and to date a chat too early. So a prefix is a
-chat only if it fits the mapping exactly and holds a key that its marker fits, and the versions that the app
-has deleted do not date a chat that it began again under the same id. Keys can hold file names, so no row
-and no cursor holds more of a key than its chat's prefix.
+One danger is to mistake an unrelated directory for a chat. So a prefix is a chat only if it fits the mapping
+exactly and holds a key that matches the mapping's `marker`.
+
+The other danger is to date a chat too early. If the app deleted a chat and started another with the same id,
+the deleted versions do not count towards the new chat's date.
+
+Keys can hold file names, so rows and cursors hold only the chat's prefix and never the rest of a key.
 """
 
 import re
@@ -14,7 +17,7 @@ from chatpurge.aws.bucket import Bucket, Upload, Version, Written
 from chatpurge.aws.dynamo import Row, marshal
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.core.paging import Cursor
+from chatpurge.core.paging import Page, StageCursor, pages
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.bucket_mapping import CREATED, PREFIX, BucketMapping
 from chatpurge.sources.mapped.expressions import Scope, template
@@ -28,12 +31,6 @@ class _Listing(NamedTuple):
     kind: type[Version] | type[Upload]
     prefix: str
     marker: str | None
-
-
-class _Cursor(Cursor):
-    listing: int = 0
-    # The last prefix that was dealt with.
-    after: str | None = None
 
 
 def created_at(history: Sequence[Written]) -> int:
@@ -63,17 +60,18 @@ class PrefixTable(AppTable):
         ]
 
     def check_keys(self) -> None:
-        """A bucket has none."""
+        """A bucket has no key schema to check."""
 
     def _read(self, pattern: str, prefix: str, known: Scope) -> Scope | None:
-        # With as many slashes as the pattern, no variable holds one, so no chat lies inside another.
+        # If the prefix has as many slashes as the pattern, no variable holds a slash. So one chat's prefix
+        # cannot lie inside another's.
         if prefix.count("/") != pattern.count("/"):
             return None
         found = template(pattern).read(prefix, known, self._formats)
         return known | found[0] if found and all(map(all, found[0].values())) else None
 
     def _root(self, scope: Scope) -> tuple[Item, _Listing] | None:
-        """With the first listing that shows it to be a chat."""
+        """The chat's root row and the first listing in which it was found, or None if this is not a chat."""
         history: list[Written] = []
         first: _Listing | None = None
         for listing in self._listings:
@@ -93,40 +91,36 @@ class PrefixTable(AppTable):
         roots = each(self._root, list(filter(None, scopes)), self._stores.threads)
         return [root[0] for root in roots if root]
 
-    def scan(
-        self, cursor: str | None, index: str | None = None, known: Scope | None = None
-    ) -> tuple[list[Item], str | None]:
+    def scan(self, cursor: str | None, index: str | None = None, known: Scope | None = None) -> Page[Item]:
         return self._page(cursor, known or {}, PAGE)
 
-    def _page(self, cursor: str | None, known: Scope, size: int) -> tuple[list[Item], str | None]:
-        at = _Cursor.read(cursor)
-        listing = self._listings[at.listing]
+    def _page(self, cursor: str | None, known: Scope, size: int) -> Page[Item]:
+        # Each listing is a stage, and the position is the last prefix that was returned.
+        at = StageCursor.read(cursor)
+        listing = self._listings[at.stage]
         depth = listing.prefix.count("/")
         scopes: dict[str, Scope] = {}
 
         def note(key: str) -> bool:
             prefix = "".join(f"{part}/" for part in key.split("/")[:-1][:depth])
-            if prefix != at.after and (scope := self._read(listing.prefix, prefix, known)):
+            if prefix != at.position and (scope := self._read(listing.prefix, prefix, known)):
                 scopes[prefix] = scope
                 return True
             return False
 
         start = template(listing.prefix).start(known) or None
-        after = at.after and at.after + _LAST_CHARACTER
+        after = at.position and at.position + _LAST_CHARACTER
         _, more = self._bucket.entries(listing.kind, start, after=after, keep=note)
         prefixes = sorted(scopes)[:size]
         roots = each(self._root, [scopes[prefix] for prefix in prefixes], self._stores.threads)
-        # A chat with several prefixes is given once.
+        # A chat that has several prefixes is returned only from the first listing that has it.
         items = [root[0] for root in roots if root and root[1] == listing]
         if more or len(scopes) > size:
-            return items, at.but(after=prefixes[-1]).text()
-        following = at.listing + 1
-        return items, _Cursor(listing=following).text() if following < len(self._listings) else None
+            return Page(items, at.but(position=prefixes[-1]).text())
+        following = at.stage + 1
+        return Page(items, StageCursor(stage=following).text() if following < len(self._listings) else None)
 
     def scan_in_slices(self, after: Row | None, size: int) -> Iterator[tuple[Sequence[Item], Row | None]]:
-        cursor = after["cursor"] if after else None
-        while True:
-            items, cursor = self._page(cursor, {}, size)
+        start = after["cursor"] if after else None
+        for items, cursor in pages(lambda at: self._page(at, {}, size), start):
             yield items, {"cursor": cursor} if cursor else None
-            if cursor is None:
-                return

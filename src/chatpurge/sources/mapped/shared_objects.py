@@ -1,17 +1,19 @@
-"""Whether another chat also reaches an object or a row, where only a reading of the whole table can say.
+"""Finding out whether another chat also reaches an object or a row, when that takes a scan of the table.
 
-The danger is to erase what a chat that stays still needs. So what may be shared goes only on a fresh answer
-from a round that read every chat after the question was put. A round also reads the other sources that are on
-the same table, or can name objects in the same bucket.
+The danger is to erase what another chat still needs. So data that may be shared is erased only after a recent
+scan that began after the question was asked. One such scan is called a round. It also reads other sources
+that use the same table or can name objects in the same bucket.
 
-A chat that is about to lose something leaves a question in the ledger: the digests of `sharing`. A round
-gathers every open question, then reads the table, and so answers only those that were put before it began.
-Any eraser moves the round on for a few seconds, so one round serves every lane and outlives an invocation.
-Soon after one round, new questions do not start the next. Their chats go to the back of their lanes, so the
-rest of a backlog has asked by the time that they return, and the table is not read for each batch.
+1. A chat that is about to delete something writes a question to the ledger, with the digests of `sharing`.
+2. A round collects all open questions, reads the table, and writes into each question what has to stay.
+3. Any eraser continues the round for a few seconds, so a round serves all lanes and can span invocations.
 
-Another chat keeps what it reaches unless it is itself due to be erased. So of two that go together neither
-keeps it, and one that is still in its cooldown, or held, keeps it and then asks in its own turn.
+A new question does not start a round soon after the last one. Its chat is postponed, so that the rest of a
+backlog can ask too, and the table is not scanned once for each batch.
+
+Another chat keeps what it reaches unless it is due to be erased itself. So when two chats are erased
+together, neither keeps the data. A chat that is held or still in its cooldown keeps it, and asks again when
+its own turn comes.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -38,11 +40,12 @@ from chatpurge.sources.mapped.other_owners import Claimant
 # A question is one ledger row.
 MAX_NAMES = 8000
 SLICE = 64
-# An answer, or a round that nobody moves on, is void after this.
+# An answer expires after this time, and so does a round that no eraser continues.
 FRESH = 600 * clock.SECOND
 _QUESTIONS_A_ROUND = 5000
-# After a round that outlasted an invocation, questions gather for this many times its length.
-_REST, _LONGEST_REST = 3, clock.HOUR
+# After a round that took more than one invocation, the next waits for this many times its duration, up to an
+# hour, while questions collect.
+_GAP_FACTOR, _LONGEST_GAP = 3, clock.HOUR
 _LEASE_SECONDS = 60
 
 
@@ -54,7 +57,7 @@ class _Finished(Stored):
 class _State(Stored):
     version: int = VERSION
     token: str = ""
-    # The round under way, with a digest of the holds that stood when it began.
+    # The id of the current round, and a digest of the holds that were in force when it began.
     round: str | None = None
     holds: str = ""
     # The source that is being read, if it is another one, and the position in it.
@@ -72,7 +75,7 @@ class _Position(NamedTuple):
 
 
 class Answer(NamedTuple):
-    # It can be more than was asked this time.
+    # The digests that were checked, which can be more than were asked about this time.
     about: set[str]
     kept: set[str]
 
@@ -110,7 +113,7 @@ class SharedObjects:
                 fresh[key] = {"version": VERSION, "token": records.new_token(), "names": sorted(names)}
                 fresh[key][keys.TTL] = lapse
         self._ledger.put_many(fresh)
-        # A retry does not wait its turn: that would clear its error, and restart its backoff.
+        # A retry is not postponed, because that would clear its error and restart its backoff.
         is_retry = any(record.waiting_on in ("error", "provider") for record, _ in wanted)
         if not waiting:
             again_at = 0
@@ -119,7 +122,8 @@ class SharedObjects:
         else:
             again_at = self._advance(deadline)
         if waiting:
-            # The state first: a finished round has written all its findings.
+            # The state is read before the questions, because a round is marked finished only after it has
+            # written all answers.
             state, in_force = self._state(), _digest(holds.in_force(self._stores))
             stored = self._ledger.get_many(self._key(record) for record, _ in wanted)
         given = {
@@ -132,7 +136,10 @@ class SharedObjects:
         return Answers(given, again_at)
 
     def forget(self, subjects: Iterable[Subject]) -> None:
-        """An answer serves one pass, however many steps that takes. Another pass asks again."""
+        """Delete the questions.
+
+        An answer is valid for all steps of one pass, and the next pass asks again.
+        """
         self._stores.db.commit_each([[self._ledger.delete(self._key(one))] for one in subjects])
 
     def _state(self) -> _State:
@@ -144,7 +151,7 @@ class SharedObjects:
     def _save(self, state: _State) -> _State:
         unchanged = Attr("token").eq(state.token) if state.token else ABSENT
         state = state.but(token=records.new_token(), moved_at=clock.now())
-        # The cursor is a key of the app's table, so an abandoned one must not stay.
+        # The cursor is a key of the app's table and may name a user, so a TTL removes an abandoned one.
         row = state.row() | {keys.TTL: (clock.now() + clock.DAY) // clock.SECOND}
         self._stores.db.commit(
             self._ledger.put(keys.shared_objects_scan(self._app.name), row, when=unchanged)
@@ -197,8 +204,8 @@ class SharedObjects:
         now = clock.now()
         finished = {**state.finished, str(state.round): _Finished(at=now, holds=state.holds)}
         recent = dict(sorted(finished.items(), key=lambda one: one[1].at)[-20:])
-        rest = min(_REST * (now - state.started_at), _LONGEST_REST) if resumed else 0
-        self._save(state.but(round=None, source=None, cursor=None, finished=recent, rest_until=now + rest))
+        gap = min(_GAP_FACTOR * (now - state.started_at), _LONGEST_GAP) if resumed else 0
+        self._save(state.but(round=None, source=None, cursor=None, finished=recent, rest_until=now + gap))
 
     def _change(self, question: Row, changes: Row, add: Row | None = None) -> Write:
         same = Attr("token").eq(question["token"])
@@ -241,7 +248,8 @@ class SharedObjects:
         changed: dict[Key, Row] = {}
         for claimant in hits:
             for digest, question in questions(claimant):
-                # An answer about rows also says whether their other owner is held.
+                # `leans` marks an answer that a change of holds would make wrong. Either it counts on the
+                # other chat being erased, or it is about rows, and so says whether their other owner is held.
                 leans = claimant.owner not in keeping or sharing.is_of_rows(digest)
                 if leans and not question.get("leans"):
                     changed[key_of(question)] = question
@@ -260,7 +268,7 @@ class SharedObjects:
             for row in changed.values()
         ]
         for failure in self._stores.db.commit_each([[write] for write in writes]):
-            # A question that was refused has been put again, for a later round.
+            # A refused write means that the question was asked again, and a later round will answer it.
             if failure is not None and not isinstance(failure, Refused):
                 raise failure
 
@@ -270,6 +278,9 @@ def _digest(in_force: Sequence[Hold]) -> str:
 
 
 def _is_answered(question: Row, state: _State, in_force: str) -> bool:
-    """An answer that leans on another chat's going stands only while no hold can have come to cover it."""
+    """Whether a recent round answered it.
+
+    An answer marked `leans` is valid only while no hold has changed.
+    """
     finished = state.finished.get(question.get("round", ""))
     return finished is not None and (not question.get("leans") or finished.holds == in_force)

@@ -1,12 +1,12 @@
-"""What a mapping lets several chats reach, and how to compare what two chats reach.
+"""Which rows and objects a mapping lets several chats share, and how to compare what two chats reach.
 
-A rule finds rows or objects of one chat alone only if its variables give the whole key of that chat's root.
-If roots are keyed by user and messages by chat id, two users' roots with one id reach the same messages. A
-pointer can likewise be in two chats, as after a fork. This module does no I/O.
+A rule's rows or objects belong to one chat alone only if the rule's variables determine the whole key of that
+chat's root. For example, if roots are keyed by user and messages by chat id, two users' chats with the same
+id reach the same messages. Two chats can also hold the same pointer, as after a fork.
 
-Keys can hold names, so chats are compared by digests. The chat that is being erased *asks* about digests of
-what it is about to lose. Each other chat has *claims*: for each digest that may be asked about, the digests
-of what has to stay then.
+Keys can hold names, so chats are compared by digests. The chat that is being erased *asks* about the digests
+of what it is about to delete. Every other chat has *claims*, which map each digest that may be asked about to
+the digests of what must then stay. This module does no I/O.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,17 +26,17 @@ _ROWS, _WITHIN, _HELD = "r", "w", "h"
 
 
 def within(digest: str) -> str:
-    """Asks what other chats reach inside a range, such as one message of a partition."""
+    """The digest that asks what other chats reach inside a range, such as one message of a partition."""
     return _WITHIN + digest
 
 
 def held(digest: str) -> str:
-    """In an answer: a hold covers a chat that claims this."""
+    """The digest by which an answer says that a held chat claims this one."""
     return _HELD + digest
 
 
 def of_id(account: str, chat_id: str) -> str:
-    """Stands for all that outside stores have under a chat's id. Each visible root with that id claims it."""
+    """The digest of everything that outside stores hold under a chat id. Each visible root claims its own."""
     return _ROWS + keys.digest("id", account, chat_id)[:19]
 
 
@@ -75,7 +75,7 @@ class Sharing:
         self._mapping = mapping
         every_rule = (rule for one in (mapping, *on_same_table) for rule in one.rows.values())
         self._prefix_ends = {rule.sort_prefix[-1] for rule in every_rule if rule.sort_prefix}
-        # The variables that name a chat to operators.
+        # The variables by which operators identify a chat.
         self._naming = {"chat", "account"} & mapping.root_variables
         self.ids_may_repeat = not self._gives_root(self._naming)
         self._required = {name: sorted(r.matched & mapping.known(r.via)) for name, r in mapping.rows.items()}
@@ -98,7 +98,7 @@ class Sharing:
                 if rule.index == pointer.index and may_overlap(rule.partition, pointer.partition)
             }
         )
-        # Rules that pick keys from rows are not among these: `Objects.shared_buckets` sees to them.
+        # Rules that read keys from rows are left out, because `Objects.shared_buckets` covers them.
         self.object_rules = shared_objects | {
             rule
             for rule, pointer in product(objects, shared_objects)
@@ -108,13 +108,15 @@ class Sharing:
         }
         used = [*(rows[name] for name in self.row_rules), *(objects[rule] for rule in self.object_rules)]
         is_near = not self._pointers and all(map(self._gives_partition_of_root, used))
-        # Where the other chats that these rules can reach have their roots.
+        # Where to look for other chats that share data with a chat: in the partition of its root, or in the
+        # whole table.
         self.in_own_partition = bool(used) and is_near
         self.anywhere = bool(used) and not is_near
-        # Those of user and account that a root can change while its key stays the same.
+        # Which of `user` and `account` can change on a root while its key stays the same.
         in_key = set().union(*(self._in_key(name) or () for name in mapping.keys.names))
         self.outside_the_key = ({"user", "account"} & mapping.root_variables) - in_key
-        # What follows the id in a prefix. The prefix of chat `a` also starts the keys of chat `a#b`.
+        # The separators that follow the id in a prefix. With `#`, the keys of chat `a#b` also start with the
+        # prefix of chat `a`.
         prefixes = [*(r.sort_prefix for r in mapping.rows.values()), *(r.prefix for r in mapping.objects)]
         self.after_id = {template(t).ending for t in prefixes if t and template(t).last_variable == "chat"}
 
@@ -125,7 +127,7 @@ class Sharing:
     def _rows_may_be_shared(self, rule: RowRule, variables: set[str]) -> bool:
         if rule.shared is not None:
             return rule.shared
-        # A share link that a chat points to opens that one chat.
+        # A share link that a chat points to belongs to that chat alone.
         is_a_link = rule.hide and not variables <= {"chat", "user", "account"}
         return not (is_a_link or self._gives_root(variables))
 
@@ -157,7 +159,7 @@ class Sharing:
         yield place.unfiltered
 
     def claims(self, via: str, scope: Scope) -> Iterator[tuple[str, str]]:
-        """For the queries that follow from one row of a chat. None of them has to be made."""
+        """The claims on the rows that one row of a chat leads to. They are worked out without any query."""
         for name, rule in self._mapping.rows.items():
             with suppress(Unreadable):
                 for place in self._places(name, rule, scope) if rule.via == via else ():
@@ -196,7 +198,8 @@ class Sharing:
     def questions(self, name: str, places: Sequence[Place]) -> set[str]:
         asked = set()
         for place in places:
-            # A shorter prefix of a rule by chat id is that of another id, whose chat has no claim here.
+            # In a rule by chat id, a shorter prefix belongs to a chat with another id, which has no claim on
+            # this row.
             wider = (one for one in self._around(place) if name in self._pointers or not one.sort)
             asked |= {place.digest, place.unfiltered.digest, *(one.digest for one in wider)}
             if not place.required:

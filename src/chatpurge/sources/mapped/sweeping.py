@@ -16,11 +16,12 @@ from chatpurge.sources.protocol import SearchPage
 class _Cursor(Cursor):
     stage: Literal["expired", "roots", "deleted"] = "expired"
     position: str | None = None
-    # When this round began to read the whole table. With an `expiry_index` it does so only if it must.
+    # When this round began to scan the whole table. With an `expiry_index`, it scans only if it has to find
+    # out whether a tracked chat still exists.
     scan_from: int | None = None
 
     def text(self) -> str:
-        """With the fields' names, which tells it from the cursor of an earlier release."""
+        """A JSON object, so that it can be told from the JSON list that earlier releases stored."""
         return self.model_dump_json()
 
 

@@ -1,13 +1,15 @@
-"""The attached app's table: any keys, items kept exactly as stored, and reads held to a rate.
+"""Reading and deleting rows of an attached app's table, at a limited rate.
 
-It deletes the app's rows. An index can be out of date, so each of its entries is read again from the table
-before anybody acts on it, and hiding removes a row only on condition that it has not changed since.
+The table can have any keys, and items are kept exactly as they are stored. An index can be out of date, so
+each row found through one is read again from the table. Hiding removes a row only on condition that it has
+not changed since it was read.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from chatpurge.aws.dynamo import Row, Write
@@ -15,13 +17,13 @@ from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.throttle import Throttle
 from chatpurge.core.errors import Conflict
-from chatpurge.core.paging import Cursor
+from chatpurge.core.paging import Cursor, Page
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.expressions import Scope, Unreadable
 from chatpurge.sources.mapped.mapping import Index, Keys
 
 PAGE = 250
-# An expression may be 4 KB long.
+# DynamoDB limits an expression to 4 KB, so a condition can compare only this many attributes.
 _COMPARED_ATTRIBUTES = 140
 
 # The values of a row's key attributes, as text.
@@ -68,7 +70,8 @@ class AppTable:
     def __init__(self, stores: Stores, attachment: Attachment) -> None:
         self._stores = stores
         self._segments = attachment.scan_segments
-        # A page costs up to 256 units. Under a low rate, all segments at once would outlast an API call.
+        # A page costs up to 256 read units. Under a low read rate, reading all segments at once would take
+        # longer than an API call may.
         self._at_once = max(1, attachment.read_units // 128)
         self._throttle, self._read_units = Throttle(), attachment.read_units
         self.name = attachment.location
@@ -100,12 +103,12 @@ class AppTable:
         answer = self._stores.db.read_page(self.name, self._spend, **request)
         items = list(map(self.item, answer["Items"]))
         if request.get("IndexName"):
-            # The index only proposes.
+            # The index may be out of date, so read the rows again from the table.
             items = self.get_many(item.key for item in items)
         return items, answer.get("LastEvaluatedKey")
 
     def get_many(self, wanted: Iterable[RowKey]) -> list[Item]:
-        """A partition key alone gives the first row of the partition, under that key."""
+        """The rows with these keys. A partition key alone gives the partition's first row, under that key."""
         unique = list(dict.fromkeys(wanted))
         keys = [self._typed(key) for key in unique if len(key) == len(self.keys.names)]
         items = list(map(self.item, self._stores.db.get_many(self.name, keys, self._spend)))
@@ -114,11 +117,14 @@ class AppTable:
         return items + [Item(first.key[:1], first.stored) for page in firsts for first in page]
 
     def partition(self, partition: str) -> Iterator[Item]:
-        items, after = self.query(partition)
-        yield from items
+        return chain.from_iterable(self.query_pages(partition))
+
+    def query_pages(self, partition: str, **options: Any) -> Iterator[list[Item]]:
+        items, after = self.query(partition, **options)
+        yield items
         while after is not None:
-            items, after = self.query(partition, after=after)
-            yield from items
+            items, after = self.query(partition, after=after, **options)
+            yield items
 
     def query(
         self,
@@ -148,12 +154,10 @@ class AppTable:
             Limit=limit or PAGE,
         )
 
-    def scan(
-        self, cursor: str | None, index: str | None = None, known: Scope | None = None
-    ) -> tuple[list[Item], str | None]:
-        """A page of every segment that is not finished, read side by side.
+    def scan(self, cursor: str | None, index: str | None = None, known: Scope | None = None) -> Page[Item]:
+        """One page from each unfinished segment, read in parallel.
 
-        It may leave out the chats whose variables differ from those that are `known`.
+        `known` is a hint: chats whose variables differ from it may be left out.
         """
         start = _ScanCursor(segments=self._segments, positions=dict.fromkeys(map(str, range(self._segments))))
         at = _ScanCursor.read(cursor) if cursor else start
@@ -169,10 +173,13 @@ class AppTable:
         following = {segment: after for segment, after in positions.items() if segment not in pages}
         following |= {segment: last for segment, (_, last) in pages.items() if last}
         items = [item for own, _ in pages.values() for item in own]
-        return items, at.but(positions=following).text() if following else None
+        return Page(items, at.but(positions=following).text() if following else None)
 
     def scan_in_slices(self, after: Row | None, size: int) -> Iterator[tuple[Sequence[Item], Row | None]]:
-        """The whole table, for callers that do much with each row. They may stop after any slice."""
+        """The whole table in small slices, each with the key to continue from.
+
+        This is for callers that do a lot of work for each row, and so need to be able to stop soon.
+        """
         while True:
             page, after = self.read(ExclusiveStartKey=after, Limit=4 * PAGE)
             *slices, final = chunks(page, size) or [[]]

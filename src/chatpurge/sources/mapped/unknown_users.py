@@ -1,11 +1,14 @@
-"""What an attached app has that names no user. A purge by user cannot take it, so its receipt says so."""
+"""An attached app's data that has no known user. A user's purge cannot find it, and its receipt says so."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 from typing import Literal
 
 from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import UNKNOWN_USER, VERSION
+from chatpurge.core.paging import pages
 from chatpurge.ledger import owners
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat
@@ -21,7 +24,10 @@ def _key(app: App, account: str) -> Key:
 
 
 def note(app: App, chats: Sequence[Chat]) -> None:
-    """The note is never removed: only a reading of every chat could show that none is left."""
+    """Note the accounts that have a chat without a user.
+
+    The note is never removed, because only reading every chat could show that none is left.
+    """
     # A mapping that reads no user at all says so in the source's terms.
     if "user" in app.mapping.root_variables:
         wanted = {_key(app, chat.account) for chat in chats if chat.identified and not chat.user}
@@ -38,9 +44,8 @@ def sorts(app: App, account: str) -> list[Sort]:
 
 
 def _any_copies(app: App, account: str) -> bool:
-    stores, cursor = app.stores, None
-    for _ in range(_PAGES):
-        marked, cursor = owners.marked(stores, account, cursor)
+    stores = app.stores
+    for marked, cursor in islice(pages(partial(owners.marked, stores, account)), _PAGES):
         for one in owners.rowless(stores, [one for one in marked if one.kind == "chat" and one.user is None]):
             is_unknown = not one.is_builtin and one.selected_as == UNKNOWN_USER
             if is_unknown and owners.tracked(stores, [one.subject])[0].count:

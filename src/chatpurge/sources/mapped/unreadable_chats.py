@@ -1,4 +1,4 @@
-"""What is noted of a root row that a purge covers and that is not understood, so that it is known again."""
+"""Notes by which a purge recognises the root rows that it covers and that the mapping cannot read."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -43,7 +43,10 @@ def any_changed(app: App, not_understood: Sequence[Subject]) -> bool:
 
 
 class Earlier:
-    """Correcting a row can change its key or its id, so it is known by its key, or by its id and user."""
+    """The unreadable chats of an earlier search.
+
+    Correcting a row can change its key or its id, so a chat is recognised by its key, or by its id and user.
+    """
 
     def __init__(self, not_understood: Sequence[Subject]) -> None:
         noted = [(one.id, UnreadableChat.of(one)) for one in not_understood]
