@@ -14,10 +14,19 @@ from chatpurge.core import model, receipt
 from chatpurge.core.config import Config
 from chatpurge.core.copies import RemainingCopy
 from chatpurge.ledger.audit import Entry
+from chatpurge.ledger.claims_backfill import Backfill
 from chatpurge.ledger.coverage import Coverage
 from chatpurge.ledger.findings import Answer, Finding, Look, Upkeep
+from chatpurge.ledger.holds import Pause
+from chatpurge.ledger.lane_use import LaneUse
 from chatpurge.ledger.members import Link
+from chatpurge.ledger.owners import RootNote
+from chatpurge.ledger.replacements import Note, Replaced
+from chatpurge.ledger.sessions import Session
+from chatpurge.ledger.source_waivers import SourceWaiver
+from chatpurge.ledger.store_proofs import Proof
 from chatpurge.ledger.summaries import Summary, Totals
+from chatpurge.ledger.terms import Edition
 from chatpurge.purge.monitoring.outbound_events import Announcement
 from chatpurge.purge.repair.scheduled_check import CheckRound, Found
 from chatpurge.purge.triggers.sweep import Round
@@ -33,10 +42,13 @@ STORED = [
     *(model.Tally, model.Hold, model.Copy, Link, Round, Entry, Config, Announcement),
     *(Summary, Totals, Coverage, CheckRound, Found),
     *(Finding, Look, Answer, Upkeep),
+    *(model.FormerOutcome, Backfill, Pause, LaneUse, RootNote, Note, Replaced, Session, SourceWaiver, Proof),
+    Edition,
 ]
 RECEIPT = [
     *(receipt.Receipt, receipt.Erased, receipt.Members, receipt.Item, receipt.ProviderCopy, receipt.Stayed),
     *(RemainingCopy, receipt.Discovery, receipt.NotLookedAt),
+    *(receipt.StoreAnswer, receipt.UserNotFound, receipt.UserHistory),
 ]
 
 
