@@ -12,7 +12,8 @@ from pathlib import Path
 
 from chatpurge.core import model, receipt
 from chatpurge.core.config import Config
-from chatpurge.core.copies import RemainingCopy
+from chatpurge.core.facts import Fact
+from chatpurge.core.phrases import Phrase
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.claims_backfill import Backfill
 from chatpurge.ledger.coverage import Coverage
@@ -43,11 +44,11 @@ STORED = [
     *(Summary, Totals, Coverage, CheckRound, Found),
     *(Finding, Look, Answer, Upkeep),
     *(model.FormerOutcome, Backfill, Pause, LaneUse, RootNote, Note, Replaced, Session, SourceWaiver, Proof),
-    Edition,
+    *(Edition, Fact, Phrase),
 ]
 RECEIPT = [
     *(receipt.Receipt, receipt.Erased, receipt.Members, receipt.Item, receipt.ProviderCopy, receipt.Stayed),
-    *(RemainingCopy, receipt.Discovery, receipt.NotLookedAt),
+    *(receipt.RemainingCopy, receipt.Discovery, receipt.NotLookedAt),
     *(receipt.StoreAnswer, receipt.UserNotFound, receipt.UserHistory),
 ]
 
