@@ -46,7 +46,7 @@ class Access:
 
     @property
     def region(self) -> str:
-        """The deployment's."""
+        """The deployment's Region."""
         return self._session.region_name
 
     def key(self, secret: str, deadline: float, *, fresh: bool = False) -> str:

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# A longer wait is left to the purge's next try, where it costs nothing.
+# The longest `Retry-After` that a worker sleeps through. For a longer one the purge is retried later, which
+# costs nothing.
 BRIEF_SECONDS = 2.0
 WASTE_LIMIT_SECONDS = 6.0
 OPEN_SECONDS = 2.0
@@ -21,7 +22,8 @@ class Fault(Exception):
         super().__init__(code)
         self.code = code
         self.retry_after_seconds = retry_after_seconds
-        # A sentence of our own that a dry run shows. It may name a table or a setting, and is not stored.
+        # An explanation in our own words, which a dry run shows. It may name a table or a setting, and is not
+        # stored.
         self.cause = cause
 
 
@@ -33,10 +35,10 @@ def seconds_left(deadline: float) -> float:
 
 
 class Breaker:
-    """Opens on time lost, not on a count of errors.
+    """A circuit breaker that opens on the time lost to failures, and not on their number.
 
-    Quick failures cost little, so a few copies that always fail do not starve the rest, and a
-    repaired key works on the very next call.
+    Quick failures cost little, so a few copies that always fail do not block the rest, and a repaired key
+    works on the very next call.
     """
 
     def __init__(self) -> None:

@@ -31,8 +31,8 @@ HttpConnection = OpenAIConnection | BedrockConnection | AnthropicConnection | Ge
 _Reached = HttpConnection | LangfuseConnection | OpenSearchConnection
 
 
-class _MayPass(Fault):
-    """A failure that another try, a moment later, may not meet."""
+class _Transient(Fault):
+    """A failure that may be gone on a retry a moment later."""
 
 
 class Channel:
@@ -56,9 +56,9 @@ class Channel:
         optional: bool = False,
         body: object = None,
     ) -> Reply:
-        """Returns any lasting answer. Raises `Fault` if there was none.
+        """Return the reply, whatever its status, unless the failure is transient. That raises `Fault`.
 
-        The `Retry-After` of an `optional` request holds back no other.
+        If the request is `optional`, its `Retry-After` does not pause the connection's other requests.
         """
         data = None if body is None else json.dumps(body).encode()
 
@@ -67,20 +67,20 @@ class Channel:
             try:
                 reply = self._send_with_current_key(method, path, headers, data, deadline)
             except HTTPError as error:
-                raise _MayPass(_network_code(error)) from None
+                raise _Transient(_network_code(error)) from None
             if not reply.transient:
                 return reply
             if reply.retry_after_seconds and optional:
                 raise Fault(reply.code, reply.retry_after_seconds)
             if reply.retry_after_seconds:
                 self._breaker.pause(reply.retry_after_seconds, reply.code)
-            raise _MayPass(reply.code, reply.retry_after_seconds)
+            raise _Transient(reply.code, reply.retry_after_seconds)
 
         def should_retry(outcome: Reply | Exception, pause: float) -> bool:
-            may_pass = isinstance(outcome, _MayPass) and outcome.code != "Timeout"
-            return may_pass and time.monotonic() + pause < deadline
+            is_transient = isinstance(outcome, _Transient) and outcome.code != "Timeout"
+            return is_transient and time.monotonic() + pause < deadline
 
-        # Retries are for a blip. In an outage they would only triple the load.
+        # Retries help with a brief failure. During an outage they would only triple the load.
         return send_with_retries(send_once, () if self._breaker.failing else BACKOFF_SECONDS, should_retry)
 
     def _send_with_current_key(
@@ -140,7 +140,7 @@ def _address(connection: _Reached, key: str) -> tuple[str, dict[str, str | None]
 
 
 def _network_code(error: HTTPError) -> str:
-    # urllib3 makes a refused connection a kind of timeout.
+    # In urllib3, the error for a refused connection is a subclass of the timeout error.
     if isinstance(error, urllib3.exceptions.TimeoutError) and not isinstance(error, NewConnectionError):
         return "Timeout"
     return "Tls" if isinstance(error, SSLError) else "Unreachable"

@@ -158,7 +158,7 @@ class OpenSearchConnection(SearchedStore):
     user_field: _FieldName | None = None
     created_field: _FieldName | None = None
     secret: SecretName | None = None
-    # Of Amazon OpenSearch Service. Its own endpoints say both.
+    # For Amazon OpenSearch Service. Both are read from `base_url` if that is the domain's own endpoint.
     domain: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{2,27}$")] | None = None
     region: AwsRegion | None = None
     snapshot_days: Annotated[int, Field(ge=1, le=3650)] | None = None
@@ -201,7 +201,11 @@ class OpenSearchConnection(SearchedStore):
         return bool(self.domain) or self.secret is None or is_amazon_host
 
     def resources(self, *, partition: str, region: str, account: str) -> dict[str, list[str]]:
-        """By action. `_search` is for the ids of a document's other owners. IAM cannot keep it to those."""
+        """The resources for each IAM action.
+
+        `_search` is used only to read the ids of a document's other owners, but IAM cannot limit it to those
+        fields.
+        """
         domain = f"arn:{partition}:es:{self.region or region}:{account}:domain/{self.domain}"
         index = f"{domain}/{self.index}"
         posts = [f"{index}/{action}" for action in ("_count", "_delete_by_query", "_refresh", "_search")]
@@ -215,7 +219,7 @@ class AgentCoreMemoryConnection(SearchedStore):
     actor: UserPattern = "{account}/{user}"
     session: ChatPattern = "{chat}"
     region: AwsRegion | None = None
-    # For a stand-in. It replaces the endpoints of both the data plane and the control plane.
+    # For an emulator. It replaces the endpoints of both the data plane and the control plane.
     base_url: BaseUrl | None = None
 
     @model_validator(mode="after")
@@ -240,7 +244,7 @@ class LangfuseConnection(SearchedStore, KeyedConnection):
     """Its secret holds the public key, a colon and the secret key."""
 
     provider: Literal["langfuse"] = "langfuse"
-    # Its id. The keys must be this project's.
+    # The project's id. The keys in the secret must belong to this project.
     project: Token
     session: ChatPattern = "{chat}"
     user: UserPattern | None = None
@@ -288,14 +292,15 @@ class PostgresConnection(SearchedStore, _Regionless):
         AfterValidator(postgres.check_together),
     ]
     backup_days: BackupDays | None = None
-    # These take the place of what the secret says, and a secret that RDS manages says none of them.
+    # These override what the secret says. A secret that RDS manages has none of them.
     host: Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]{1,253}|[0-9A-Fa-f]*:[0-9A-Fa-f:]+)$")] | None = None
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     database: postgres.Name | None = None
     # By default `verify`, and `off` for a host on loopback that has no `ca`.
     tls: Literal["verify", "unverified", "off"] | None = None
     ca: Annotated[str, AfterValidator(_read_certificates)] | None = None
-    # Of `created` columns of type `timestamp`. It is needed only if the server's own is not UTC.
+    # The time zone of `created` columns of type `timestamp`. It is needed only if the server's zone is not
+    # UTC.
     time_zone: Annotated[str, AfterValidator(_check_time_zone)] | None = None
     # Tables whose rows a delete may change, through ON DELETE SET NULL or a trigger.
     may_change: tuple[postgres.TableName, ...] = ()
@@ -328,7 +333,8 @@ class LambdaConnection(_Regionless):
     function: str = Field(
         pattern=r"^(arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:)?[\w-]{1,64}(:[\w$-]{1,128})?$"
     )
-    # It is also told of users. A function that was written before this kind existed might misread it.
+    # Whether the function is also told of users' purges. It is off by default, because a function that does
+    # not expect this kind might misread it.
     users: bool = False
     backup_days: BackupDays | None = None
 
@@ -349,7 +355,7 @@ class S3VectorsConnection(_Settings):
     bucket: _VectorsName
     index: _VectorsName
     region: AwsRegion | None = None
-    # For a stand-in. It replaces the service's endpoint.
+    # For an emulator. It replaces the service's endpoint.
     base_url: BaseUrl | None = None
 
     def resource(self, *, partition: str, region: str, account: str) -> str:

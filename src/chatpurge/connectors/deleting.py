@@ -1,8 +1,8 @@
-"""Deletes tracked copies at their providers, and tells the user's functions of purges.
+"""Deletes tracked copies at their providers, and tells the user's Lambda functions of purges.
 
-The danger is to call a copy gone while it lives on, because its pointer is then dropped and no
-provider can list it again. So `deleted` needs the provider's word, `not_found` needs the provider's
-own 404, and every other answer is `pending`.
+The danger is to report a copy as gone while it still exists, because its pointer is then dropped and no
+provider can list it again. So `deleted` needs the provider's confirmation, `not_found` needs a 404 from the
+provider itself, and every other answer is `pending`.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,7 +20,8 @@ from chatpurge.connectors.kinds import KINDS, Kind
 from chatpurge.connectors.replies import bounded_wait, json_object
 from chatpurge.core.copies import Attempt, Outcome
 
-# Twice the longest completion window. An older copy has stopped, so expiry costs one request, not two.
+# Twice the longest completion window. An older job has stopped running, so it is deleted without a request to
+# cancel it first.
 MAY_RUN_FOR = timedelta(hours=48)
 
 
@@ -94,7 +95,7 @@ def _delete(channel: Channel, kind: Kind, path: str, age: timedelta, deadline: f
     except Fault as fault:
         if not kind.deletable:
             raise
-        # Most copies stopped long ago, and the delete has its own answer.
+        # Try the delete anyway. Most jobs finished long ago, and the delete is refused if this one has not.
         failed_cancel = fault
     if not kind.deletable:
         return Attempt("undeletable", "NoDeleteRoute")
@@ -122,13 +123,14 @@ def _may_be_running(connection: Connection, kind: Kind, age: timedelta) -> bool:
 
 
 def _cancel(channel: Channel, kind: Kind, path: str, deadline: float) -> bool:
-    """Comes before the delete, which would take away our only handle on work that still runs.
+    """Cancel a job that may still be running. Returns whether the provider accepted that.
 
-    Cancelling what has finished is refused, and that is fine.
+    This comes before the delete, after which the job could no longer be cancelled. A provider refuses to
+    cancel a finished job, which is harmless.
     """
     reply = channel.send("POST", path + kind.cancel_suffix, kind.headers, deadline, optional=kind.deletable)
     if reply.refuses_key and not kind.deletable:
-        # No delete follows that would bring this to light.
+        # No delete follows for this kind, so the refused key would otherwise go unnoticed.
         raise Fault(reply.code)
     return reply.status == 200
 

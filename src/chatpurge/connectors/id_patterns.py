@@ -1,7 +1,7 @@
 """How an app writes its ids into a store, such as `{account}:{user}`.
 
-The danger is that two owners get one name: `a:b` and `c` give the same as `a` and `b:c`. So a name is
-somebody's only if it can be read in exactly one way.
+The danger is that two owners get the same name. Account `a:b` with user `c` and account `a` with user `b:c`
+both give `a:b:c`. So a name is assigned to an owner only if it can be read in exactly one way.
 """
 
 import re
@@ -60,7 +60,7 @@ class IdPattern:
         return name[len(before) : len(name) - len(after)] if fits else None
 
     def accounts_in(self, name: str) -> set[str]:
-        """Every account whose name it can be. Empty if the pattern names no account."""
+        """Every account that this name could belong to. Empty if the pattern names no account."""
         if not self.names_account:
             return set()
         before, first, separator, _, after = _FIELD.split(self.text)

@@ -17,16 +17,17 @@ class Kind:
     # It may still be running, and a POST to its route and `cancel_suffix` stops it.
     cancellable: bool = False
     cancel_suffix: str = "/cancel"
-    # It may be at work, which we cannot stop, and then its delete is refused.
+    # It may be running, with no way to cancel it. The provider refuses the delete until it has finished.
     may_be_busy: bool = False
     # What follows the route in a delete.
     delete_query: str = ""
-    # Its `/items` outlive it, so they go first.
+    # Deleting it does not delete its `/items`, so those are deleted first.
     has_items: bool = False
     # The provider answers 403 both for a missing copy and for a key that may not touch it. Only
     # after this time, when it has dropped the copy by itself, can that answer mean "not there".
     forbidden_means_missing_after: timedelta | None = None
-    # The words of a 403 that says what others say with 404: it is not there, or is another project's.
+    # Text in a 403 answer by which this provider says what others say with 404: the copy does not exist, or
+    # belongs to another project.
     forbidden_means_missing_if: str | None = None
     # The provider's SDK names a copy `{collection}/{id}`, so that form is accepted as an id too.
     named_by_path: bool = False
@@ -115,7 +116,7 @@ KINDS: dict[str, dict[str, Kind]] = {
 
 # The providers whose stores know a user by the id itself. See `protocol.py`.
 NEEDS_USER_IDS = frozenset({"agentcore_memory", "langfuse", "opensearch"})
-# These look for a chat under its user, so two users' chats of one id are two things to erase.
+# These stores file a chat under its user, so two users' chats with the same id are erased separately.
 FILES_BY_USER = frozenset({"agentcore_memory"})
 # The user's own stores whose copies are tracked. The app can write under one of their keys again after a
 # purge.
@@ -123,10 +124,10 @@ APP_CHOOSES_KEYS = frozenset({"s3vectors"})
 
 
 def is_told(provider: str) -> bool:
-    """Whether it is told of each purge and finds the data itself, so that nothing is tracked for it."""
+    """Whether the store is told of each purge and finds the data itself, with nothing tracked for it."""
     return not KINDS.get(provider)
 
 
 def is_own_store(provider: str) -> bool:
-    """As against a model provider, of which the retention catalogue speaks."""
+    """Whether it is a store of the user's own, and not a model provider from the retention catalogue."""
     return is_told(provider) or provider in APP_CHOOSES_KEYS

@@ -12,7 +12,7 @@ from chatpurge.core.copies import Attempt
 class Observed:
     store: Connector
 
-    # Every outcome says that all of the subject stays.
+    # Nothing extra is listed, because each outcome already says that all of the subject's data stays.
     keeps = ()
 
     @property
@@ -20,7 +20,8 @@ class Observed:
         return self.store.kinds
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
-        # Without asking it: settings that are not trusted yet cannot show that it holds nothing.
+        # The store is not asked, because an empty answer proves nothing while its settings are not yet
+        # trusted.
         return [Attempt("undeletable", "Observed")] * len(subjects)
 
     def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[int | None]:

@@ -12,11 +12,13 @@ from chatpurge.connectors.protocol import Kept, Subject, SubjectKind, backups
 from chatpurge.core import clock
 from chatpurge.core.copies import Attempt
 
-# What a `lambda` connection is promised. It is not called with less than this left.
+# The time that a `lambda` connection's function is promised. It is not called if less than this is left.
 FUNCTION_SECONDS = 10
-# For each connection. Fewer than for AWS: providers' rate limits are shared with the live app.
+# Threads for each connection. There are fewer than for AWS, because a provider's rate limit is shared with
+# the live app.
 _THREADS = 8
-# What was released. A function may take any other kind for one of these: a revision for the end of its chat.
+# The kinds that users' functions are documented to receive. Do not add one by default: a function could
+# misread it, and for example erase a whole chat when it is told of one edited message.
 FUNCTION_KINDS = frozenset[SubjectKind]({"chat", "file", "folder", "account"})
 
 
@@ -65,7 +67,7 @@ class FunctionConnector(_OneByOne):
 
     @property
     def keeps(self) -> tuple[Kept, ...]:
-        """Nothing is known of what stands behind a function, so backups are listed only if they are set."""
+        """The store behind a function is unknown, so its backups are listed only if `backup_days` is set."""
         return backups("Backups of this store", self.backup_days or 0, self.kinds)
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:

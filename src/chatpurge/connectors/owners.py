@@ -23,9 +23,10 @@ class Owner(NamedTuple):
 class Need:
     """Why an owner still needs what it shares. By default it has a purge to come, which will delete it."""
 
-    # No such purge will come, but a hold may cover the owner. The purge that asks waits for the release.
+    # The owner will have no purge, but a hold may cover it. The purge that asks waits until the hold is
+    # released.
     waits_for_hold: bool = False
-    # Of a user who was purged: they need only what was stored from this time on.
+    # For a user who was purged: they need only what was stored from this time on.
     since: datetime | None = None
 
 
@@ -33,16 +34,17 @@ class Owners(Protocol):
     """Each method raises `breaker.Fault` if it cannot tell."""
 
     def needs(self, owners: Collection[Owner]) -> Mapping[Owner, Need]:
-        """Those that still need what they share. The others are left out."""
+        """The owners that still need what they share. The others are left out."""
 
     def has_holds(self, account: str) -> bool:
-        """If not, nobody in the account is `held`, and a connector can skip reading the names."""
+        """Whether the account has a hold. If it has none, a connector need not read its items' owners."""
 
     def held(self, named: Collection[Owner]) -> set[Owner]:
         """Those of these chats and users that a hold covers. An item stays while it names one."""
 
     def give_up(self, user: Owner, before: datetime) -> None:
-        """Record that the user being purged no longer needs what was stored before then.
+        """Record that the user being purged no longer needs what was stored before `before`.
 
-        Call it before `needs`. Of two users who go at the same time, one then sees that the other has gone.
+        Call this before `needs`. When two users are purged at the same time, at least one of the purges then
+        sees that the other user no longer needs the item.
         """

@@ -23,13 +23,14 @@ from chatpurge.core.model import Stored
 
 SubjectKind = Literal["chat", "file", "folder", "user", "account", "copy"]
 
-# With `undeletable`: a part is left to another owner, whose own purge will delete it.
+# An error code for `undeletable`: part of the data is left to another owner, whose own purge will delete it.
 SHARED = "SharedKey"
-# With `undeletable`: the store may keep a part that it does not let anybody search.
+# An error code for `undeletable`: the store may keep a part that it does not let anybody search.
 OUT_OF_REACH = "OutOfReach"
-# After these, all else of the subject was deleted. So the store is asked again in each pass.
+# With these codes the rest of the subject's data was deleted, so the store is asked again in each pass.
 PARTLY_ERASED = (SHARED, OUT_OF_REACH)
-# With `pending`: a part also names a held chat or user, and goes after the release.
+# An error code for `pending`: part of the data also names a held chat or user, and is deleted after the hold
+# is released.
 HELD = "SharedWithHeld"
 
 
@@ -47,12 +48,12 @@ class Subject:
 
     account: str
     kind: SubjectKind
-    # Of the chat, file, folder or account. For a copy it is the remote id, and for a user the digest.
+    # The id of the chat, file, folder or account. For a copy it is the remote id, and for a user the digest.
     id: str
-    # The chat itself, or the one that a file came from; and likewise the folder.
+    # The chat and the folder that the subject is or belongs to. For a file, the chat is the one it came from.
     chat_id: str | None = None
     folder_id: str | None = None
-    # The user itself, or the one who made a chat. Both are None if nobody knows who that was.
+    # The user that the subject is, or who created the chat. Both are None if that user is unknown.
     user_id: str | None = field(default=None, repr=False)
     user_digest: str | None = None
     created_before: datetime | None = None
@@ -68,14 +69,14 @@ class Subject:
         return self.user_digest == keys.user_digest(self.account, user_id)
 
     def as_owner(self) -> Owner:
-        """As a store names it. Not for a copy, or for a user whose id is missing."""
+        """The subject as a store's items name it. Raises for a copy, and for a user whose id is missing."""
         id = self.user_id if self.kind == "user" else self.id
         if self.kind == "copy" or id is None:
             raise ValueError(f"this {self.kind} owns nothing that a store could name")
         return Owner(self.account, self.kind, id)
 
     def own_names(self) -> set[Owner]:
-        """Itself, and the account, folder, chat and user that it belongs to."""
+        """The subject, and the account, folder, chat and user that it belongs to."""
         ids: dict[OwnerKind, str | None] = {
             "account": self.account,
             "folder": self.folder_id,
@@ -92,7 +93,8 @@ class Kept(Stored):
     `what` and `note` are English for receipts, and need their Japanese in `evidence/translations/`.
     """
 
-    # The subjects whose receipts name it. One that is a member of another is named on that one's too.
+    # The kinds of subject whose receipts list it. A parent's receipt also lists what its members' receipts
+    # do.
     after: tuple[SubjectKind, ...]
     what: str
     bound: Bound
@@ -105,46 +107,53 @@ class Kept(Stored):
 
 
 class Connector(Protocol):
-    """Making one calls nothing, since every function does so. It is thread-safe.
+    """Erases subjects from one outside store. It must be thread-safe.
 
-    A `deadline` is on `time.monotonic()`. One batch can mix accounts and kinds, and has no upper size:
-    the connector splits it to fit its service's limits.
+    Its constructor must make no network call, because every Lambda function builds all connectors.
 
-    Both methods raise `breaker.Fault` if the whole store fails. Its code, like `Attempt.error`, is short
-    and never a service's message, which may quote content. An index, field, bucket or key that is wrong
-    is a fault too, and never "nothing found".
+    A `deadline` is a value of `time.monotonic()`. One batch can mix accounts and kinds and can be of any
+    size, so the connector splits it to fit its service's limits.
+
+    Both methods raise `breaker.Fault` if the whole store fails. Its code, like `Attempt.error`, is short and
+    never a service's message, which may quote content. A wrong index, field, bucket or key is a fault too,
+    and must never be reported as "nothing found".
     """
 
     @property
     def kinds(self) -> frozenset[SubjectKind]:
-        """What it is given. With `copy`, that is what the app tracked; with any other, every such purge."""
+        """The kinds of subject to pass to it.
+
+        With `copy`, it gets the copies that the app tracked. With any other kind, it gets every purge of that
+        kind.
+        """
 
     @property
     def keeps(self) -> tuple[Kept, ...]:
-        """What it cannot delete."""
+        """What the store keeps that the connector cannot delete, such as backups."""
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[Attempt | None]:
-        """An answer for each subject, in order. It may be asked twice, and is asked again in each pass.
+        """Erase the subjects, and return an answer for each in the same order.
 
-        Where one item can name several owners, it asks `owners` before it deletes that item.
+        It must be idempotent, because it is called again in each pass and after a crash. Where one item can
+        name several owners, it asks `owners` before it deletes that item.
 
-        - `deleted`: there was something, and a read after the delete found nothing. Where a store may
-          not be read, its own word for the delete stands in.
-        - `not_found`: the store was reached, and held nothing of it.
+        - `deleted`: there was something, and a read after the delete found nothing. If the connector may not
+          read the store, the store's confirmation of the delete is enough.
+        - `not_found`: the store was reached, and held nothing of the subject.
         - `undeletable`: something stays, and asking again will not help.
-        - `pending`: ask again, not before `retry_after_seconds`. A store that deletes in the background
-          answers so with the code `StillRunning`, and notes in `state` that it has asked. Given that state
-          back, it reads before it spends another delete. A crash can lose a state.
-        - `pending` with no error: it came further and has more to do, and is asked again at once.
+        - `pending`: ask again, not before `retry_after_seconds`. If the store deletes in the background, the
+          connector answers with the code `StillRunning` and notes in `state` that it has sent the delete.
+          When it gets that state back, it reads before it sends another delete. A crash can lose a state.
+        - `pending` with no error: it made progress and has more to do, and is asked again at once.
         - None: there was no time to try, and it is asked again at once.
         """
 
     def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> Sequence[int | None]:
         """How many items `erase` would delete for each subject, in order. It changes nothing.
 
-        Where a delete of nothing is free, it sends one, so that a missing right shows in a dry run.
-
-        None where the store cannot be asked, as a provider or a function cannot.
+        If the store allows a delete that matches nothing, the connector sends one, so that a dry run shows a
+        missing permission. The count is None if the store cannot be asked, as with a model provider or a
+        Lambda function.
         """
 
 
@@ -168,7 +177,7 @@ def backups(what: str, days: int | None, kinds: frozenset[SubjectKind]) -> tuple
 
 
 def unasked_answer(subject: Subject, only_account: str | None) -> Attempt | None:
-    """For a store that is searched by ids: the answer, if it needs no search or none is possible."""
+    """The answer for a subject that needs no search or cannot be searched for. Otherwise None."""
     if only_account not in (None, subject.account):
         return Attempt("not_found")
     if subject.kind == "user" and (subject.user_id is None or subject.created_before is None):

@@ -1,4 +1,4 @@
-"""Reads a provider's answer. Unless that says clearly that the copy is gone, it is still there."""
+"""Reads a provider's answer. A copy counts as still stored unless the answer says clearly that it is gone."""
 
 import json
 import math
@@ -22,12 +22,12 @@ _UNKNOWN_ROUTE = re.compile(
     r"|(url|route|path|endpoint|deployment)[ _]?(was )?not[ _]?found",
     re.IGNORECASE,
 )
-# Such as a project's or a request's: random letters can spell anything.
+# An id such as a project's or a request's. Its random letters could spell one of the phrases above.
 _GENERATED_ID = re.compile(r"\b[a-z]+[_-](?=[\w-]*\d)[\w-]+")
 
 
 def _without_ids(message: str, path: str) -> str:
-    """The provider's own words. An id that is a plain word is told from those only by its quotes."""
+    """The message with the ids taken out. An id that is a plain word is recognised only inside quotes."""
     for part in map(unquote, path.partition("?")[0].split("/")):
         edge = r"(?<=['\"`]){}(?=['\"`])" if part.isalpha() else r"(?<!\w){}(?!\w)"
         message = re.sub(edge.format(re.escape(part)), "?", message)
@@ -99,7 +99,10 @@ class Reply:
         return self.status == 200 and self.body.get(field) == value
 
     def says_missing_or_forbidden(self, kind: Kind) -> bool:
-        """Whether a 403 is about this copy. One about the key or the project has other words, or details."""
+        """Whether a 403 is about this copy.
+
+        A 403 about the key or the project has other text, or `details`.
+        """
         words = kind.forbidden_means_missing_if
         about_the_copy = words is not None and words in str(self.error.get("message"))
         return self.status == 403 and about_the_copy and not self.error.get("details")

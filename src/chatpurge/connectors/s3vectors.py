@@ -17,7 +17,7 @@ KEYS_A_DELETE = 500
 KEYS_A_GET = 100
 # An index takes 2,500 writes and deletes of vectors a second, and the live app needs most of them.
 _SECONDS_BETWEEN_DELETES = 0.5
-# The vector was there, and its delete was sent.
+# A value of `Attempt.state`: the vector existed, and its delete was sent.
 _SENT = "sent"
 
 
@@ -59,7 +59,7 @@ class S3Vectors:
         return [int(one.id in stored) for one in subjects]
 
     def _stored(self, wanted: Sequence[str], deadline: float) -> list[str]:
-        """It asks for neither data nor metadata, which are content."""
+        """The keys that exist. The call asks for neither data nor metadata, which are content."""
         pages = (self._call("get_vectors", part, deadline) for part in chunks(wanted, KEYS_A_GET))
         return [vector["key"] for page in pages for vector in page["vectors"]]
 

@@ -74,7 +74,8 @@ def _of_rows(layout: Layout, parts: Sequence[Statements]) -> Iterator[str]:
     filled = {relation for part in parts for _, relation, _ in part.count()}
     for part in parts:
         for rows in part.rows:
-            # One table that finds rows proves the whole connection, and would hide a mistake in another.
+            # Finding rows in one table marks the whole connection as working, which would hide a wrong
+            # setting for another table.
             if filled and rows.relation not in filled and rows.parent is None:
                 yield f"Nothing was found in {rows.relation.name}. Check its settings if it has such rows."
             if layout.keys_to(rows.relation) and part.blocked(rows, MOST_ROWS):

@@ -1,8 +1,8 @@
-"""Which rows are whose, as SQL conditions. Names are quoted, and ids are only ever parameters.
+"""SQL conditions that select a subject's rows. Names are quoted, and ids are only ever parameters.
 
-A row's owner is decided by the columns that it fills, as a search document's is. With a file and a folder, it
-is that file's and outlives the chat that the file came from. Otherwise it is its chat's, its file's or its
-folder's, in that order, and with none of these it is its user's. An empty string counts as no id.
+A row's owner depends on which of its id columns are filled. A row with both a file and a folder belongs to
+that file, and outlives the chat that the file came from. Any other row belongs to its chat, its file or its
+folder, in that order, and a row with none of these belongs to its user. An empty string counts as no id.
 
 The subjects of a statement form a table `s`, numbered by `s.n`, so that one statement serves many of them.
 """
@@ -37,7 +37,7 @@ def joined(key: ForeignKey, child: str, parent: str) -> str:
 
 
 def _literally(text: str) -> str:
-    """For PostgreSQL's regular expressions, where a backslash before a letter has a meaning."""
+    """Escape text for PostgreSQL's regular expressions, in which a letter must not get a backslash."""
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
 
 
@@ -69,7 +69,7 @@ class Conditions:
         return self.kind == "account" or self.kind in rows.root.listing.ids
 
     def owned(self, rows: Rows, t: str = "t") -> str:
-        """The subject's rows, also those that a hold keeps."""
+        """The subject's rows, including those that a hold keeps."""
         if self.kind == "account":
             return self._of_account(rows, t)
         clauses = [*self._in_account(rows, t), self._by_id(rows, t, ambiguous=False)]
@@ -98,7 +98,7 @@ class Conditions:
                 yield f"({t}.{quoted(column.name)}::text = ANY (CAST({self._parameter(names)} AS text[])))"
 
     def unclear(self, rows: Rows, t: str = "t") -> Iterator[tuple[str, str]]:
-        """Rows that may be the subject's and may be another's, each kind with its error code."""
+        """Conditions for rows whose owner is unclear, each with its error code."""
         listing, columns = rows.listing, rows.relation.columns
         if self.kind == "account":
             for one in listing.ids.values():
@@ -110,7 +110,8 @@ class Conditions:
             yield AMBIGUOUS, self._by_id(rows, t, ambiguous=True)
         by_id = self._by_id(rows, t, ambiguous=False)
         if account := listing.ids.get("account"):
-            # Each has its own condition, since an index that starts with the account serves no OR.
+            # These are separate conditions, because an index that starts with the account cannot be used for
+            # an OR.
             if not columns[account.name].is_required:
                 yield LACKS_A_COLUMN, all_of(f"{t}.{quoted(account.name)} IS NULL", by_id)
             if columns[account.name].type in TEXT_TYPES:
@@ -219,7 +220,10 @@ class Conditions:
         return all_of(self._starts_with(name, lambda subject: pattern.around(subject.account)[0]), fits)
 
     def _can_be_ambiguous(self, rows: Rows, column: IdColumn) -> bool:
-        """Only if nothing but its pattern says which account a row is in."""
+        """Whether a name can have two readings.
+
+        That needs its pattern to be the only source of the account.
+        """
         is_told = self._connection.account is not None or "account" in rows.listing.ids
         return not (is_told or column.is_namespace)
 

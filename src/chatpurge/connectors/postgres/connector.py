@@ -106,7 +106,8 @@ class Postgres:
             is_out_of_time = fault.code == "Postgres:Timeout" or clock.seconds_until(deadline) <= 0
             if not (is_out_of_time and batch.shrinking):
                 raise
-            # The time went into deleting. That is no outage, and the eraser should come back at once.
+            # The time ran out while rows were being deleted. That is not an outage, so the eraser should
+            # continue at once.
             batch.answers |= {one: batch.pending(one, None) for one in batch.found - batch.answers.keys()}
 
     def _wanted(self, subjects: Sequence[Subject]) -> list[Subject]:

@@ -32,7 +32,7 @@ class Batch:
         self._connection, self._subjects, self._owners = connection, subjects, owners
         self.answers: dict[Subject, Attempt] = {}
         self.found = {one for one in subjects if one.state == FOUND}
-        # Those of which this call has deleted rows.
+        # The subjects that have lost rows in this call.
         self.shrinking: set[Subject] = set()
         # Tables in which a subject's rows name its own user or folder where the settings say they do.
         self.matched: set[tuple[str, OwnerKind]] = set()
@@ -42,7 +42,10 @@ class Batch:
         return Attempt("pending", code, retry_after, FOUND if subject in self.found else None)
 
     def parts(self, session: Session, layout: Layout) -> Iterator[Statements]:
-        """The subjects that can share statements. One whose rows name a held chat or user is alone."""
+        """Groups of subjects that can share statements.
+
+        One whose rows name a held owner is in a group alone.
+        """
         for subject, need in self._needs_of_other_spellings(layout).items():
             left = Attempt("undeletable", SHARED)
             self.answers[subject] = self.pending(subject, HELD) if need.waits_for_hold else left
@@ -82,7 +85,7 @@ class Batch:
             part = part.only(going)
 
     def _outcome(self, subject: Subject, seen: set[str], layout: Layout) -> Attempt:
-        """Once nothing is left that may be deleted."""
+        """The subject's outcome, once nothing is left that may be deleted."""
         if code := next((one for one in (AMBIGUOUS, LACKS_A_COLUMN, HELD) if one in seen), None):
             return self.pending(subject, code)
         if has_unusable_id(subject, layout):
@@ -90,7 +93,10 @@ class Batch:
         return Attempt("deleted" if subject in self.found else "not_found")
 
     def _delete_apart(self, part: Statements, layout: Layout, errors: dict[Subject, str]) -> set[Subject]:
-        """Gives those of which rows went. A subject whose rows cannot be deleted stops no other."""
+        """Returns the subjects that lost rows.
+
+        A subject whose rows cannot be deleted does not stop the others.
+        """
         moved: set[Subject] = set()
         for rows in part.rows:
             waiting = [list(part.subjects)]
@@ -107,7 +113,7 @@ class Batch:
 
     def _delete(self, part: Statements, rows: Rows, layout: Layout, moved: set[Subject]) -> None:
         def once(delete: Callable[[Rows, int], Deleted]) -> tuple[Deleted, bool]:
-            """Also whether it stopped at its limit."""
+            """Run one delete. Also returns whether it stopped at its row limit."""
             limit, started = self._limits[rows.relation.oid], time.monotonic()
             deleted = delete(rows, limit)
             moved.update(deleted.subjects)
@@ -128,7 +134,7 @@ class Batch:
             deleted, has_more = once(part.only(free).delete_with_dependents)
             blocked += deleted.blocked
             free = [one for one in free if one not in deleted.blocked] if has_more or deleted.blocked else []
-        # Of these, all can still go that the other owners' rows do not depend on.
+        # A blocked subject can still lose the rows that no other owner's row depends on.
         while blocked and once(part.only(blocked).delete_unreferenced)[0].rows:
             pass
 

@@ -97,11 +97,11 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class Rows:
-    """A listing, as found in the database."""
+    """One entry of the `tables` setting, matched with its table in the database."""
 
     relation: Relation
     listing: Listing
-    # For a table without id columns: the key to the rows that its own go with.
+    # For a table without id columns: the foreign key to the parent rows that its rows are deleted with.
     parent: "tuple[ForeignKey, Rows] | None" = None
 
     @property
@@ -113,7 +113,7 @@ class Rows:
 @dataclass(frozen=True)
 class Layout:
     unordered_rows: Sequence[Rows]
-    # Those between listed tables that a delete must not set off.
+    # The foreign keys between listed tables. A delete must not trigger their actions.
     foreign_keys: Sequence[ForeignKey]
     # Tables that are not listed, each with a listed one whose delete its foreign key can refuse.
     blockers: Sequence[tuple[str, str]]
@@ -223,7 +223,7 @@ def _check_columns(listing: Listing, relation: Relation, *, knows_zone: bool) ->
 def _foreign_keys(
     session: Session, relations: Sequence[Relation], may_change: Sequence[int]
 ) -> tuple[list[ForeignKey], set[ForeignKey], list[tuple[str, str]]]:
-    """The keys between listed tables, those of them that may be set to null, and `Layout.blockers`."""
+    """The keys between listed tables, those of them that may be set to null, and the `Layout.blockers`."""
     listed = {oid: one for one in relations for oid in one.family}
     keys: dict[ForeignKey, None] = {}
     unlinking, blockers = set(), set()
@@ -276,7 +276,10 @@ def _rows(
 
 
 def _says_whose(key: ForeignKey, rows: Sequence[Rows]) -> bool:
-    """If such a key were set to null, no purge could find its row any more."""
+    """Whether the key tells whose the row is.
+
+    If it were set to null, no purge could find the row any more.
+    """
     return any(
         one.parent[0] == key
         if one.parent

@@ -16,7 +16,8 @@ from chatpurge.connectors.connections import LOOPBACK, PostgresConnection
 RDS_AUTHORITIES = "https://truststore.pki.rds.amazonaws.com/global/global-bundle.pem"
 # Not RDS Proxy, whose certificates come from a public authority.
 _RDS_HOST = re.compile(r"[^.]+\.(?!proxy-)[^.]+\.[^.]+\.rds\.amazonaws\.com")
-# Other clients let these override the rest of a URL. To ignore them would be to ask another database.
+# Other clients let these parameters override the rest of a URL. Ignoring them could lead to the wrong
+# database.
 _MOVING_PARAMETERS = {"host", "hostaddr", "port", "dbname", "user", "password", "service"}
 
 
@@ -86,7 +87,7 @@ def tls_context(host: str, connection: PostgresConnection) -> ssl.SSLContext | N
 
 @cache
 def _trusting(authorities: str | None) -> ssl.SSLContext:
-    """Only those authorities, or with None the system's."""
+    """A context that trusts only these certificate authorities, or the system's if there are none."""
     context = ssl.create_default_context(cadata=authorities)
     # Python 3.13 also refuses an authority that lacks optional extensions, which libpq accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

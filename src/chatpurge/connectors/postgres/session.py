@@ -107,7 +107,7 @@ class Session:
 
 @contextmanager
 def opened(connection: PostgresConnection, access: Access, deadline: float) -> Iterator[Session]:
-    """It is not kept for the next batch, since a frozen Lambda function would hold it for hours."""
+    """Open a session for one batch. It is not reused, because a frozen Lambda function would hold it open."""
 
     def connect(*, fresh: bool) -> Session:
         secret = access.secret(connection.secret, deadline, fresh=fresh)

@@ -32,9 +32,9 @@ FROM pg_stat_xact_user_tables, LATERAL (
 
 class Deleted(NamedTuple):
     rows: int
-    # Whose rows went.
+    # The subjects that lost rows.
     subjects: set[Subject]
-    # Those of which nothing went, because rows that must stay point to theirs.
+    # The subjects that lost none, because rows that must stay point to their rows.
     blocked: set[Subject]
 
 
@@ -131,7 +131,10 @@ class Statements:
         return self._layout.relations.index(relation)
 
     def _others_in(self, rows: Rows) -> list[OwnerKind]:
-        """A user's own rows name no chat, and an account is erased only once no hold covers any part."""
+        """The kinds of other owners to look for in these rows.
+
+        A user's own rows name no chat, and an account is erased only when no hold covers any part of it.
+        """
         kind = self.subjects[0].kind
         return [
             one for one in _NAMED_BESIDE if one in rows.listing.ids and kind not in (one, "user", "account")
@@ -177,7 +180,7 @@ class Statements:
             for relation in reach
             for key in self._layout.keys_to(relation)
         )
-        # OFFSET 0 keeps each of these a look at one row. Without it, the planner may read the whole table.
+        # OFFSET 0 makes each subquery look up one row. Without it, the planner may scan the whole table.
         is_going = any_of(
             *(
                 f"EXISTS (SELECT FROM {one.relation.quoted} t "
@@ -194,7 +197,8 @@ class Statements:
         ]
 
     def _deleting(self, relation: Relation) -> str:
-        # The first condition finds the rows. The second tells partitions apart, and IS TRUE has it hashed.
+        # The first condition finds the rows. The second tells partitions apart, and IS TRUE makes the planner
+        # use a hash for it.
         own = f"FROM chosen WHERE tab = {self._number(relation)}"
         return (
             f"gone{self._number(relation)} AS (DELETE FROM {relation.quoted} t "

@@ -40,7 +40,7 @@ class IdColumn:
 
 @dataclass(frozen=True)
 class Listing:
-    """One table, and one way to tell whose its rows are. A preset stands for several of these."""
+    """One table, and one way to tell who owns its rows. A preset stands for several of these."""
 
     table: str
     ids: Mapping[OwnerKind, IdColumn] = field(default_factory=dict)

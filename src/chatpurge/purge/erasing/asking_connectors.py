@@ -1,6 +1,7 @@
-"""Putting a batch's copies to their connectors.
+"""Passing a batch's copies to their connectors.
 
-Each connection has its own threads and its own time, so a slow or broken one holds up only its own part.
+Each connection has its own threads and its own time limit, so a slow or broken one delays only its own
+copies.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,8 @@ from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger.key_claims import Claims
 from chatpurge.purge.erasing.other_owners import OtherOwners
 
-# What each connection gets of a batch. They run side by side, so it is also the most that they delay it.
+# The time that each connection gets in a batch. Connections run in parallel, so together they delay the batch
+# by no more than this.
 CONNECTION_SECONDS = 14
 
 
@@ -34,7 +36,8 @@ def subject_of(record: PurgeRecord, copy: Copy) -> Subject:
         )
     if record.kind == "request" or record.kind == "revision":
         raise ValueError(f"no store is told of a {record.kind}")
-    # Records of one chat id share their pointers, so this one may be of another record's user.
+    # Purge records with the same chat id share their pointers, so this pointer may be for another record's
+    # user.
     user = copy.for_user or record.user
     return Subject(
         record.account,
@@ -80,10 +83,11 @@ def _without_asking(pipeline: Pipeline, record: PurgeRecord, copy: Copy, claims:
     if connection is None:
         return Attempt("pending", "UnknownConnection")
     if connection.provider != copy.provider:
-        # Another provider would answer 404, and the copy would pass for gone.
+        # The connection now leads to another provider. That one would answer 404, and the copy would wrongly
+        # count as gone.
         return Attempt("pending", "ConnectionChanged")
     if kinds.is_told(copy.provider) and record.kind not in pipeline.connectors[copy.connection].kinds:
-        # The setting by which it found this kind has been removed.
+        # The setting by which the connector found this kind of subject has been removed.
         return Attempt("pending", "UnknownKind")
     if claims.is_shared(copy):
         return Attempt("undeletable", SHARED)
