@@ -4,7 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
 from markdown_it import MarkdownIt
+
+from chatpurge.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -69,3 +72,31 @@ def test_every_source_path_exists(page, sources):
 def test_the_readme_links_to_every_page():
     linked = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
     assert set(PAGES) - linked == {ROOT / "README.md"}
+
+
+def commands(page):
+    """The words after `chatpurge` in each command that the page shows, in a code block or inline."""
+    code = [block.content for block in blocks(page) if block.type == "fence" and block.info == "sh"]
+    code += [span.content for span in spans(page) if span.type == "code_inline"]
+    lines = re.findall(r"(?:^|\()chatpurge ([a-z][^\n#)]*)", "\n".join(code), re.MULTILINE)
+    return [line.split() for line in lines]
+
+
+def is_offered(words):
+    command, rest = typer.main.get_command(app), list(words)
+    while rest and hasattr(command, "get_command"):
+        command = command.get_command(None, rest.pop(0))
+    if command is None:
+        return False
+    flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+    return all(word in flags for word in rest if word.startswith("--"))
+
+
+@each_page
+def test_every_command_and_flag_exists(page):
+    assert [" ".join(words) for words in commands(page) if not is_offered(words)] == []
+
+
+@pytest.mark.parametrize("line", ["shred acme", "hold drop acme", "purge acme --for-good"])
+def test_a_made_up_command_is_noticed(line):
+    assert not is_offered(line.split())
