@@ -148,7 +148,7 @@ def test_an_idle_dispatcher_reads_256_lanes_once_in_a_cooldown(make_world):
 
 def test_the_audit_trail_is_whole_and_in_order_over_its_shards(make_world, monkeypatch):
     monkeypatch.setattr(audit, "_PAGE", 4)
-    monkeypatch.setattr(audit, "_LEAST_OF_A_SHARD", 2)
+    monkeypatch.setattr(audit, "_MIN_ROWS_PER_SHARD", 2)
     world = make_world(lanes=16)
     run_schedule(world, 1)
     ids = [f"c{number}" for number in range(60)]

@@ -16,21 +16,22 @@ from chatpurge.aws.retrying import send_with_retries
 from chatpurge.core.errors import ChatpurgeError, Conflict, Forbidden, Gone, InvalidInput, NotFound, SignedOut
 
 _ERRORS = {kind.__name__: kind for kind in (InvalidInput, NotFound, Gone, Conflict, Forbidden, SignedOut)}
-# In seconds, before each try but the first.
+# The longest random pause before each retry, in seconds.
 _LONGEST_PAUSES = (0.04, 0.08, 0.16, 0.32)
 
 
-def problem(answer: Any) -> dict[str, str]:
+def problem(answer: Any) -> dict[str, Any]:
     return json.loads(answer.content) if answer.content.startswith(b"{") else {}
 
 
 def result(answer: Any) -> Any:
-    """The answer's JSON, or else the error that the API raised."""
+    """Return the response's JSON, or raise the API's error with its code, field and parameters."""
     if answer.status_code < 300:
         return json.loads(answer.content)
     found = problem(answer)
     message = found.get("message", f"the API answered {answer.status_code}")
-    raise _ERRORS.get(found.get("error", ""), ChatpurgeError)(message)
+    error = _ERRORS.get(found.get("error", ""), ChatpurgeError)(message)
+    raise error.about(found.get("field"), found.get("code"), found.get("params"))
 
 
 class Api:
@@ -51,10 +52,10 @@ class Api:
             return self._http.send(request.prepare())
 
         pauses = (random.uniform(0, longest) for longest in _LONGEST_PAUSES if repeatable)
-        return send_with_retries(send_once, pauses, _may_pass)
+        return send_with_retries(send_once, pauses, _is_transient)
 
 
-def _may_pass(outcome: Any, _pause: float) -> bool:
+def _is_transient(outcome: Any, _pause: float) -> bool:
     if isinstance(outcome, Exception):
         return isinstance(outcome, BotoCoreError) and not isinstance(outcome, NoCredentialsError)
     return bool(outcome.status_code == 429 or outcome.status_code >= 500)

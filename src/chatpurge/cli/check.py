@@ -1,4 +1,4 @@
-"""`check`: look for data that should not be there, and repair what has a tombstone."""
+"""`check`: find data that should have been erased or has no owner, and erase again what was purged."""
 
 from typing import Annotated
 
@@ -27,7 +27,7 @@ def _subject(finding: Finding) -> tuple[str | None, ...]:
 
 
 def _findings(client: Client, request: Check) -> list[Finding]:
-    """One subject's rows and objects can be on several pages, so its findings are added up."""
+    """Collect all findings. One subject can appear on several pages, so its counts are added up."""
     merged: dict[tuple[str | None, ...], Finding] = {}
     for page in client.pages(pause_and_repair.check_page, body=request):
         for one in page.findings:

@@ -1,4 +1,4 @@
-"""The CLI's connection to a deployment. It needs only one of the deployment's managed policies."""
+"""Sends the CLI's calls to a deployment's API. The caller needs one of its managed IAM policies."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from pydantic_core import ValidationError, to_jsonable_python
 
-from chatpurge.aws.api import Api, problem
+from chatpurge.aws.api import Api, problem, result
 from chatpurge.aws.clients import Clients, default_session
 from chatpurge.core import validate
 from chatpurge.core.errors import ChatpurgeError
@@ -18,13 +18,15 @@ from chatpurge.store.connecting import read_config
 
 _MAX_TEXT_BYTES = 64 * 1024
 _ROUTE_OF = {route.operation: route for route in ROUTES}
-# If the answer to one of these is lost, a retry would place a second hold or report a false error.
+# These calls are not idempotent. After a lost response, a retry would place a second hold or report a false
+# error.
 _NOT_RETRIED = (holds.place_hold, holds.release_hold, purging.cancel_offboarding, purging.reopen)
 
 
 def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     for name, value in arguments.items():
-        # An argument that was not UTF-8 in the shell cannot even be sent, so the API cannot refuse it.
+        # A shell argument that is not valid UTF-8 cannot be sent as JSON, so it is refused here and not by
+        # the API.
         for text in value if isinstance(value, list) else [value]:
             if isinstance(text, str):
                 validate.text(name, text, min_bytes=0, max_bytes=_MAX_TEXT_BYTES)
@@ -33,7 +35,7 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
 
 class Client(client.Client):
     def __init__(self, name: str, *, role: str | None = None) -> None:
-        """With `role`, every call is made in that role. Otherwise each is made in one that may make it."""
+        """With `role`, every call uses that role. Otherwise each call uses a role that may make it."""
         super().__init__(self._run)
         self.clients = Clients(default_session())
         self.config = read_config(self.clients, name)
@@ -67,13 +69,16 @@ class Client(client.Client):
             answer = self._api.send(route.method, prefix + path, body, repeatable=repeatable)
             if answer.status_code not in (401, 403):
                 self._last_prefix = prefix
-                return client.json_of(answer)
+                return result(answer)
             if (refusal := problem(answer)).get("error") == "Forbidden":
                 reason = reason or f": {refusal['message']}"
         raise ChatpurgeError(f"these credentials may not call {route.method} {route.path}{reason}")
 
     def _prefixes(self, route: Route) -> Iterator[str]:
-        """The plain path serves operators, so they never have to ask for their role."""
+        """Yield the path prefixes to try, such as "/support". IAM grants each role its own prefix.
+
+        Operators use no prefix. That is tried first, so an operator never needs the call that lists roles.
+        """
         if self._role is not None:
             yield f"/{self._role}" if self._role in PREFIXED else ""
             return
@@ -84,8 +89,9 @@ class Client(client.Client):
     @cached_property
     def _roles(self) -> list[str]:
         answer = self._api.send("GET", ROLES, None)
-        # IAM cannot always tell, such as when a policy has conditions. Then the caller may have any role.
-        return (client.json_of(answer)["roles"] if answer.status_code == 200 else []) or list(PREFIXED)
+        # The API cannot always find out the caller's roles, for example if a policy has conditions. Then all
+        # roles are tried.
+        return (result(answer)["roles"] if answer.status_code == 200 else []) or list(PREFIXED)
 
 
 def _query(arguments: dict[str, Any]) -> str:

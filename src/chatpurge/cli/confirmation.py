@@ -1,4 +1,4 @@
-"""What every command that destroys does first: say where, say what, and ask."""
+"""Before a command destroys data, it names the deployment, shows what will go and asks to confirm."""
 
 from collections.abc import Iterable
 

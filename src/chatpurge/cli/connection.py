@@ -1,4 +1,4 @@
-"""`chatpurge connection`: trying an outside store before it is trusted."""
+"""`connection try`: check what a purge would delete in an outside store, without deleting it."""
 
 from typing import Annotated
 
@@ -13,7 +13,8 @@ from chatpurge.purge.monitoring.connection_trial import Trial
 
 connection_app = typer.Typer(help="Look at an outside store.", no_args_is_help=True)
 
-# By an error's code, or by the part after its colon.
+# An explanation for each error code. For a code such as `OpenSearch:NoSuchIndex`, the key is the part after
+# the colon.
 _CAUSES = {
     "AccessDeniedException": "The eraser's role is not allowed this.",
     "AmbiguousId": "An id holds the separator of its pattern, so the name could be another account's.",

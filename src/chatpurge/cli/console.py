@@ -1,4 +1,4 @@
-"""`console`: a link that signs in to the pages, and ending their sessions."""
+"""`console`: print a sign-in link for the web pages, or revoke their sessions."""
 
 from contextlib import ExitStack
 from typing import Annotated, cast
@@ -52,7 +52,7 @@ def console(
     if as_json:
         return print_json(link)
     err.print(f"This link signs you in as {link.role}. It works once, for five minutes.")
-    # Rich is not used here, because it could break the line.
+    # Rich could wrap the URL over several lines, so this uses `print`.
     return print(link.url)
 
 

@@ -1,4 +1,7 @@
-"""Times as people type them. One that could mean two days is refused: it decides which chats go."""
+"""Parses dates and times as people type them.
+
+A date that could mean two days, such as 03/04/2026, is refused, because it decides which chats are erased.
+"""
 
 import re
 import unicodedata
@@ -16,7 +19,7 @@ _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y
 
 
 def parse_moment(flag: str, text: str, *, relative: bool = False) -> datetime:
-    """A plain date is its first instant in UTC. A time must name its zone."""
+    """A date without a time means midnight UTC. A time must have a time zone."""
     if relative and (ago := _AGO.fullmatch(text)):
         return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
     forms = "2026-03-31 (midnight UTC) or 2026-03-31T00:00+09:00" + (
@@ -35,7 +38,7 @@ def parse_moment(flag: str, text: str, *, relative: bool = False) -> datetime:
 
 
 def _in_iso_form(flag: str, text: str) -> str:
-    """The text itself, unless its day is spelt in one of the known orders."""
+    """Rewrite a date such as "31 Mar 2026" in ISO form. Return text in an unknown format unchanged."""
     if not (parts := _DAY_AND_TIME.fullmatch(text)):
         return text
     days, spaced = set(), _SEPARATORS.sub(" ", parts["day"]).strip()

@@ -29,7 +29,7 @@ from chatpurge.operations import signing
 from chatpurge.operations.client import Selector, new_request_id
 
 _NEW_PERIOD_DAYS = 14
-# Long enough to read the stores in, on a busy machine.
+# The cooldown must leave time to count the stores before erasure starts, even on a busy machine.
 _COOLDOWN_SECONDS = 15
 _PATIENCE_SECONDS = 300
 
@@ -64,7 +64,7 @@ class _Narrator:
         self._console.print(f"\n{title}", style="bold")
 
     def note(self, text: str) -> None:
-        # The first heading waits for the first note, so that a missing tool is the only thing said.
+        # The first heading is printed with the first note. If a tool is missing, only that error is printed.
         if not self._has_begun:
             self._has_begun = True
             self.step("1. Deploy the real stack to a local emulator (no AWS account is used)")
@@ -82,7 +82,7 @@ def demo(
     """Watch chats expire and be erased, on a local emulator. It needs no AWS account."""
     if stay and as_json:
         raise InvalidInput("--stay does not go with --json")
-    # The emulator ends with us however we end. Unwinding removes its files too.
+    # The emulator stops whenever this process ends. Exiting through SystemExit also removes its files.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     say = _Narrator(err if as_json else out)
@@ -144,7 +144,7 @@ def _follow_the_purge(
                     raise ChatpurgeError(f"chat {chat_id} was not {states[0]} within {_PATIENCE_SECONDS} s")
                 time.sleep(0.5)
 
-    # The schedule would do this within a quarter of an hour.
+    # Start a sweep now. The scheduled one could be up to 15 minutes away.
     waiting.start_work(client, sweep=True)
     reach("hidden", "erased", "confirmed")
     during = count_stores(config, account)

@@ -1,4 +1,4 @@
-"""The end of `chatpurge demo --stay`: more to look at, and links to the pages."""
+"""The last step of `chatpurge demo --stay`: adds sample data and prints links to the web pages."""
 
 import signal
 import sys
@@ -13,13 +13,13 @@ from chatpurge.operations.client import Selector, new_request_id
 from chatpurge.operations.schemas import PlaceHold
 
 CONNECTION = "openai"
-# Its period is the longest, so that its admin can shorten it.
+# The demo links to this account's admin page. It has the longest period, so the visitor can shorten it.
 _SHOWN = "northwind"
 _PERIODS = {_SHOWN: 60, "globex": 28, "aoba-clinic": 28}
 
 
 def fill(deployment: Deployment, client: Client) -> None:
-    """Three accounts with copies at a provider, a hold that keeps a deleted chat, and a purge that fails."""
+    """Create three accounts with provider copies, a hold on a deleted chat, and a purge that fails."""
     for name, days in _PERIODS.items():
         account = deployment.create_account(name, retention_days=days)
         for number, age in enumerate((1, 12, days - 6, days - 2), start=1):
@@ -42,7 +42,7 @@ def print_links(deployment: Deployment, client: Client) -> None:
     }
     for title, url in links.items():
         out.print(f"\n   {title}:")
-        # Not through Rich, which could break the line.
+        # Rich could wrap the URL over several lines, so this uses `print`.
         print(f"   {url}", flush=True)
     out.print("\n   Each works once, for five minutes. Enter prints new ones. Ctrl-C ends.")
 

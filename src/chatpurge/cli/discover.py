@@ -22,7 +22,7 @@ from chatpurge.operations.discovering import (
     start_look,
 )
 
-# The function's timeout, and some time for it to start.
+# This is the timeout of the function `discover`, plus some time for it to start.
 _PATIENCE_SECONDS = 360
 _SHOWN = 5
 

@@ -1,5 +1,7 @@
-"""`search` and `requests`."""
+"""The commands `search` and `requests`."""
 
+import sys
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -44,11 +46,8 @@ def requests(
     as_json: Json = False,
 ) -> None:
     """List an account's requests, newest first."""
-    found: list[listing_requests.Request] = []
-    for page in Client(name).pages(listing_requests.list_requests, account_id=account):
-        found += page.requests[: last - len(found)]
-        if len(found) == last:
-            break
+    pages = Client(name).pages(listing_requests.list_requests, account_id=account)
+    found = list(islice((one for page in pages for one in page.requests), min(last, sys.maxsize)))
     if as_json:
         print_json({"requests": found})
     elif found:

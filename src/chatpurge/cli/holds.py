@@ -97,7 +97,8 @@ def place(
     as_json: Json = False,
 ) -> None:
     """Place a hold, say what it covers, and print its id."""
-    # A repeated flag would otherwise leave all but the last unprotected, silently.
+    # Typer would silently keep only the last of several `--user` flags, and the other users would not be
+    # held.
     if len(user or ()) + len(chat or ()) > 1:
         raise InvalidInput("a hold covers an account, one --user or one --chat; place one for each")
     body = schemas.PlaceHold(

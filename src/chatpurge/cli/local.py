@@ -41,7 +41,8 @@ def env(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     if as_json:
         print_json(variables)
         return
-    # A profile, a session token or one service's endpoint would otherwise still lead to a real account.
+    # Unset variables such as AWS_PROFILE or a per-service endpoint, which would still point at a real AWS
+    # account.
     for leftover in sorted(os.environ.keys() - isolated(variables).keys()):
         print(f"unset {shlex.quote(leftover)}")
     for variable, value in variables.items():

@@ -1,4 +1,4 @@
-"""The options that commands share, and the two places that they print to."""
+"""The options that several commands share, and helpers that print to stdout and stderr."""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -6,7 +6,7 @@ from chatpurge.core.wording import count, listed, shown
 from chatpurge.operations.client import Totals
 from chatpurge.retention.store_answers import StoreToAsk
 
-# More would push the counts above them off the screen, just before the question.
+# A longer list of ids would scroll the counts off the screen just before the operator has to confirm.
 _IDS_SHOWN = 200
 
 
@@ -15,7 +15,7 @@ def as_json(totals: Totals) -> dict[str, Any]:
 
 
 def counted(chats: int, folders: int, files: int, copies: int, *, file: str = "file") -> list[str]:
-    """Such as `["2 chats", "1 file"]`. What there is none of is left out."""
+    """Word the counts, such as `["2 chats", "1 file"]`. A count of zero is left out."""
     parts = [
         count(number, noun)
         for number, noun in ((chats, "chat"), (folders, "folder"), (files, file))

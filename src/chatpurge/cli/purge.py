@@ -20,7 +20,7 @@ from chatpurge.core.wording import count, first_few, moment, shown
 from chatpurge.operations.client import Selector, new_request_id
 
 
-# Every selector is a list, so that a repeated flag is an error and not a silent choice of the last.
+# Each selector is declared as a list so that a repeated flag is noticed. Typer would silently keep the last.
 def purge(
     account: AccountId,
     ticket: Annotated[
@@ -91,7 +91,8 @@ def purge(
     if dry_run or ticket is None:
         return report({"dry_run": True, **preview}, "Nothing was changed.", as_json)
     confirmation.confirm("There is no undo. Purge?", yes=yes)
-    # What a user has created since the preview stays anyway, so only other selections are counted again.
+    # The selection may have grown while the operator read the preview, so it is counted again. A purge by
+    # user needs no recount, because it leaves out whatever was created after the preview.
     if not (yes or selection.is_by_user) and client.preview(selection).exceeds(counts.sizes):
         raise Conflict("the selection has grown since it was shown, so nothing was purged; run this again")
 

@@ -25,7 +25,10 @@ def show(receipt: Receipt, *, as_json: bool, lang: str = "en", timezone: str = "
 
 
 def _unmatched(receipt: Receipt) -> tuple[str, list[str]]:
-    """Their kind and their ids. A file that left some out would pass for the whole list."""
+    """The kind ("chat" or "user") and the ids that matched nothing.
+
+    This raises an error if some are not known, because a partial file would be mistaken for the whole list.
+    """
     if receipt.members and not receipt.members.complete:
         raise Conflict("the request is still searching, so what matched nothing is not known yet")
     if not receipt.users:
@@ -68,7 +71,7 @@ def receipt(
     unmatched: spreadsheet.Unmatched = None,
 ) -> None:
     """Show the receipt of a chat, folder, file, request or user or, with none named, of the account."""
-    # Refuses a wrong language or zone before anything is fetched.
+    # Creating a translator validates the language and the time zone before any call is made.
     Translator(receipt_views.DOMAIN, lang, timezone)
     listed = spreadsheet.read_ids(from_file, column=column, encoding=encoding, of="user") if from_file else []
     client = Client(name)

@@ -57,7 +57,7 @@ def report(
         found = Client(name).run(reporting.get_report, **asked)
     else:
         jws = Client(name).run(reporting.get_signed_report, **asked).jws
-        # The other forms show what was signed, and not a second reading.
+        # The HTML and CSV are made from the signed payload. A second call could return different figures.
         found = Report.model_validate_json(payload_of(jws))
         signed.write_text(jws, encoding="ascii")
     if html is not None:

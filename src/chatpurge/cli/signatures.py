@@ -74,7 +74,7 @@ def verify(
 def _page(facts: Receipt | Report, key_id: str, lang: str, timezone: str) -> str:
     if isinstance(facts, Report):
         return report_views.as_html(facts, lang, timezone)
-    # A hold is in the file only if the operator asked for that.
+    # The signed file mentions a hold only if it was made with `--show-holds`, so the page need not hide one.
     return receipt_views.as_html(facts, lang, timezone, show_holds=True, key_id=key_id)
 
 

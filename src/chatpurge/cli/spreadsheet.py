@@ -1,4 +1,4 @@
-"""The files of `--from-file` and `--unmatched`."""
+"""Reads the file given to `--from-file`, and writes the file given to `--unmatched`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ Unmatched = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the 
 
 
 def write_unmatched(path: Path, kind: str, ids: Sequence[str], source: Path | None) -> None:
-    """`source` is the list that was read, which may be the only copy of the other ids."""
+    """Write the ids as CSV. Refuse to overwrite `source`, the input file, which may be the only copy."""
     if source is not None and path.exists() and path.samefile(source):
         raise InvalidInput("--unmatched would overwrite --from-file; give it another name")
     path.write_bytes(writing.ids_as_csv(kind, ids))

@@ -1,4 +1,4 @@
-"""Checks on what callers hand in. Each error names the field and the limit, and never quotes content."""
+"""Validates callers' input. Each error names the field and the limit, and never quotes content."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from chatpurge.core.errors import InvalidInput
 
 MAX_ID_BYTES = 128
 
-# Separators, controls and format characters.
+# The Unicode categories of separators, control characters and format characters.
 _INVISIBLE = ("Zs", "Zl", "Zp", "Cc", "Cf")
 _TICKET = re.compile(r"[A-Za-z0-9._:/#-]{1,64}")
 _HOST = re.compile(r"[A-Za-z0-9._:\[\]-]{1,259}")
@@ -83,7 +83,7 @@ def exactly_one(**given: object) -> None:
 
 
 def from_pydantic(problem: Mapping[str, Any]) -> InvalidInput:
-    """One entry of a `ValidationError`, which may wrap an error that a check in this module raised."""
+    """Convert one entry of a pydantic `ValidationError`. If it wraps an `InvalidInput`, return that."""
     if isinstance(cause := problem.get("ctx", {}).get("error"), InvalidInput):
         return cause
     field = ".".join(map(str, problem["loc"])) or "body"

@@ -1,4 +1,4 @@
-"""Small pieces of English."""
+"""Formats counts, lists, ids and times for English output."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -14,9 +14,10 @@ def listed(parts: Iterable[str]) -> str:
 
 
 def shown(identifier: str) -> str:
-    """An id may hold any character, and must not be able to move the cursor or forge a line.
+    """Make an id safe to print, by quoting it if it has control characters or a space at either end.
 
-    One with a space at an end is quoted too, so that `'u1 '` does not pass for `u1`.
+    Otherwise an id could move the terminal's cursor or fake a line of output, and `"u1 "` would look like
+    `u1`.
     """
     is_plain = identifier.isprintable() and identifier.strip() == identifier
     return identifier if is_plain else repr(identifier)

@@ -1,4 +1,4 @@
-"""A report for readers: its sentences and tables, which the page and the terminal share, and its chart."""
+"""Presents a report as sentences and tables (for HTML and the terminal), as a chart and as CSV rows."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from chatpurge.evidence.translation import Translator, translatable
 
 DOMAIN = "report"
 
-# With colours that readers who confuse red and green can tell apart.
+# Each reason's label and chart colour. The colours suit readers with red-green colour blindness.
 _REASONS = {
     "expired": (translatable("Retention period ended"), "#1d3557"),
     "deleted": (translatable("Deleted by a user"), "#56b4e9"),
@@ -64,7 +64,7 @@ _TOPICS = {
     "export": translatable("Exports"),
     "pause": translatable("Pauses"),
 }
-# The chart's plot, in the units of its view box.
+# The width and height are in the units of the SVG view box.
 _WIDTH, _HEIGHT, _MOST_LABELS = 720, 170, 7
 
 
@@ -88,7 +88,7 @@ class Wording:
         return self._(_WORDS[name]) if name in _WORDS else name
 
     def duration(self, seconds: int | None) -> str:
-        """Rounded up, so that a bound stays one."""
+        """Durations are rounded up, so that "at most 5 min" stays true."""
         _ = self._
         if seconds is None:
             return "-"
@@ -250,7 +250,7 @@ class Wording:
 def _chart(words: Wording) -> dict[str, object]:
     """Stacked bars, one a day."""
     days = words.report.days
-    # `verify` draws whatever was signed, which may have no day.
+    # `verify` draws any correctly signed report, even one with an empty list of days.
     slots, highest = max(1, len(days)), max([4, *(day.count for day in days)])
     unit = 10 ** int(math.log10(highest / 4))
     step = next(unit * factor for factor in (1, 2, 5, 10) if 4 * unit * factor >= highest)
@@ -292,7 +292,7 @@ CSV_COLUMNS = (
 
 
 def as_rows(report: Report) -> Iterator[dict[str, object]]:
-    """One table, whose first column says what each row is."""
+    """The report as one CSV table. The first column says what kind of row each is."""
     account = {"account_id": report.account_id}
     for name in ("purges_complete_from", "decisions_complete_from", "issued_at"):
         yield account | {"row": name, "at": getattr(report, name).isoformat()}

@@ -1,7 +1,11 @@
-"""A report on a span of days. It reads summaries and decisions, and never a record of a confirmed purge."""
+"""Builds the report for a span of days, from the daily summaries and the history of decisions.
+
+It never reads the records of confirmed purges, so its cost does not grow with their number.
+"""
 
 from collections import Counter, defaultdict
 from datetime import date, datetime
+from functools import partial
 from itertools import islice
 from typing import Self, get_args
 
@@ -13,17 +17,18 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index
 from chatpurge.core import clock, keys
 from chatpurge.core.model import WaitingOn
+from chatpurge.core.paging import pages
 from chatpurge.ledger import audit, coverage, history, holds, lane_use, summaries
 from chatpurge.ledger.summaries import Totals
 
-# With this, a report and its signed form stay within what Lambda may answer.
+# This limit keeps a report, also when signed, within Lambda's 6 MB response limit.
 _DECISION_BYTES = 2_000_000
 # A count of waiting purges stops after this many pages of 1 MB.
 _COUNTED_PAGES = 3
 
 
 class Figures(BaseModel):
-    """Times run from hiding, which a request or deletion does at once, to the first confirmation."""
+    """Counts and durations of purges. A duration runs from hiding to the first confirmation."""
 
     count: int
     late: int = Field(description="Confirmed over `overdue_seconds` after it could have been, and not held.")
@@ -67,7 +72,7 @@ class Decision(BaseModel):
 
 
 class Open(BaseModel):
-    """As it stands when the report is issued, whatever its span."""
+    """The work that is open when the report is issued, regardless of the report's span."""
 
     purges: int
     overdue: int
@@ -106,7 +111,8 @@ def report(stores: Stores, account: str | None, first_day: int, last_day: int, i
     now, start, end = clock.now(), first_day * clock.DAY, (last_day + 1) * clock.DAY
     purges_from = decisions_from = now
     if (kept := coverage.read(stores)) is not None:
-        # Rows outlive `receipt_days` by the rest of their day.
+        # A summary expires at the end of a day, so the day on which `receipt_days` runs out is still
+        # complete.
         lapsed = kept.lapsed_before(now) // clock.DAY * clock.DAY
         purges_from = max(start, lapsed, kept.summaries_since)
         decisions_from = max(start, lapsed, kept.history_since)
@@ -157,20 +163,18 @@ def report(stores: Stores, account: str | None, first_day: int, last_day: int, i
 
 
 def _decisions(stores: Stores, account: str | None, start: int, end: int) -> tuple[list[Decision], bool]:
-    """The first that fit, and whether there are more."""
+    """The oldest decisions that fit in `_DECISION_BYTES`, and whether any were left out."""
     decisions: list[Decision] = []
-    size, after = 0, None
-    while True:
-        rows, after = history.page(stores, account, start, end, after)
-        for entry in audit.checked(stores, rows):
+    size = 0
+    for page in pages(partial(history.page, stores, account, start, end)):
+        for entry in audit.checked(stores, page.items):
             renamed = {"at": clock.to_datetime(entry.at), "account_id": entry.account}
             decision = Decision.model_validate(dict(entry) | renamed | {"topic": history.topic(entry)})
             size += len(decision.model_dump_json().encode())
             if size > _DECISION_BYTES:
                 return decisions, True
             decisions.append(decision)
-        if after is None:
-            return decisions, False
+    return decisions, False
 
 
 def _open(stores: Stores, account: str | None) -> Open:
@@ -181,7 +185,8 @@ def _open(stores: Stores, account: str | None) -> Open:
     reasons: tuple[WaitingOn, ...] = get_args(WaitingOn)
     moving = own & Attr("waiting_on").not_exists()
     lanes = lane_use.names(stores)
-    # What is counted, where, and up to which due time. Time under a hold is not lateness.
+    # Each entry is a counter's name, an index, a partition, a latest due time and a filter. A purge that
+    # waits for a hold is never overdue.
     listings: list[tuple[str, keys.Index, str, int | None, ConditionBase]] = [
         *(("purges", keys.DUE, lane, None, own) for lane in lanes),
         *(("overdue", keys.DUE, lane, late, moving) for lane in lanes),
@@ -193,10 +198,9 @@ def _open(stores: Stores, account: str | None) -> Open:
         name, index, partition, up_to, where = listing
         listed = in_index(index, partition, up_to=up_to)
         found = stores.ledger.pages(listed, index=index, where=where, count_only=True)
-        pages = list(
-            islice(found, lane_use.pages_for_each(len(lanes)) if index == keys.DUE else _COUNTED_PAGES)
-        )
-        return Counter({name: sum(page.count for page in pages), "cut": int(pages[-1].cursor is not None)})
+        most_pages = lane_use.pages_for_each(len(lanes)) if index == keys.DUE else _COUNTED_PAGES
+        read = list(islice(found, most_pages))
+        return Counter({name: sum(page.count for page in read), "cut": int(read[-1].cursor is not None)})
 
     counts = sum(each(count, listings, stores.threads), Counter[str]())
     return Open(

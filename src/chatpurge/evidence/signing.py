@@ -18,7 +18,8 @@ from chatpurge.core.errors import NotFound
 
 Document = Literal["receipt", "report"]
 
-# The header's `typ` is this and the kind of document, so that one kind cannot pass for another.
+# The JWS header's `typ` is this prefix plus the kind of document, so a report cannot be passed off as a
+# receipt.
 TYPE_PREFIX = "chatpurge-"
 
 

@@ -1,7 +1,10 @@
-"""The audit table: history on a rolling window. Rows marked `announce` also go out as events.
+"""Writes and reads the audit table, which keeps each record for `audit_days`.
 
-The app's role can put any row here, with any actor. So a row that is written for a caller whom IAM
-authenticated is sealed, with a secret that the app cannot read, and only a seal makes an identity verified.
+A row marked `announce` is also published as an event.
+
+The app's IAM role can put any row in this table, and so could name any actor. When IAM has authenticated the
+caller, the row therefore gets a "seal": an HMAC under a secret that the app cannot read. Readers treat an
+identity as verified only if the seal is right.
 """
 
 import hmac
@@ -23,11 +26,12 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Rows, in_partition, key_of, position_of
 from chatpurge.core import clock, keys
 from chatpurge.core.model import VERSION, PurgeRecord, Stored
+from chatpurge.core.paging import Page
 from chatpurge.ledger import lane_use
 from chatpurge.ledger.secret import read_secret
 
 _PAGE = 1000
-_LEAST_OF_A_SHARD = 40
+_MIN_ROWS_PER_SHARD = 40
 
 _caller: ContextVar[tuple[str, Callable[[], bytes]] | None] = ContextVar("caller", default=None)
 
@@ -48,7 +52,7 @@ class Entry(Stored):
     request_id: str | None = None
     details: dict[str, StrictBool | int | str] | None = None
     announce: bool | None = None
-    # It counts only with the seal: see `checked`.
+    # Trust this only after `checked` has verified the seal.
     verified_identity: str | None = None
     seal: str | None = None
 
@@ -59,7 +63,7 @@ def _secret(stores: Stores) -> Callable[[], bytes]:
 
 @contextmanager
 def verified_caller(stores: Stores, identity: str) -> Iterator[None]:
-    """Seal the rows that name as their actor this identity, which IAM has just authenticated."""
+    """Within this block, seal each row whose actor is `identity`, which IAM has just authenticated."""
     token = _caller.set((identity, _secret(stores)))
     try:
         yield
@@ -73,7 +77,7 @@ def _seal(secret: bytes, entry: Entry, sort_key: str) -> str:
 
 
 def checked(stores: Stores, rows: Iterable[Row]) -> Iterator[Entry]:
-    """The entries of these rows, each with a `verified_identity` only if its seal is right."""
+    """Parse the rows, and drop `verified_identity` from each whose seal is missing or wrong."""
     secret = _secret(stores)
     for row in rows:
         entry = Entry.model_validate(row)
@@ -86,7 +90,11 @@ def checked(stores: Stores, rows: Iterable[Row]) -> Iterator[Entry]:
 def write(
     stores: Stores, action: str, account: str | None, shard_by: keys.Key | None = None, /, **fields: Any
 ) -> Write:
-    """`shard_by` is for rows that come in great numbers. A decision stays where `history` looks for it."""
+    """Build the write of one audit row.
+
+    Pass `shard_by` for high-volume rows such as `Chat Erased`, to spread them over partitions. Do not pass it
+    for a decision such as `Hold Placed`, because `history` looks only in the first shard.
+    """
     row = row_of(stores, Entry(at=clock.now(), action=action, account=account, **fields), shard_by)
     return stores.audit.put(key_of(row), row)
 
@@ -130,44 +138,42 @@ def rows_after(
     *,
     where: ConditionBase | None = None,
     backwards: bool = False,
-    with_strays: bool = False,
-) -> tuple[list[Row], str | None]:
-    """The next rows beyond a sort key, in order over all shards, and the `after` of the page that follows.
+    all_shards: bool = False,
+) -> Page[Row]:
+    """Read the rows that follow the sort key `after`, merged in order from all shards in use.
 
-    Strays are in shards that were never known to be in use. A backend writes them if it has read a setting
-    that was withdrawn before any dispatch saw it.
+    `all_shards` also reads the shards that are not known to be in use. They can hold rows if the number of
+    lanes was raised and lowered again before the dispatcher noticed, while the app had already seen it.
     """
     lanes = keys.FIRST_LANES if account is None else lane_use.count(stores)
     shards = keys.shards(keys.audit_partition(account), lanes)
     beyond = KeyCondition(keys.SORT).lt(after) if backwards else KeyCondition(keys.SORT).gt(after)
-    limit = max(_LEAST_OF_A_SHARD, _PAGE // len(shards)) if len(shards) > 1 else _PAGE
+    limit = max(_MIN_ROWS_PER_SHARD, _PAGE // len(shards)) if len(shards) > 1 else _PAGE
     limits = dict.fromkeys(shards, limit)
-    if with_strays and account is not None:
+    if all_shards and account is not None:
         every = keys.shards(keys.audit_partition(account), keys.MOST_LANES)
-        limits = dict.fromkeys(every, _LEAST_OF_A_SHARD) | limits
+        limits = dict.fromkeys(every, _MIN_ROWS_PER_SHARD) | limits
 
     def read(shard: str) -> Rows:
         span = in_partition(shard) & beyond
         return stores.audit.page(span, where=where, limit=limits[shard], backwards=backwards)
 
     pages = each(read, limits, stores.threads)
-    # By sort key, so that a sealed row that the app has copied to another shard does not count twice.
+    # The app could copy a sealed row to another shard. Keying by sort key keeps it from counting twice.
     found = {row[keys.SORT]: row for one in reversed(pages) for row in one.rows}
     order = sorted(found, reverse=backwards)
     ends = [position_of(one.cursor)[keys.SORT] for one in pages if one.cursor]
     if not ends:
-        return [found[key] for key in order], None
-    # Beyond the first place where a shard stopped, its rows would be missing.
+        return Page([found[key] for key in order])
+    # The page ends where the first shard's page ended, since that shard's later rows have not been read.
     end = max(ends) if backwards else min(ends)
-    return [found[key] for key in order if (key >= end if backwards else key <= end)], end
+    return Page([found[key] for key in order if (key >= end if backwards else key <= end)], end)
 
 
-def page(
-    stores: Stores, account: str | None, since: int, after: str | None
-) -> tuple[list[Entry], str | None]:
-    """Entries oldest first, and the `after` of the next page."""
+def page(stores: Stores, account: str | None, since: int, after: str | None) -> Page[Entry]:
+    """Read a page of the entries since the instant `since`, oldest first."""
     first = keys.audit(account, max(since, 0), "").sk
-    rows, following = rows_after(stores, account, max(first, after or ""), with_strays=True)
+    rows, following = rows_after(stores, account, max(first, after or ""), all_shards=True)
     # DynamoDB removes expired rows days late, and serves them meanwhile.
     now = clock.now() // clock.SECOND
-    return list(checked(stores, (row for row in rows if row[keys.TTL] > now))), following
+    return Page(list(checked(stores, (row for row in rows if row[keys.TTL] > now))), following)

@@ -1,6 +1,10 @@
-"""From when the summaries and the history are complete, so that a report claims no more than was kept."""
+"""Records since when the daily summaries and the history of decisions are complete.
+
+A report uses these times to say which of its figures may be too low.
+"""
 
 from contextlib import suppress
+from functools import partial
 
 from boto3.dynamodb.conditions import Attr
 from pydantic import Field
@@ -10,25 +14,27 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.model import VERSION, Stored
+from chatpurge.core.paging import in_time, pages
 from chatpurge.ledger import accounts, history, holds
 
-# A deploy replaces the functions one by one, and an eraser of the release before then runs to its timeout.
-_DEPLOY = clock.HOUR // 4
+# For this long after a deploy, a function that started before it may still run with the old code and
+# settings.
+_ROLLOUT_TIME = clock.HOUR // 4
 
 
 class Coverage(Stored):
     version: int = VERSION
     revision: int = 0
-    # Both are 0 for a deployment that had no account before it kept them.
+    # Both are 0 if the deployment had no accounts when this row was created, so nothing can be missing.
     summaries_since: int
     history_since: int
     receipt_days: int
-    # For each former `receipt_days`, until when rows were given that life.
+    # Maps each earlier value of `receipt_days` to the last time at which a row may have been written with it.
     until: dict[str, int] = Field(default_factory=dict)
-    # The same for `audit_days`. An earlier release did not note it.
+    # The same pair of fields for `audit_days`. A row stored by an earlier release lacks them.
     audit_days: int | None = None
     audit_until: dict[str, int] = Field(default_factory=dict)
-    # The search of the audit table for what the stream did not bring.
+    # The progress of the scan that `maintain` runs over the audit table.
     search_started_at: int = 0
     search_cursor: str | None = None
 
@@ -36,7 +42,8 @@ class Coverage(Stored):
         return _lapsed_before(now, self.receipt_days, self.until)
 
     def audit_lapsed_before(self, now: int, audit_days: int) -> int:
-        # Until a dispatch has noted a change, rows may still be given the former life.
+        # If the setting has changed and `maintain` has not run since, either value may apply. Assume the
+        # shorter.
         return _lapsed_before(now, min(audit_days, self.audit_days or audit_days), self.audit_until)
 
 
@@ -51,43 +58,45 @@ def read(stores: Stores) -> Coverage | None:
 
 
 def records_since(stores: Stores, now: int) -> int:
-    """A purge record that was confirmed before this may have lapsed, under any `receipt_days` there was."""
+    """The time before which a confirmed purge's record may have expired, given all past settings."""
     kept = read(stores)
     return max(now - stores.config.receipt_days * clock.DAY, kept.lapsed_before(now) if kept else 0)
 
 
 def _first(stores: Stores, now: int) -> Coverage:
     names, more = accounts.list_page(stores, None, 1)
-    since = now + _DEPLOY if names or more else 0
+    since = now + _ROLLOUT_TIME if names or more else 0
     return Coverage(summaries_since=since, history_since=since, receipt_days=stores.config.receipt_days)
 
 
 def maintain(stores: Stores, deadline: Deadline) -> None:
-    """Note when keeping began, and copy the records that the stream has not brought.
+    """Record changes of `receipt_days` and `audit_days`, and backfill the history from the audit table.
 
-    Those are the ones from before an upgrade, and any that it gave up on. The search comes round twice
-    in the life of an audit row.
+    The table's stream normally delivers each decision to `history.keep`. The backfill copies those from
+    before an upgrade, and any that the stream failed to deliver. It runs twice in every `audit_days`, so it
+    sees each row before the row expires.
     """
     now, config = clock.now(), stores.config
     stored = read(stores)
     coverage = stored or _first(stores, now)
     if coverage.receipt_days != config.receipt_days:
-        until = coverage.until | {str(coverage.receipt_days): now + _DEPLOY}
+        until = coverage.until | {str(coverage.receipt_days): now + _ROLLOUT_TIME}
         coverage = coverage.but(receipt_days=config.receipt_days, until=until)
     if coverage.audit_days != config.audit_days:
-        former = {} if coverage.audit_days is None else {str(coverage.audit_days): now + _DEPLOY}
+        former = {} if coverage.audit_days is None else {str(coverage.audit_days): now + _ROLLOUT_TIME}
         coverage = coverage.but(audit_days=config.audit_days, audit_until=coverage.audit_until | former)
     window = config.audit_days * clock.DAY
     if coverage.search_cursor is not None or now - coverage.search_started_at >= window // 2:
         if coverage.search_cursor is None:
             holds.keep_history(stores)
         started_at = coverage.search_started_at if coverage.search_cursor else now
-        cursor = history.keep_page(stores, coverage.search_cursor)
-        while cursor is not None and not deadline.passed:
-            cursor = history.keep_page(stores, cursor)
-        coverage = coverage.but(search_started_at=started_at, search_cursor=cursor)
-        if cursor is None and started_at < coverage.summaries_since:
-            # What has not lapsed by now was there when the search passed.
+        scan = pages(partial(history.scan_for_decisions, stores), coverage.search_cursor)
+        for page in in_time(scan, deadline):
+            history.keep(stores, page.rows)
+            coverage = coverage.but(search_started_at=started_at, search_cursor=page.cursor)
+        if coverage.search_cursor is None and started_at < coverage.summaries_since:
+            # The scan has now seen every audit row that is still unexpired, so the history is complete for
+            # that window.
             coverage = coverage.but(history_since=min(coverage.history_since, clock.now() - window))
     if coverage != stored:
         unchanged = ABSENT if stored is None else Attr("revision").eq(stored.revision)

@@ -1,4 +1,4 @@
-"""The exports that were started, so that the audit trail never has the end of one that nobody began."""
+"""Records each export's start and end, so that `Export Finished` is audited only for a real export."""
 
 from boto3.dynamodb.conditions import Attr
 
@@ -22,7 +22,7 @@ def start(stores: Stores, account: str, export_id: str, audit_record: Write) -> 
 
 
 def finish(stores: Stores, account: str, export_id: str, manifest_sha256: str, audit_record: Write) -> None:
-    """The same call again changes nothing."""
+    """Mark the export as finished. Repeating the call with the same manifest changes nothing."""
     key = _key(account, export_id)
     unfinished = EXISTS & Attr(_MANIFEST).not_exists()
     try:

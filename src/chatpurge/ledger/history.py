@@ -1,9 +1,10 @@
-"""Audit records of decisions, copied to the ledger so that they last as long as receipts.
+"""Copies the audit records of decisions to the ledger, so that they last as long as receipts.
 
-They are copied from the audit table, and not written twice, because a backend with an older library knows
-only that table. The app's role cannot reach the copies, and cannot make one be replaced.
+A decision is something that a person chose, such as a hold or a change of period (see `ACTIONS`). The chat
+app writes some of these records, and its IAM role may neither read nor write the copies. So the functions
+make the copies from the audit table, and a later audit row never replaces an existing copy.
 
-The record that a hold was placed is kept for as long as the hold, and as long as receipts after that.
+The `Hold Placed` record is kept while the hold is in force, and for `receipt_days` after its release.
 """
 
 from collections.abc import Iterable
@@ -16,13 +17,14 @@ from pydantic import ValidationError
 
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import cursor_at, in_partition
+from chatpurge.aws.table import Rows, cursor_at, in_partition
 from chatpurge.core import clock, keys
+from chatpurge.core.paging import Page
 from chatpurge.ledger import audit
 from chatpurge.ledger.audit import Entry
 
 _OFFBOARDING = ("Scheduled", "Cancelled", "Hidden", "Erased", "Confirmed", "Unconfirmed", "Reopened")
-# By what they are about.
+# The actions that count as decisions, each with the topic under which a report lists it.
 ACTIONS = {
     "Retention Changed": "period",
     "Hold Placed": "hold",
@@ -37,27 +39,28 @@ ACTIONS = {
 }
 _USER_OFFBOARDED = ("Request Received", "user_offboarded")
 _PAGE = 1000
-# Begins a position among the copies. One in the audit table begins with a digit.
+# The prefix of a `trail` cursor that points into the copies. A cursor into the audit table starts with a
+# digit.
 _AMONG_COPIES = "kept:"
 
 
 def topic(entry: Entry) -> str | None:
-    """None for a record that is not kept."""
+    """The topic of a decision, or None if the entry is not a decision."""
     return "offboarding" if (entry.action, entry.reason) == _USER_OFFBOARDED else ACTIONS.get(entry.action)
 
 
 def keep(stores: Stores, audit_rows: Iterable[Row]) -> None:
     for row in audit_rows:
-        # The app's role can put any row there, and one that is no record must not stop the others.
+        # The app's role can put any row in the audit table. A malformed row must not block the others.
         with suppress(ValidationError):
             entry = Entry.model_validate(row)
-            if topic(entry) is not None and _is_in_place(entry, row):
+            if topic(entry) is not None and _matches_its_key(entry, row):
                 for write in copies(stores, row, kept_from=entry.at, when=ABSENT):
                     with suppress(Refused):
                         stores.db.commit(write)
 
 
-def _is_in_place(entry: Entry, row: Row) -> bool:
+def _matches_its_key(entry: Entry, row: Row) -> bool:
     start = keys.audit(entry.account, entry.at, "")
     is_dated = 0 <= entry.at <= clock.now() + clock.DAY and isinstance(row.get(keys.TTL), Number)
     return is_dated and row[keys.PARTITION] == start.pk and row[keys.SORT].startswith(start.sk)
@@ -66,7 +69,10 @@ def _is_in_place(entry: Entry, row: Row) -> bool:
 def copies(
     stores: Stores, row: Row, *, kept_from: int | None, when: ConditionBase | None = None
 ) -> list[Write]:
-    """Store an audit row, or a copy of one, for `receipt_days` from `kept_from`. None means for ever."""
+    """Build the writes that copy an audit row to its account's history and to the deployment's.
+
+    The copies expire `receipt_days` after `kept_from`, or never if that is None. `row` may itself be a copy.
+    """
     entry = Entry.model_validate(row)
     copy = entry.row() | {"audit_expires_at": row["audit_expires_at" if _is_copy(row) else keys.TTL]}
     if kept_from is not None:
@@ -80,7 +86,7 @@ def _is_copy(row: Row) -> bool:
 
 
 def find(stores: Stores, account: str, action: str, subject_id: str, at: int) -> Row | None:
-    """The record of a decision that was made at about this time: its copy, or else the audit row."""
+    """Find the record of a decision made within a minute after `at`: its copy, or else the audit row."""
     first, end = (keys.audit(account, instant, "").sk for instant in (at, at + 60 * clock.SECOND))
     wanted = Attr("action").eq(action) & Attr("id").eq(subject_id)
     for table, partition in (
@@ -94,21 +100,17 @@ def find(stores: Stores, account: str, action: str, subject_id: str, at: int) ->
     return None
 
 
-def keep_page(stores: Stores, cursor: str | None) -> str | None:
-    """Look through one page of the whole audit table. Returns where the next begins."""
+def scan_for_decisions(stores: Stores, cursor: str | None) -> Rows:
+    """Scan one page of the whole audit table, and return the rows that are decisions."""
     action, reason = _USER_OFFBOARDED
     kept = Attr("action").is_in(list(ACTIONS)) | (Attr("action").eq(action) & Attr("reason").eq(reason))
-    found = stores.audit.page(None, where=kept, cursor=cursor)
-    keep(stores, found.rows)
-    return found.cursor
+    return stores.audit.page(None, where=kept, cursor=cursor)
 
 
-def page(
-    stores: Stores, account: str | None, since: int, until: int, after: str | None
-) -> tuple[list[Row], str | None]:
-    """Rows oldest first, and the `after` of the next page. With no account, those of the whole deployment."""
+def page(stores: Stores, account: str | None, since: int, until: int, after: str | None) -> Page[Row]:
+    """Read a page of the copies, oldest first. With no account, read those of the whole deployment."""
     if until < since:
-        return [], None
+        return Page([])
     partition = keys.history_partition(account)
     first, end = (keys.audit(account, max(instant, 0), "").sk for instant in (since, until))
     resume = cursor_at(keys.Key(partition, after)._asdict()) if after and after > first else None
@@ -117,13 +119,11 @@ def page(
     )
     now = clock.now() // clock.SECOND
     rows = [row for row in found.rows if keys.TTL not in row or row[keys.TTL] > now]
-    return rows, found.rows[-1][keys.SORT] if found.cursor and found.rows else None
+    return Page(rows, found.rows[-1][keys.SORT] if found.cursor and found.rows else None)
 
 
-def trail(
-    stores: Stores, account: str | None, since: int, after: str | None
-) -> tuple[list[Entry], str | None]:
-    """A page of the audit trail: first the copies of records that have lapsed, then the audit table."""
+def trail(stores: Stores, account: str | None, since: int, after: str | None) -> Page[Entry]:
+    """Read a page of the audit trail: first the copies of expired audit rows, then the audit table."""
     if after is not None and not after.startswith(_AMONG_COPIES):
         return audit.page(stores, account, since, after)
     now = clock.now()
@@ -131,6 +131,6 @@ def trail(
     lapsed = (row for row in rows if row["audit_expires_at"] <= now // clock.SECOND)
     entries = [entry for entry in audit.checked(stores, lapsed) if entry.account == account]
     if following is not None:
-        return entries, _AMONG_COPIES + following
+        return Page(entries, _AMONG_COPIES + following)
     recent, following = audit.page(stores, account, since, None)
-    return entries + recent, following
+    return Page([*entries, *recent], following)

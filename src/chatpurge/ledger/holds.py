@@ -16,16 +16,16 @@ from chatpurge.core.errors import NotFound
 from chatpurge.core.model import VERSION, Hold, Stored
 from chatpurge.ledger import audit, history
 
-# About as many as fit in one read unit of 4 KB.
+# About this many holds fit in one DynamoDB read unit of 4 KB.
 _FEW_HOLDS = 16
-# What `keys.encode` puts before an id that is not plain.
+# `keys.encode` puts this prefix before an id that has special characters, such as a space.
 _ENCODED = "~"
 
 
 class Pause(Stored):
     version: int = VERSION
     paused_at: int
-    # An earlier release stored neither.
+    # A pause that an earlier release stored has no actor and no ticket.
     actor: str | None = None
     ticket: str | None = None
 
@@ -49,7 +49,7 @@ def place(
         actor=actor,
         placed_at=clock.now(),
     )
-    row = _placing(stores, hold)
+    row = _placement_record(stores, hold)
     stores.db.commit(
         stores.ledger.put(keys.hold(account, hold.id), hold.row()),
         stores.audit.put(key_of(row), row),
@@ -71,30 +71,33 @@ def release(stores: Stores, hold_id: str, *, actor: str, ticket: str | None = No
         stores.db.commit(
             stores.ledger.delete(keys.hold(hold.account, hold.id), when=EXISTS),
             audit.write(stores, "Hold Released", hold.account, actor=actor, ticket=ticket, **_scope(hold)),
-            *_keep_placing(stores, hold, kept_from=clock.now()),
+            *_copy_placement_record(stores, hold, kept_from=clock.now()),
         )
     return hold
 
 
-def _placing(stores: Stores, hold: Hold) -> Row:
+def _placement_record(stores: Stores, hold: Hold) -> Row:
     fields = {"actor": hold.actor, "ticket": hold.ticket, **_scope(hold)}
     return audit.row_of(
         stores, audit.Entry(at=hold.placed_at, action="Hold Placed", account=hold.account, **fields)
     )
 
 
-def _keep_placing(stores: Stores, hold: Hold, *, kept_from: int | None) -> list[Write]:
-    """If the record of its placing has lapsed already, the hold itself has all that the record said."""
+def _copy_placement_record(stores: Stores, hold: Hold, *, kept_from: int | None) -> list[Write]:
+    """Build the writes that copy the hold's `Hold Placed` record to the history.
+
+    If the audit row has already expired, the record is rebuilt from the hold, which has the same facts.
+    """
     row = history.find(stores, hold.account, "Hold Placed", hold.id, hold.placed_at)
     if row is not None and kept_from is None and keys.TTL not in row:
         return []
-    return history.copies(stores, row or _placing(stores, hold), kept_from=kept_from)
+    return history.copies(stores, row or _placement_record(stores, hold), kept_from=kept_from)
 
 
 def keep_history(stores: Stores) -> None:
-    """An earlier release let the record of a hold's placing lapse while the hold stood."""
+    """Backfill: make each hold's `Hold Placed` record permanent. An earlier release let it expire."""
     for hold in placed(stores):
-        if writes := _keep_placing(stores, hold, kept_from=None):
+        if writes := _copy_placement_record(stores, hold, kept_from=None):
             with suppress(Refused):
                 stores.db.commit(*writes, stores.ledger.check(keys.hold(hold.account, hold.id), EXISTS))
 
@@ -105,7 +108,7 @@ def _scope(hold: Hold) -> dict[str, str | None]:
 
 
 def placed(stores: Stores, account: str | None = None) -> list[Hold]:
-    """The holds as they were placed, for listing and counting. What they cover is `in_force`."""
+    """The holds as stored, for listing and counting. To decide what is held, use `in_force`."""
     return _read(stores, in_partition(keys.HOLDS)) if account is None else _placed_on(stores, {account})
 
 
@@ -114,9 +117,9 @@ def in_force(stores: Stores, account: str | None = None) -> list[Hold]:
 
 
 def in_both_spellings(stored: list[Hold]) -> list[Hold]:
-    """A hold on `"u1 "` may have been pasted with that space, so it covers `u1` as well.
+    """Add a copy of each hold with stray spaces trimmed from its user, chat and account ids.
 
-    The same goes for the id of its chat and of its account.
+    A hold on `"u1 "` was probably pasted with that space by mistake, so it must cover `u1` as well.
     """
 
     def trimmed(hold: Hold, *fields: str) -> Hold:
@@ -142,7 +145,7 @@ def _candidates(stores: Stores, accounts: set[str]) -> list[Hold]:
     page = stores.ledger.page(in_partition(keys.HOLDS), limit=max(_FEW_HOLDS, 4 * len(accounts)))
     if page.cursor is None:
         return [Hold.model_validate(row) for row in page.rows]
-    # An id with a pasted space is encoded in its key, so it does not sort beside the id that was meant.
+    # A hold on `"acme "` has an encoded key, which does not sort beside `acme`. So read all encoded keys too.
     prefixes = [keys.hold(account, "").sk for account in sorted(accounts)] + [_ENCODED]
     found = each(lambda prefix: _read(stores, in_partition(keys.HOLDS, prefix)), prefixes, stores.threads)
     return list(chain(*found))

@@ -1,7 +1,9 @@
-"""The chats or the users that a request names, in parts. A part does nothing until a request names it.
+"""Stores the list of chats or users for a large request, in parts of up to 1,000 ids.
 
-Of a user, a part holds only the digest, since an id may be an e-mail address. Where an outside store needs
-the ids, they wait in rows of their own until each user has a purge record.
+A caller uploads the parts first. They purge nothing until a request with the same id is submitted.
+
+A part holds only the digests of users, because a user id may be an e-mail address. If an outside store needs
+the plain ids, those are kept in separate rows until each user has a purge record.
 """
 
 from collections.abc import Sequence
@@ -20,10 +22,11 @@ from chatpurge.ledger.members import SPARE
 
 IDS_PER_PART = 1000
 MAX_PARTS = 100
-# For ids that no request comes to use.
+# Plain user ids expire after this long, unless an open request still needs them.
 _USER_IDS_DAYS = 7
 
-# Two attributes, so that a release that knows only `ids` fails on users and does not take them for chats.
+# The attribute in which a part stores each kind of list. Its name tells whether the part lists chats or
+# users.
 _ATTRIBUTES = {"chat_ids": "ids", "user_digests": "users"}
 
 
@@ -49,7 +52,7 @@ def store(
     # A request that has started never reads a new part, so accepting one would leave its ids unpurged.
     not_started = [stores.ledger.check(keys.record(account, "request", request_id), ABSENT).named("request")]
     if stored := stores.ledger.get(keys.id_list(account, request_id, part)):
-        # Repeating a request must not undo `keep`.
+        # Sending a part again must not shorten the expiry that `keep` has extended.
         row[keys.TTL], not_started = max(expires_at, stored[keys.TTL]), []
     try:
         stores.db.commit(
@@ -62,7 +65,7 @@ def store(
             # The same call was made twice at once, and the other has stored the part.
             return store(stores, account, request_id, part, selection, user_ids)
         raise Conflict(f"request_id {request_id!r} was used for other ids") from None
-    # Only now, so that a refused call cannot replace the ids of an open request's users.
+    # This write comes last, so that a refused call cannot replace the user ids of an open request.
     if user_ids and stores.config.keeps_user_ids:
         in_clear = {"version": VERSION, "user_ids": list(user_ids), keys.TTL: _user_ids_end() // clock.SECOND}
         stores.db.commit(stores.ledger.put(keys.user_id_list(account, request_id, part), in_clear))
@@ -70,7 +73,7 @@ def store(
 
 
 def refuse_further_parts(stores: Stores, account: str, request_id: str, parts: int) -> None:
-    """Before a request starts: it must name every part that was sent, or some ids would never be purged."""
+    """Refuse to start a request that leaves out an uploaded part, whose ids would never be purged."""
     listing = in_partition(keys.id_list(account, request_id, 0).pk)
     last = stores.ledger.first_page(listing, attributes=Key._fields, limit=1, backwards=True).rows
     if last and (number := int(last[0][keys.SORT])) >= parts:
@@ -93,7 +96,7 @@ def _joined(rows: list[Row], attribute: str) -> tuple[str, ...]:
 
 
 def filled(stores: Stores, account: str, request_id: str, parts: int, selection: Selection) -> Selection:
-    """The selection with the chats or the users of its parts."""
+    """Return the selection with the chats or users of its uploaded parts filled in."""
     if not parts:
         return selection
     wanted = _keys(account, request_id, parts)
@@ -108,7 +111,7 @@ def filled(stores: Stores, account: str, request_id: str, parts: int, selection:
 
 
 def sent(stores: Stores, account: str, request_id: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The chats and the users of every part, whatever the request's record says of them."""
+    """The chat ids and the user digests of all uploaded parts, even if the request does not count them."""
     rows = list(stores.ledger.rows(in_partition(keys.id_list(account, request_id, 0).pk)))
     chats, users = (_joined([row for row in rows if name in row], name) for name in _ATTRIBUTES.values())
     return chats, users
@@ -125,7 +128,10 @@ def user_digests(stores: Stores, request: PurgeRecord) -> tuple[str, ...]:
 
 
 def keep(stores: Stores, request: PurgeRecord, keep_until: int) -> None:
-    """However long a request stays open, its parts outlast its receipt, and its users' ids its listing."""
+    """Extend the expiry of an open request's rows.
+
+    Its parts must last as long as its receipt. Its plain user ids must last until all members are listed.
+    """
     progress, account = request.progress, request.account
     if progress is None or not progress.id_parts:
         return

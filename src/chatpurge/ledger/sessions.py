@@ -1,7 +1,8 @@
-"""Sign-in links and sessions of the pages.
+"""Sign-in links and sessions of the web pages.
 
-The danger is that a row here is a role: whoever could write one would be an operator. So they have a table
-of their own, which only the API's function may touch, and it holds only digests of their tokens.
+A row here grants a role, so anyone who could write one could make themselves an operator. The rows therefore
+have their own table, which only the API function may access. The table holds digests of the tokens, and never
+the tokens.
 """
 
 import hmac
@@ -29,25 +30,27 @@ PageRole = Literal["operator", "auditor", "support", "legal", "admin"]
 
 
 class Session(Stored):
-    """A link is stored in the same shape, under another key."""
+    """A signed-in session. A sign-in link is stored with the same fields, under a different key."""
 
     role: PageRole
     identity: str
     account: str | None = None
-    # Whom a revocation names: the app's id of an admin, or the ARN of one of the staff.
+    # The name by which this session can be revoked: an admin's user id in the app, or a staff member's ARN.
     actor: str
-    # The revocations that covered it when its link was made. A later one changes this, whatever clocks say.
+    # A digest of the revocations that applied when the link was made. A later revocation changes the current
+    # digest, which ends the session without comparing clocks.
     revocations: str
     # Epoch seconds, since it is also the row's TTL.
     expires_at: int
 
 
-def _in(seconds: int) -> int:
+def _seconds_from_now(seconds: int) -> int:
     return clock.now() // clock.SECOND + seconds
 
 
 def _revocations(stores: Stores, account: str | None, actor: str, identity: str) -> str:
-    # Staff who are signed out must not stay in through an admin's link that they made.
+    # Revoking a staff member also ends the admin links that they made. An identity reads "ARN" or "ARN for
+    # ADMIN".
     maker = identity.partition(" for ")[0]
     covering = ((None, None), (None, maker), (account, None), (account, actor))
     scopes = [keys.revocation(*scope) for scope in covering]
@@ -60,11 +63,11 @@ def _revocations(stores: Stores, account: str | None, actor: str, identity: str)
     return keys.digest(*ends)
 
 
-def _living(stores: Stores, key: keys.Key) -> Session:
+def _read_valid(stores: Stores, key: keys.Key) -> Session:
     row = stores.sessions.get(key)
     found = None if row is None else Session.model_validate(row)
     # DynamoDB removes expired rows days late.
-    if found is None or found.expires_at <= _in(0):
+    if found is None or found.expires_at <= _seconds_from_now(0):
         raise SignedOut("the link or session is unknown, or has ended")
     if found.revocations != _revocations(stores, found.account, found.actor, found.identity):
         raise SignedOut("the link or session was revoked")
@@ -87,27 +90,30 @@ def make_link(
         account=account,
         actor=actor,
         revocations=_revocations(stores, account, actor, identity),
-        expires_at=_in(LINK_SECONDS),
+        expires_at=_seconds_from_now(LINK_SECONDS),
     )
     stores.db.commit(stores.sessions.put(keys.by_token("LINK", token), link.row()))
     return token, link
 
 
 def read_link(stores: Stores, token: str) -> Session:
-    return _living(stores, keys.by_token("LINK", token))
+    return _read_valid(stores, keys.by_token("LINK", token))
 
 
 def sign_in(stores: Stores, token: str, roles: tuple[str, ...], attempt: str, replacing: str = "") -> str:
-    """Use up a link of one of these roles, and return the token of its session.
+    """Exchange a one-time link for a session, and return the session's token.
 
-    `attempt` is a secret of the page that offered the link. A browser drops the answer to the first click
-    of a double click, so for a minute the same attempt gets the same session.
+    The link must be for one of `roles`.
 
-    `replacing` is the token that the browser had. That session ends, since nobody could sign out of it now.
+    `attempt` is a random secret from the sign-in page. On a double click the browser discards the first
+    response, so for one minute the same `attempt` gets the same session again.
+
+    `replacing` is the browser's previous token. That session is ended, since nobody could sign out of it once
+    its cookie is overwritten.
     """
     new = hmac.digest(token.encode(), (attempt or secrets.token_hex()).encode(), "sha256").hex()
     with suppress(SignedOut, Refused):
-        session = read_link(stores, token).but(expires_at=_in(SESSION_SECONDS))
+        session = read_link(stores, token).but(expires_at=_seconds_from_now(SESSION_SECONDS))
         if session.role in roles:
             stores.db.commit(
                 stores.sessions.delete(keys.by_token("LINK", token), when=EXISTS),
@@ -115,17 +121,17 @@ def sign_in(stores: Stores, token: str, roles: tuple[str, ...], attempt: str, re
                 _audited(stores, "Signed In", session),
                 *([stores.sessions.delete(keys.by_token("SESSION", replacing))] if replacing else []),
             )
-    if read(stores, new).expires_at <= _in(SESSION_SECONDS - _REPEAT_SECONDS):
+    if read(stores, new).expires_at <= _seconds_from_now(SESSION_SECONDS - _REPEAT_SECONDS):
         raise SignedOut("the link was used already")
     return new
 
 
 def read(stores: Stores, token: str) -> Session:
-    return _living(stores, keys.by_token("SESSION", token))
+    return _read_valid(stores, keys.by_token("SESSION", token))
 
 
 def sign_out(stores: Stores, token: str) -> None:
-    """It needs only the sessions table, so that no fault elsewhere can keep somebody signed in."""
+    """End a session. The audit row is written afterwards, so its failure cannot keep anyone signed in."""
     key = keys.by_token("SESSION", token)
     if (row := stores.sessions.get(key)) is None:
         return
@@ -146,7 +152,10 @@ def revoke(stores: Stores, account: str | None, actor: str | None, *, by: str) -
 
 
 def claim_form(stores: Stores, token: str, form: str) -> str | None:
-    """None for the first to send this form. For the others, where it led, or "" if that is not known yet."""
+    """Record that a form was submitted, so that a double click runs it only once.
+
+    The first caller gets None. Later callers get the first one's redirect, or "" while it is still running.
+    """
     key = keys.by_token("FORM", token + form)
     try:
         row = {"led_to": "", keys.TTL: read(stores, token).expires_at}
@@ -157,7 +166,7 @@ def claim_form(stores: Stores, token: str, form: str) -> str | None:
 
 
 def finish_form(stores: Stores, token: str, form: str, led_to: str | None) -> None:
-    """With None the form was refused and changed nothing, so it may be sent again."""
+    """Store the form's redirect. None means that the form was refused, so it may be submitted again."""
     key = keys.by_token("FORM", token + form)
     row = {"led_to": led_to, keys.TTL: read(stores, token).expires_at}
     stores.db.commit(stores.sessions.delete(key) if led_to is None else stores.sessions.put(key, row))

@@ -28,7 +28,7 @@ from chatpurge.ledger import lane_use
 _PURGES_A_TRANSACTION = 25
 # A duration is rounded up to this many leading bits, so its histogram bucket is at most an eighth too high.
 _BUCKET_BITS = 4
-# A purge whose chat is still in a waived source is counted under this, and not under its reason.
+# A purge that left its chat in a waived source is counted under this name in place of its reason.
 NOT_ERASED = "source_waived"
 
 
@@ -68,13 +68,13 @@ class Summary(Stored):
     version: int = VERSION
     day: int
     revision: int = 0
-    # By `{reason}#{kind}`.
+    # The keys are `{reason}#{kind}`, such as `expired#chat`.
     totals: dict[str, Totals] = Field(default_factory=dict)
     expires_at: int = 0
 
 
 def is_counted(record: PurgeRecord) -> bool:
-    # Some stored records lack `counted`. An earlier release marked them by making these two times equal.
+    # An earlier release had no `counted` field. It marked a counted record by making these two times equal.
     return bool(record.counted) or (record.erased_at is not None and record.confirm_after == record.erased_at)
 
 
@@ -86,8 +86,8 @@ def marked(before: PurgeRecord, after: PurgeRecord) -> PurgeRecord:
 
 
 def _totals(record: PurgeRecord, policy: Policy) -> Totals:
-    taken = (record.confirmed_at or 0) - (record.hidden_at or record.erase_after)
-    seconds = max(0, -(-taken // clock.SECOND))
+    duration = (record.confirmed_at or 0) - (record.hidden_at or record.erase_after)
+    seconds = max(0, -(-duration // clock.SECOND))
     width = 1 << max(0, seconds.bit_length() - _BUCKET_BITS)
     on_time_until = record.erase_after + (policy.second_pass_seconds + policy.overdue_seconds) * clock.SECOND
     return Totals(

@@ -9,18 +9,16 @@ up a preview and assembling a signed file. How a single call travels is up to th
 import base64
 import math
 import uuid
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from pydantic import BaseModel, Field
 
-from chatpurge.aws.api import problem, result
 from chatpurge.aws.parallel import chunks
 from chatpurge.core import paging
 from chatpurge.core.clock import Deadline
-from chatpurge.core.errors import ChatpurgeError, Conflict
+from chatpurge.core.errors import Conflict
 from chatpurge.core.receipt import Receipt
 from chatpurge.evidence.signing import encoded
 from chatpurge.ledger.id_lists import IDS_PER_PART
@@ -67,7 +65,7 @@ class Selector(schemas.Preview):
         return bool(self.users)
 
     def in_parts(self, size: int) -> list[dict[str, Any]]:
-        """The list of ids in parts, each as a body's field. A selector with no list has one empty part."""
+        """Split the list of ids into parts such as `{"chat_ids": [...]}`. With no list, return `[{}]`."""
         field = "user_ids" if self.user_ids else "chat_ids"
         return [{field: part} for part in chunks(getattr(self, field) or [], size)] or [{}]
 
@@ -88,7 +86,7 @@ class Totals(BaseModel):
     previewed_at: datetime
     stores: list[StoreToAsk]
     folders_skipped: bool = False
-    # The listed chats or users that matched nothing, and the number of such chats.
+    # `absent_chats` and `absent_users` are the listed ids that matched nothing. `absent` counts those chats.
     absent: int | None = None
     absent_chats: list[str] | None = None
     absent_users: list[str] | None = None
@@ -108,21 +106,12 @@ class Totals(BaseModel):
         return any(number > confirmed[name] for name, number in self.sizes.items())
 
 
-def json_of(answer: Any) -> Any:
-    """The JSON of the API's answer, or else its error with the code and the field that the API gave."""
-    try:
-        return result(answer)
-    except ChatpurgeError as error:
-        found = problem(answer)
-        raise error.about(found.get("field"), found.get("code"), cast(Any, found.get("params"))) from None
-
-
 def new_request_id() -> str:
     return f"req-{uuid.uuid4().hex[:20]}"
 
 
 def payload_of(jws: str) -> bytes:
-    """What a signed file says. This does not verify it."""
+    """Decode the payload of a signed file, without verifying its signature."""
     return base64.urlsafe_b64decode(jws.split(".")[1] + "==")
 
 
@@ -154,14 +143,12 @@ class Client:
         return Client(self.run, self.deadline.at_most(seconds))
 
     def preview(self, selector: Selector) -> Totals:
-        counts: Counter[str] = Counter()
         pages: list[schemas.Counts] = []
         complete = True
         for part in selector.in_parts(MAX_PREVIEWED_IDS):
             pages += self.pages(purging.preview, body=schemas.Preview(**selector.without_list(), **part))
             complete = complete and pages[-1].cursor is None
-        for page in pages:
-            counts.update(page.model_dump(include=set(_COUNTED)))
+        counts = {name: sum(getattr(page, name) for page in pages) for name in _COUNTED}
         totals = Totals.model_validate(dict(pages[0]) | counts | {"complete": complete})
         totals.folders_skipped = any(page.folders_skipped for page in pages)
         if complete and selector.user_ids:
@@ -176,7 +163,7 @@ class Client:
     def purge(
         self, selector: Selector, *, request_id: str, ticket: str, previewed_at: datetime | None = None
     ) -> schemas.Accepted:
-        """A long list is sent in parts, which purge nothing until the request that counts them arrives."""
+        """Submit a purge. A long list is uploaded in parts first, which purge nothing by themselves."""
         parts = selector.in_parts(IDS_PER_PART)
         # The request is built first, so that a wrong ticket is refused before any part is sent.
         request = schemas.Purge(
@@ -192,7 +179,7 @@ class Client:
         return self.run(purging.purge, body=request)
 
     def receipt(self, *, most_items: float = math.inf, **subject: Any) -> Receipt:
-        """The items of all pages, under the last page's summary, which is the newest.
+        """Join a receipt's pages. The summary is taken from the last page, because that one is the newest.
 
         The receipt has a cursor if it stopped at `most_items` or at the deadline.
         """

@@ -1,13 +1,14 @@
 """Lists that the console shows a page at a time: holds and the audit trail."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from pydantic import BaseModel, Field
 
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.paging import Page, page_of, pages
+from chatpurge.core.paging import page_of, pages
 from chatpurge.ledger import history
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.holds import placed
@@ -43,9 +44,9 @@ class AuditFilter(schemas.Body):
     account_id: schemas.Id | None = None
     since: schemas.Time | None = None
     before: schemas.Time | None = None
-    # A word of the action, such as `Hold` or `Chat`.
+    # Matches one word of the action, such as `Hold` in `Hold Placed`.
     topic: str | None = None
-    # An id, a user or a ticket, or a part of an actor.
+    # Matches a whole id, user or ticket, or any part of an actor.
     about: str | None = Field(None, min_length=1, max_length=2048)
 
     def admits(self, entry: Entry) -> bool:
@@ -80,13 +81,13 @@ class _Position(BaseModel):
     """The position is a time and not an offset, so it stays valid when older records expire."""
 
     at: int
-    # How many records of that very millisecond have been read.
+    # How many records with exactly this timestamp have already been read.
     read: int = 0
 
 
 @operation(*roles_of(reading.get_audit))
 def audit_page(call: Call, body: AuditSearch) -> Entries:
-    """Oldest first. A page may be short, or empty, and still have a cursor."""
+    """List matching audit records, oldest first. A page may be short or empty and still have a cursor."""
     stores, wanted = call.stores, body.filter
     if wanted.account_id is not None:
         call.known_account(wanted.account_id)
@@ -112,8 +113,8 @@ def audit_page(call: Call, body: AuditSearch) -> Entries:
 
 def _trail(stores: Stores, account: str | None, start: _Position) -> Iterator[Entry]:
     to_skip = start.read
-    for entries, _ in pages(lambda after: Page(*history.trail(stores, account, start.at, after))):
-        for entry in entries:
+    for page in pages(partial(history.trail, stores, account, start.at)):
+        for entry in page.items:
             if to_skip and entry.at == start.at:
                 to_skip -= 1
             else:

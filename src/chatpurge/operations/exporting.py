@@ -1,4 +1,4 @@
-"""Auditing an export. The content never passes through here: its caller reads the stores itself."""
+"""Audits the start and the end of an export. The caller reads the content from the stores itself."""
 
 import uuid
 from typing import Annotated, Any
@@ -75,7 +75,7 @@ def start_export(call: Call, body: StartExport) -> ExportStarted:
 
 
 def _as_meant(call: Call, account: str, hold: Hold) -> Hold:
-    """A hold on `"u1 "`, pasted with a stray space, keeps u1's data. So its export has u1's data."""
+    """A hold on `"u1 "`, pasted with a stray space, covers user `u1`. So its export must contain `u1`."""
     kind: given_ids.IdKind = "user" if hold.user_id else "chat"
     if (given := hold.user_id or hold.chat_id) is None:
         return hold

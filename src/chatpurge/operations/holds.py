@@ -21,7 +21,7 @@ from chatpurge.purge.triggers import requests
 logger = Logger(child=True)
 
 _COUNTING_SECONDS = 3
-_NAMED_LOSSES = 100
+_MOST_LOSSES_LISTED = 100
 
 
 @operation(*STAFF)
@@ -46,7 +46,7 @@ def hold_views(call: Call, placed: Sequence[Hold]) -> list[schemas.HoldView]:
 
 
 def on_its_account(call: Call, hold: Hold) -> Hold:
-    """A hold on `"acme "` is counted and released as one on `acme`, unless that account really exists."""
+    """Treat a hold on `"acme "` as a hold on `acme`, unless an account with the space really exists."""
     trimmed = validate.without_edges(hold.account) or hold.account
     if trimmed == hold.account or accounts.exists(accounts.read(call.stores, hold.account)):
         return hold
@@ -103,7 +103,7 @@ def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
     try:
         purges, complete = purges_under_hold.covered(call.stores, hold, deadline)
     except Exception as error:
-        # The hold is in force, and its caller must get its id.
+        # The hold is already in force, so the caller must get its id even if this read fails.
         logger.warning("A hold's purges were not read", extra={"error": error_code(error)})
         purges, complete = [], False
     # Purges that may still be running come first, and then the erased ones, newest first.
@@ -119,7 +119,7 @@ def _too_late(call: Call, hold: Hold, deadline: Deadline) -> schemas.TooLate:
     return schemas.TooLate(
         erased=counts["erased"],
         maybe_erased=counts["maybe_erased"],
-        subjects=lost[:_NAMED_LOSSES],
+        subjects=lost[:_MOST_LOSSES_LISTED],
         complete=complete,
     )
 

@@ -18,8 +18,8 @@ from chatpurge.purge.progress import purge_progress
 _A_PAGE = 20
 _IDS_A_PAGE = 5000
 
-# When a request was made, and its id.
-_Place = tuple[int, str]
+# A request's sort key: the time at which it was made, and its id.
+_SortKey = tuple[int, str]
 
 
 class Request(BaseModel):
@@ -39,11 +39,12 @@ class Requests(BaseModel):
 
 
 class _Position(BaseModel):
-    # The last request of the page before.
-    older_than: _Place | None = None
-    # If time ran out: where the reading stopped, and the newest requests up to there.
+    # The last request of the previous page. This page lists only older ones.
+    older_than: _SortKey | None = None
+    # If a call ran out of time, these hold the table cursor at which it stopped and the newest requests so
+    # far.
     read_up_to: str | None = None
-    newest: list[_Place] = []
+    newest: list[_SortKey] = []
 
 
 @operation(*STAFF)

@@ -1,4 +1,4 @@
-"""Which accounts there are, and where their data is."""
+"""Lists the accounts, and shows where the data of an account, a user or a chat is stored."""
 
 from collections import Counter
 from datetime import datetime
@@ -43,7 +43,7 @@ class Accounts(BaseModel):
 
 
 class Places(BaseModel):
-    """Lines of later pages add to those of earlier ones that differ only in counts, ids and dates."""
+    """One place can appear on several pages. Merge entries that differ only in counts, ids and dates."""
 
     places: list[Place]
     cursor: str | None
@@ -69,8 +69,8 @@ class TypedIds(schemas.Body):
 
 
 @operation(*STAFF)
-def find_slips(call: Call, body: TypedIds) -> dict[str, str]:
-    """Maps each id that was pasted with a stray space to the id that was meant, so that a form can ask."""
+def find_meant_ids(call: Call, body: TypedIds) -> dict[str, str]:
+    """Map each id that was pasted with a stray space to the trimmed id, so that a form can suggest it."""
     return given_ids.slips(call.pipeline, body.account, body.kind, body.ids)
 
 

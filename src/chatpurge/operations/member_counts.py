@@ -9,14 +9,14 @@ from chatpurge.core.receipt import Members, Receipt
 
 
 class MemberCounts(NamedTuple):
-    # Hidden, and not erased yet.
+    # The members that are hidden and not erased yet.
     pending: int = 0
     held: int = 0
     erased: int = 0
     # Of those that are erased, at least this many are confirmed.
     confirmed: int = 0
     erased_before: int = 0
-    # Chats that can still be opened.
+    # The chats that the app can still open.
     stored: int = 0
     unmatched: int = 0
 
@@ -25,7 +25,8 @@ class MemberCounts(NamedTuple):
         if members is None:
             return cls()
         outcomes = members.outcomes
-        # With a store of users' data, every listed user is a member, even one of whom nothing was found.
+        # If a connection keeps per-user data, every listed user is a member, even if nothing of theirs was
+        # found. Those users must not count as erased.
         empty = unmatched_users if "user" in members.kinds else 0
         erased_before, not_found = outcomes.get("already_gone", 0), outcomes.get("not_found", 0)
         return cls(
@@ -44,7 +45,11 @@ class MemberCounts(NamedTuple):
 
 
 def is_under_way(receipt: Receipt) -> bool:
-    """A user's receipt is `hidden` for as long as the user has chats, even if nobody is erasing them."""
+    """Whether erasure is still in progress.
+
+    The state alone does not tell: a user's receipt says `hidden` whenever the user has chats, even if no
+    purge covers them.
+    """
     if receipt.kind != "user" or receipt.state != "hidden":
         return receipt.state != "confirmed"
     counts = MemberCounts.of(receipt.members)

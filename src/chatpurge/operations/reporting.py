@@ -18,11 +18,11 @@ class SignedReport(BaseModel):
 def get_report(
     call: Call, since: schemas.Time, until: schemas.Time | None = None, account_id: str | None = None
 ) -> reports.Report:
-    """It covers every day, in UTC, from that of `since` to that of `until`."""
+    """Report on whole days in UTC, from the day of `since` through the day of `until`."""
     now, days = clock.now(), call.stores.config.receipt_days
     first = validate.past_instant("since", since, now)
     last = now if until is None else min(now, clock.to_instant(until))
-    # A report is of whole days, so today's date may follow a time earlier today.
+    # Days are compared and not times, so `since` may be 10:00 today while `until` is midnight today.
     if last // clock.DAY < first // clock.DAY:
         raise InvalidInput.coded("ends_before_start", "until")
     earliest = (now // clock.DAY - days) * clock.DAY

@@ -1,6 +1,7 @@
-"""Who may do what. An operation names its roles, and this is the one place that refuses the others.
+"""Authorizes operations. Each operation declares its roles with `@operation`, which refuses all others.
 
-Every form, flag and route ends in an operation, so this is also where the ids that staff give are checked.
+Every form, command and API route ends up calling an operation. So the decorator is also where ids that staff
+pasted with a stray space are refused.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +25,11 @@ _ROLES: dict[Callable[..., Any], frozenset[Role]] = {}
 
 
 def operation(*roles: Role) -> Callable[[Operation[Arguments, Answer]], Operation[Arguments, Answer]]:
-    """An operation says which account it is about in `account_id`, or in `body.account_id`, by keyword."""
+    """Allow only these roles to run the decorated function.
+
+    The function must receive its account as the keyword argument `account_id`, or in `body.account_id`. That
+    is how an admin is restricted to their own account.
+    """
 
     def guard(run: Operation[Arguments, Answer]) -> Operation[Arguments, Answer]:
         @wraps(run)
@@ -33,7 +38,7 @@ def operation(*roles: Role) -> Callable[[Operation[Arguments, Answer]], Operatio
             _admit(call.principal, roles, given.get("account_id"))
             # The app and its admins pass ids that the app stored. Only staff paste ids, with stray spaces.
             if call.principal.role not in ("app", "admin") and not given.get("as_given"):
-                _refuse_slips(call, given)
+                _refuse_stray_spaces(call, given)
             return run(call, *by_position, **arguments)
 
         _ROLES[guarded] = frozenset(roles)
@@ -69,7 +74,7 @@ def _admit(principal: Principal, roles: tuple[Role, ...], account: object) -> No
         raise Forbidden(f"this {principal.role} may only act on their own account")
 
 
-def _refuse_slips(call: Call, given: Mapping[str, Any]) -> None:
+def _refuse_stray_spaces(call: Call, given: Mapping[str, Any]) -> None:
     if (account := given.get("account_id")) is None:
         return
     for kind in get_args(given_ids.IdKind):

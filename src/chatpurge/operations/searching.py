@@ -23,7 +23,8 @@ from chatpurge.operations import cursors
 from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
 
-# A step by key makes about 30 calls of DynamoDB. A step by query makes 400, and one more for each folder.
+# The number of accounts in one step. A step by key makes about 30 DynamoDB calls. A step by query makes 400,
+# plus one for each folder.
 _BY_KEY_A_STEP, _BY_QUERY_A_STEP = 1000, 100
 _MOST_STEPS_BY_KEY, _MOST_STEPS_BY_QUERY = 10, 3
 _ENOUGH = 50

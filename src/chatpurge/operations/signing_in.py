@@ -1,4 +1,4 @@
-"""Links to the pages, and ending the sessions that they became."""
+"""Creates sign-in links for the web pages, and revokes their sessions."""
 
 from datetime import datetime
 from typing import cast
@@ -63,7 +63,7 @@ def _link(
     admin: str | None = None,
 ) -> Link:
     _require_pages(call)
-    # Or a session could renew itself for ever, and outlive the IAM policy that it came from.
+    # If a session could make links, it could renew itself for ever, even after its IAM policy was removed.
     if call.principal.is_session:
         raise Forbidden("a session cannot make a link")
     token, link = sessions.make_link(

@@ -40,7 +40,7 @@ class _SentAlready(Conflict):
     pass
 
 
-# An error gets the page of the first class here that it is an instance of.
+# The status, title and advice for each class of error. The first matching class decides.
 _PROBLEMS: dict[type[Exception], tuple[int, str, str]] = {
     _StaleForm: (
         403,

@@ -5,15 +5,15 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
-from chatpurge.aws.api import Api
+from chatpurge.aws.api import Api, result
 from chatpurge.core.errors import ChatpurgeError
 from chatpurge.operations.api.routes import PAGE_CALLS
-from chatpurge.operations.client import json_of
 from chatpurge.operations.roles import name_of, shape
 
 Answer = TypeVar("Answer")
 
-# The code of an API error that came without one. An error that a page raises is translated already.
+# This code marks an API error that has no code of its own, and so cannot be translated. An error that a page
+# raises itself needs no code, because its text is already translated.
 ONLY_IN_ENGLISH = "only_in_english"
 
 
@@ -26,7 +26,7 @@ def ask(
     }
     body = {"token": token, "name": name_of(function), "arguments": plain}
     try:
-        answer = json_of(api.send("POST", PAGE_CALLS, body, repeatable=repeatable))
+        answer = result(api.send("POST", PAGE_CALLS, body, repeatable=repeatable))
     except ChatpurgeError as error:
         error.code = error.code or ONLY_IN_ENGLISH
         raise

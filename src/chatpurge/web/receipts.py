@@ -1,4 +1,4 @@
-"""The receipt that the query's `kind` and `id` name, as the page that a customer gets."""
+"""Shows the customer's version of the receipt that the query parameters `kind` and `id` select."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -39,7 +39,7 @@ def _sign_in(visit: Visit) -> Response:
 
 
 def _sign_out(visit: Visit) -> Response:
-    """This form needs no guard, so that the button also works in a tab from an earlier session.
+    """This form needs no CSRF token, so that the button also works in a tab from an earlier session.
 
     Another site still cannot sign anyone out: its POST is refused earlier, and would carry no cookie.
     """
@@ -49,14 +49,14 @@ def _sign_out(visit: Visit) -> Response:
     try:
         visit.ask(sessions.sign_out, visit.token)
     except Exception as error:
-        # The browser forgets the token all the same, and the session then ends with its hour.
+        # The cookie is cleared anyway, and the session expires within an hour.
         logger.error("A session was not ended", extra=where_raised(error))
     response.cookies.append(visit.cookie(visit.session_cookie, "", 0))
     return response
 
 
 def signed_out(visit: Visit) -> Response:
-    """Says how to get back in."""
+    """Show the page that explains how to sign in again."""
     visit.signed_in = None
     why = {"sign-in": "link", "signed-out": "asked"}.get(visit.request.name, "session")
     return visit.render_path("web/templates/signed_out.html.j2", 200 if why == "asked" else 401, why=why)

@@ -23,7 +23,7 @@ from chatpurge.operations.schemas import Problem, Roles
 
 logger = Logger(child=True)
 
-# The first that fits counts, and a `NotFound` is also a `Gone`.
+# The first matching class decides. `NotFound` is a subclass of `Gone`, so it must come before it.
 STATUS = {InvalidInput: 400, SignedOut: 401, Forbidden: 403, NotFound: 404, Gone: 410, Conflict: 409}
 
 app = APIGatewayHttpResolver(enable_validation=True)
@@ -60,7 +60,8 @@ def _caller() -> tuple[Clients, str, dict[str, str]]:
 
 def _principal(route: Route, proven: Role | None) -> Principal:
     clients, arn, api = _caller()
-    # The app and staff read receipts by one route, and only staff may learn of a hold from them.
+    # The app and staff read receipts through the same route, but only staff may see holds. If the path has no
+    # role prefix, IAM is asked whether the caller may list holds.
     ask_iam = partial(callers.may_list_holds, clients, arn, **api)
     return Principal(proven or route.least_role, arn, may_list_holds=None if proven else ask_iam)
 
@@ -120,7 +121,8 @@ def serve(service: Service, event: dict[str, Any], context: Any) -> dict[str, An
     if role is not None:
         event = event | {"rawPath": event["rawPath"].removeprefix(f"/{role}")}
     request = APIGatewayProxyEventV2(event)
-    # Not a middleware: those run after the resolver's own validation, which is what fails on such a body.
+    # These checks cannot be a middleware. Middlewares run after the resolver's own validation, and that
+    # validation itself fails on a malformed body.
     if route := _ROUTES.get((request.http_method, request.path)):
         try:
             checks.check_query(request, route)

@@ -1,4 +1,4 @@
-"""What is refused before a route's own arguments are looked at."""
+"""Checks a request's query string and JSON body, before the route's own arguments are validated."""
 
 from collections import Counter
 from urllib.parse import parse_qsl
@@ -11,7 +11,10 @@ from chatpurge.core.errors import InvalidInput
 
 
 def check_query(event: APIGatewayProxyEventV2, route: Route) -> None:
-    """Ignoring an unknown name would be dangerous: `POST /v1/purges?dry_run=true` would really purge."""
+    """Refuse unknown and repeated parameters.
+
+    If they were ignored, `POST /v1/purges?dry_run=true` would start a real purge.
+    """
     known = [one.alias for one in route.dependant.query_params]
     for name, times in Counter(
         n for n, _ in parse_qsl(event.raw_query_string, keep_blank_values=True)

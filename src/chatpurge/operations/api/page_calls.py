@@ -1,7 +1,8 @@
-"""What the pages' function asks of the API.
+"""The API route through which the web pages run operations.
 
-The operations read tables that hold content, and that function faces browsers. So it has no right to any
-store. It sends a session's token with an operation's name, and the role is whatever that session has.
+Operations read tables that hold chat content. The function that serves the pages is exposed to browsers, so
+it has no access to any store. It sends a session token and an operation's name to this route, which runs the
+operation with that session's role.
 """
 
 import inspect
@@ -21,7 +22,7 @@ from chatpurge.operations.call import Call, Principal, Service
 from chatpurge.operations.roles import every_operation, name_of, shape
 from chatpurge.operations.schemas import Body
 
-_ON_TOKENS: list[Callable[..., Any]] = [
+_SESSION_FUNCTIONS: list[Callable[..., Any]] = [
     sessions.read_link,
     sessions.sign_in,
     sessions.read,
@@ -44,7 +45,7 @@ def _functions() -> dict[str, Callable[..., Any]]:
     # Some operations serve only pages, so no route has imported them.
     for module in pkgutil.iter_modules(operations.__path__):
         import_module(f"{operations.__name__}.{module.name}")
-    return every_operation() | {name_of(one): one for one in _ON_TOKENS}
+    return every_operation() | {name_of(one): one for one in _SESSION_FUNCTIONS}
 
 
 def invalid(error: ValidationError) -> InvalidInput:
@@ -56,7 +57,7 @@ def answer(service: Service, asked: PageCall) -> str:
     function = _functions().get(asked.name)
     if function is None or not stores.config.web_url:
         raise Forbidden("the pages may not do this")
-    if function in _ON_TOKENS:
+    if function in _SESSION_FUNCTIONS:
         return _run(function, (stores, asked.token), asked.arguments)
     session = sessions.read(stores, asked.token)
     call = Call(service, Principal(session.role, session.identity, session.account, is_session=True))

@@ -1,7 +1,8 @@
-"""Read the ids for a purge from a workbook, a CSV file or a plain list.
+"""Reads the ids for a purge from a workbook, a CSV file or a plain list.
 
-A misread purges the wrong chat, and a dropped row leaves one that somebody asked to have erased.
-So whatever could be read in two ways is refused, by line. Errors never quote a cell: it may be content.
+A misread id would purge the wrong chat, and a skipped row would leave a chat that should be erased. So a file
+that could be read in two ways is refused, with the line number. Errors never quote a cell, because it may be
+content.
 """
 
 import csv
@@ -27,7 +28,7 @@ _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 # Matches the equals sign of ="007", and empty cells at the end of a line.
 _AROUND_A_CELL = re.compile(r'^=(?=")|(?<![,;\s])[,;\s]++$')
 
-# The line that a row starts on, and its cells. A row with nothing in it is left out.
+# A row is its first line number and its cells. Empty rows are left out.
 Row = tuple[int, list[str]]
 
 
@@ -51,7 +52,10 @@ def ids_in(data: bytes, *, column: str | None = None, encoding: str = "utf-8", o
 
 
 def _refuse_the_other_kind(table: Callable[[str], tuple[list[Row], Iterable[Row]]], of: str) -> None:
-    """The usual advice, to name the column, would have a list of users purged as chats."""
+    """Refuse a list of users where chats are expected, and the reverse.
+
+    The general error advises naming the column, and following that advice would purge user ids as chat ids.
+    """
     other = "user" if of == "chat" else "chat"
     for header in _HEADERS[other]:
         if top := table(header)[0]:
@@ -82,7 +86,7 @@ def _columns_named(name: str, cells: list[str]) -> list[int]:
 def _top(rows: Iterable[Row], name: str) -> list[Row]:
     """The rows down to the header, or none if there is no header."""
     top = []
-    # Quotes look broken under the wrong delimiter.
+    # A parse error here may only mean that the wrong delimiter is being tried.
     with suppress(InvalidInput):
         for row in islice(rows, _HEADER_WITHIN_ROWS):
             top.append(row)
@@ -117,7 +121,8 @@ def _from_csv(text: str, name: str) -> tuple[list[Row], Iterable[Row]]:
         raise refusal("delimiters_mixed", line=tables[0][1][-1][0])
     for delimiter, top in tables:
         return top, islice(_parse(lines, delimiter), len(top), None)
-    # In a single column nothing tells which delimiter was meant, so each row is split by any that it has.
+    # The file has one column, so its delimiter is unknown. Each row is parsed with every delimiter, and the
+    # reading with the most cells is kept, so that a row with several values is refused later.
     top = next(iter(tops.values()), [])
     start = top[-1][0] if top else 0
     lines = ["\n"] * start + [_AROUND_A_CELL.sub("", one.strip()) + "\n" for one in lines[start:]]
@@ -149,7 +154,8 @@ def _ids(top: list[Row], rows: Iterable[Row], name: str) -> dict[str, int]:
         ids.setdefault(re.sub(r'\A="([^"]*)"\Z', r"\1", cell), line)
         if len(ids) > MAX_IDS:
             raise refusal("too_many_ids", line=line, most=MAX_IDS)
-    # Sorting a sheet can move its header down, and the rows above it must not pass for a title.
+    # Sorting a sheet can move its header down. The ids above it would then be skipped as if they were a
+    # title.
     above = {line: shape(cells[index]) for line, cells in top[:-1] if any(cells[index : index + 1])}
     shapes = set(map(shape, ids)) if above else set()
     if like_ids := [line for line in above if above[line] in shapes]:
@@ -194,8 +200,8 @@ def _column(
         yield line, cells[index]
     if len(header) > 1 and misread_ids.TOTAL.fullmatch(next(filter(None, cells), "")):
         raise refusal("row_of_totals", line=line)
-    # Cells dropped at the end cannot shift the first column. But such a row may be the tail of a cell
-    # with an unquoted line break, so its id must look like the others.
+    # A row with missing cells at its end still has a valid first column. But it could also be the rest of a
+    # cell that had an unquoted line break, so its id must look like the other ids.
     shapes = set(map(shape, whole)) if short else set()
     for line, cells in short:
         if shape(cells[0]) not in shapes:

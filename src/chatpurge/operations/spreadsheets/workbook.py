@@ -24,7 +24,7 @@ MAX_SPANNED_CELLS = 100_000
 
 # Stand-ins for cells whose displayed text is unknown. They are refused as ids, and ignored in other columns.
 _A_DATE, _A_FORMATTED_NUMBER, _NOT_CALCULATED = "1900-01-01", "0.0", "#N/A"
-# On loading, openpyxl makes a cell for each one in the range of these.
+# For these XML elements, openpyxl creates an object for every cell in their range, which can exhaust memory.
 _SPANNING = ("mergeCell", "hyperlink", "comment")
 _LAST_COLUMN, _LAST_ROW = 16_384, 1_048_576
 
@@ -53,7 +53,7 @@ def _check_size(archive: zipfile.ZipFile, max_bytes: int) -> None:
     def count(tag: str, attributes: dict[str, str]) -> None:
         nonlocal spanned
         if "ref" in attributes and tag.rpartition(":")[2] in _SPANNING:
-            # `A:A` and `1:1` leave two bounds out.
+            # A range such as `A:A` has no row bounds, and `1:1` has no column bounds.
             left, top, right, bottom = range_boundaries(attributes["ref"])
             columns, rows = (right or _LAST_COLUMN) - (left or 1), (bottom or _LAST_ROW) - (top or 1)
             spanned += (abs(columns) + 1) * (abs(rows) + 1) - 1
@@ -73,7 +73,7 @@ def _rows(shown: Worksheet, written: Worksheet) -> Iterator[tuple[int, list[str]
     if shown.max_row * width > MAX_CELLS:
         raise refusal("too_many_cells", most=MAX_CELLS)
     hidden = {number for number, row in shown.row_dimensions.items() if row.hidden}
-    # `iter_rows` would make every empty cell above a stray one, which may be in the millionth row.
+    # `iter_rows` would create every empty cell up to the last used one, which may be in row 1,000,000.
     for number, places in groupby(sorted(shown._cells), key=itemgetter(0)):
         cells = [""] * width
         for _, column in places:

@@ -1,4 +1,4 @@
-"""Writing CSV that a spreadsheet opens as it was meant."""
+"""Writes CSV that a spreadsheet opens as UTF-8 and without running any cell as a formula."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 def _cell(value: object) -> str:
     text = "" if value is None else str(value)
-    # A spreadsheet would run it as a formula.
+    # The leading apostrophe stops a spreadsheet from running the text as a formula.
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 

@@ -50,7 +50,7 @@ def audit(visit: Visit) -> Response:
 @console.page("audit-csv", *who(console_lists.audit_page), under="audit")
 @errors_beside_fields(_form, before="until")
 def audit_csv(visit: Visit) -> Response:
-    """The file is whole or is refused, because one that stops early would pass for the whole trail."""
+    """Download all matching records or fail, since a truncated file would be mistaken for the whole trail."""
     _, wanted = visit._, _filter(visit)
     rows: list[dict[str, object]] = []
     for page in visit.client.pages(console_lists.audit_page, body=AuditSearch(filter=wanted, most=_A_CALL)):

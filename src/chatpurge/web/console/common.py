@@ -13,7 +13,7 @@ from chatpurge.purge.triggers.given_ids import IdKind
 from chatpurge.web.http import Response
 from chatpurge.web.visit import Visit
 
-# Encoded for API Gateway, this stays under the 6 MB that a function may take or answer with.
+# After base64 encoding for API Gateway, this size stays under Lambda's 6 MB limit on requests and responses.
 MOST_BYTES = 4_000_000
 # A page lists this many of the ids that matched nothing. Its download has them all.
 MOST_IDS_SHOWN = 2000
@@ -35,12 +35,12 @@ def account_of(visit: Visit) -> str:
 def meant(visit: Visit, account: str, kind: IdKind, typed: Sequence[str]) -> list[str]:
     """Removes stray spaces from pasted ids. The page must show the result before it acts on it."""
     suspects = [one for one in typed if validate.without_edges(one) != one]
-    slips = {}
+    corrections = {}
     if suspects:
-        slips = visit.run(
-            looking_up.find_slips, body=looking_up.TypedIds(account=account, kind=kind, ids=suspects)
+        corrections = visit.run(
+            looking_up.find_meant_ids, body=looking_up.TypedIds(account=account, kind=kind, ids=suspects)
         )
-    return list(dict.fromkeys(slips.get(one, one) for one in typed))
+    return list(dict.fromkeys(corrections.get(one, one) for one in typed))
 
 
 def meant_account(visit: Visit) -> str:

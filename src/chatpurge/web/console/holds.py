@@ -1,6 +1,6 @@
-"""Holds: what each covers, placing one, and releasing one.
+"""The pages that list, place and release holds.
 
-The danger is that a release lets erasure go on. So it is asked for on a page that names the hold, and
+Releasing a hold lets erasure go ahead, which cannot be undone. So the confirmation page names the hold and
 counts what will be erased.
 """
 
@@ -40,7 +40,7 @@ def ask_to_place(
 
 
 def _corrections(visit: Visit) -> dict[str, str]:
-    """By field, the id that was meant where it is not the one that was typed."""
+    """For each field whose id was pasted with a stray space, the trimmed id."""
     account = meant_account(visit)
     ids = {"account": account}
     kinds: tuple[IdKind, ...] = ("user", "chat")
@@ -57,8 +57,8 @@ def place(visit: Visit) -> Response:
     user, chat = visit.field("user") or None, visit.field("chat") or None
     as_given = bool(visit.field("as_given"))
     corrected = {} if as_given else _corrections(visit)
-    slip = _("A space or an invisible character was taken off this id. Check it, and place the hold again.")
-    errors = dict.fromkeys(corrected, slip)
+    advice = _("A space or an invisible character was taken off this id. Check it, and place the hold again.")
+    errors = dict.fromkeys(corrected, advice)
     if user and chat:
         errors["chat"] = _("Give a user or a chat, not both.")
     if errors:
@@ -67,7 +67,7 @@ def place(visit: Visit) -> Response:
         account_id=account_of(visit), user_id=user, chat_id=chat, ticket=ticket_of(visit), as_given=as_given
     )
     placed = visit.run(holds.place_hold, body=body)
-    # A hold that needs a second look gets no green notice, and its own page says what is wrong.
+    # If the hold has a warning or may have come too late, show its details in place of a success notice.
     if placed.warning or placed.too_late.subjects or not placed.too_late.complete:
         return visit.redirect("hold-details", id=placed.id)
     return visit.redirect("holds", account=placed.account_id, notice=_("The hold is in force."))

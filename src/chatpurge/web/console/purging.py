@@ -1,8 +1,10 @@
-"""Purging: choosing what, the preview, and the confirmation.
+"""The pages of a purge: the selection form, the preview and the confirmation.
 
-The danger is to erase something else than what was previewed. So the preview carries its selection and its
-request id under the session's signature, and the confirmation purges that and nothing else. What a
-user has created since the preview stays, and any other selection that has grown is shown again.
+A purge must erase only what was previewed. So the preview page carries the selection and the request id in a
+hidden field that is signed for the session, and the confirmation reads only that field.
+
+A purge by user leaves out what the user created after the preview. Any other selection is counted again, and
+is previewed again if it has grown.
 """
 
 import base64
@@ -45,7 +47,7 @@ _LISTS = ("chat", "user")
 class _Plan(BaseModel):
     request_id: str
     selection: Selector
-    # What the preview page showed. There are no counts if it ran out of time and said that there may be more.
+    # The time and the counts that the preview showed. `counts` is None if the preview ran out of time.
     previewed_at: datetime | None = None
     counts: dict[str, int] | None = None
 

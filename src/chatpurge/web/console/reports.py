@@ -52,12 +52,12 @@ def reports(visit: Visit) -> Response:
 @errors_beside_fields(_form)
 def report_file(visit: Visit) -> Response:
     form = validate.choice("format", visit.query.get("format"), ("html", "csv", "jws"))
-    account = _asked(visit)["account_id"]
-    name = "report-{}-{}-{}.{}".format(account or "all-accounts", *_span(visit), form)
+    asked = _asked(visit)
+    name = "report-{}-{}-{}.{}".format(asked["account_id"] or "all-accounts", *_span(visit), form)
     if form == "jws":
-        jws = visit.run(reporting.get_signed_report, **_asked(visit)).jws
+        jws = visit.run(reporting.get_signed_report, **asked).jws
         return download(jws.encode(), name, "application/jose")
-    report = visit.run(reporting.get_report, **_asked(visit))
+    report = visit.run(reporting.get_report, **asked)
     if form == "csv":
         return download(as_csv(report_views.CSV_COLUMNS, report_views.as_rows(report)), name, "text/csv")
     html = report_views.as_html(report, visit._.lang, visit._.timezone)
