@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from chatpurge.sources.builtin.source import OWN_BACKUPS
+from chatpurge.core.phrases import Say
 
 BEDROCK = {
     "here": {"provider": "bedrock", "region": "us-east-1"},
@@ -35,7 +35,7 @@ def found(world, account="acme", **subject):
         one for one in world.receipt(account, **subject)["remaining_copies"] if "AWS account" in one["holder"]
     ]
     lines = {one["what"]: one for one in ours}
-    return {what: one for what, one in lines.items() if (what, one["days"]) != (OWN_BACKUPS, 7)}
+    return {what: one for what, one in lines.items() if (what, one["days"]) != (Say.own_backups.value, 7)}
 
 
 def days_after_erasure(world, line, **subject):

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 import pytest
 
 from chatpurge.core import keys
+from chatpurge.core.phrases import Say
 from chatpurge.core.receipt import Receipt
 from chatpurge.evidence import receipt_views
 from chatpurge.ledger import members
-from chatpurge.sources.builtin.source import OWN_BACKUPS
 from tests.discovery.aws_account import table_arn
 from tests.discovery.kit import BEDROCK, ON_DEMAND, create, days_after_erasure, erase, found, look
 from tests.mapped import apps
@@ -150,7 +150,10 @@ def test_our_own_point_in_time_recovery_is_listed_once_with_its_real_days(world)
         world.aws.recovery["chats"] = days
         look(world)
         (line,) = world.receipt(chat_id="c1")["remaining_copies"]
-        assert (line["what"], days_after_erasure(world, line, chat_id="c1")) == (OWN_BACKUPS, listed)
+        assert (line["what"], days_after_erasure(world, line, chat_id="c1")) == (
+            Say.own_backups.value,
+            listed,
+        )
 
 
 def test_object_lock_is_said_only_until_the_bucket_was_read_back_empty(world):

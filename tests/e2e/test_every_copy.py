@@ -10,8 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import chatpurge
-from chatpurge.core.copies import OUR_BACKUPS
-from chatpurge.sources.builtin.source import OWN_BACKUPS
+from chatpurge.core.phrases import Say
 from tests import opensearch
 from tests.agentcore_mock import SUMMARIES, AgentCoreMock
 from tests.connectors.stores import Index
@@ -29,8 +28,8 @@ TOO_SLOW = ("Timeout", "OutOfTime", "timed out")
 
 BACKUP = "On-demand backups of table CHATS"
 REMAINING = {
-    (OUR_BACKUPS, BACKUP),
-    (OUR_BACKUPS, OWN_BACKUPS),
+    (Say.our_backups.value, BACKUP),
+    (Say.our_backups.value, Say.own_backups.value),
     ("AWS", "Abuse-detection copy of all traffic"),
     ("OpenAI", "Abuse-monitoring log"),
     ("OpenAI", "Prompt cache"),

@@ -10,7 +10,7 @@ from typing import Annotated, TypedDict
 import pytest
 import time_machine
 
-from chatpurge.core.phrases import Say
+from chatpurge.core.phrases import Phrase, Say
 from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.receipt_phrases import translated
 from chatpurge.sources.mapped import prefix_table, table
@@ -162,9 +162,9 @@ def test_a_chat_of_no_known_user_is_kept_by_any_user_s_hold(world, attach, purge
     assert Say.readable_until_erased.value in world.receipt(chat_id="c1")["notes"]
     assert "can no longer be opened" not in world.cli("receipt", "acme", "--chat", "c1").out
     [admitted] = [
-        one["what"] for one in world.receipt(request_id=by_user)["remaining_copies"] if "whose" in one["what"]
+        one for one in world.receipt(request_id=by_user)["remaining_copies"] if "whose" in one["what"]
     ]
-    assert "whose" not in translated(admitted, "ja")
+    assert "whose" not in translated(Phrase(**admitted["phrases"]["what"]), "ja")
     assert "whose" in world.cli("show", "acme", "--user", "ann", "--json").out
     assert "c10" in world.cli("show", "acme", "--chat", "c10", "--json").out
     assert (plan(world)["chats"], plan(world)["hidden_chats"]) == (len(app.chats) - 1, 1)

@@ -12,7 +12,6 @@ from chatpurge.cli import receipts
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import err
 from chatpurge.core.errors import ChatpurgeError
-from chatpurge.evidence.receipt_headline import found_nothing
 from chatpurge.evidence.receipts import with_user_ids
 from chatpurge.operations import pause_and_repair, reading, schemas
 from chatpurge.operations.member_counts import MemberCounts
@@ -86,7 +85,7 @@ def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **s
     if receipt.state != "confirmed":
         raise typer.Exit(1)
     # The id was most likely mistyped, and a script must not mistake that for an erasure.
-    if found_nothing(receipt):
+    if receipt.found_nothing:
         raise ChatpurgeError("the purge matched nothing. Check its ids, and their letter case")
 
 

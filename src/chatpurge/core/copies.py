@@ -13,8 +13,6 @@ ENDING_BOUNDS = ("exactly", "up_to")
 # The providers at which the app tracks copies by their ids. All others are told of each purge.
 TRACKED_PROVIDERS = frozenset({"openai", "bedrock", "anthropic", "gemini", "vertex", "s3vectors"})
 
-OUR_BACKUPS = "AWS account of this deployment"
-
 
 @dataclass(frozen=True)
 class Attempt:
@@ -26,16 +24,6 @@ class Attempt:
     retry_after_seconds: float | None = None
     # With `pending`: a connector's short note to itself, which it gets back with the subject. No content.
     state: str | None = None
-
-
-class RemainingCopy(BaseModel):
-    """A copy that nobody on our side can delete."""
-
-    holder: str
-    what: str
-    bound: Bound
-    days: float | None = None
-    place: str
 
 
 class AssumedModel(BaseModel):

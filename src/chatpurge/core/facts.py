@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from chatpurge.core import clock, earlier_english
 from chatpurge.core.copies import ENDING_BOUNDS, Bound
@@ -30,7 +30,6 @@ class Line(Stored):
     @model_validator(mode="before")
     @classmethod
     def _with_earlier_note(cls, row: Any) -> Any:
-        row = dict(row) if isinstance(row, BaseModel) and not isinstance(row, Line) else row
         has_note = isinstance(row, dict) and isinstance(row.get("note"), str)
         return row | {"notes": tuple(earlier_english.notes(row["note"]))} if has_note else row
 

@@ -37,14 +37,6 @@ class Headline:
     details: str = ""
 
 
-def outcomes(receipt: Receipt) -> dict[str, int]:
-    return receipt.outcomes
-
-
-def found_nothing(receipt: Receipt) -> bool:
-    return receipt.found_nothing
-
-
 def is_readable_until_erased(receipt: Receipt) -> bool:
     return Say.readable_until_erased() in receipt.phrased_notes
 

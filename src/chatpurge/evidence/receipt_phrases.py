@@ -1,7 +1,6 @@
 """Words a fact's phrases for a reader, in English or Japanese."""
 
-from chatpurge.core import earlier_english
-from chatpurge.core.phrases import Phrase, Say
+from chatpurge.core.phrases import Phrase, Say, text
 from chatpurge.evidence.translation import catalogue
 
 DOMAIN = "receipt_phrases"
@@ -24,7 +23,7 @@ _PLAIN_ENGLISH = {
 
 
 def translated(phrase: Phrase | str, lang: str) -> str:
-    """Text that has no translation, such as an operator's own words, stays as it is."""
+    """A string is looked up whole. If it has no translation, like an operator's words, it stays as it is."""
     messages = _PLAIN_ENGLISH if lang == "en" else catalogue(DOMAIN, lang)
-    phrase = earlier_english.phrase(phrase) if isinstance(phrase, str) else phrase
+    phrase = text(phrase) if isinstance(phrase, str) else phrase
     return phrase.worded(lambda english: messages.get(english, english))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from chatpurge.core import clock
 from chatpurge.core.copies import Bound
+from chatpurge.core.phrases import Phrase
 from chatpurge.ledger.findings import Finding, Topic
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import Call
@@ -29,6 +30,7 @@ class FoundCopy(BaseModel):
     store: str
     resource: str
     what: str
+    phrase: Phrase = Field(description="`what`, as a code with parameters.")
     place: str
     note: str | None
     bound: Bound
@@ -80,6 +82,6 @@ def get_discovered(call: Call, cursor: str | None = None) -> Discovered:
 
 
 def _described(finding: Finding) -> FoundCopy:
-    fields: dict[str, Any] = dict(finding) | {"what": str(finding.what)}
+    fields: dict[str, Any] = dict(finding) | {"what": str(finding.what), "phrase": finding.what}
     times = ("ends_at", "holds_from", "holds_to", "found_at", "gone_at")
     return FoundCopy(**fields | {name: clock.optional_datetime(fields[name]) for name in times})

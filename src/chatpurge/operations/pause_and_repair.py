@@ -3,6 +3,7 @@
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.model import Cause, Copy, PurgeRecord, WaitingOn
+from chatpurge.core.receipt import ProviderCopy
 from chatpurge.ledger import holds, missing_copies
 from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
@@ -10,7 +11,6 @@ from chatpurge.operations.roles import operation
 from chatpurge.purge.monitoring import status, work_in_progress
 from chatpurge.purge.repair import check, retrying, waiving
 from chatpurge.purge.triggers import offboarding, sweep
-from chatpurge.retention import remaining_copies
 
 
 def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) -> schemas.Woken:
@@ -71,7 +71,7 @@ def waive(call: Call, body: schemas.Waive) -> schemas.Waived:
 def _with_owner(copy: Copy, purge: PurgeRecord | None) -> schemas.WaivedCopy:
     kind, owner_id = waiving.owner_of(copy)
     return schemas.WaivedCopy(
-        **dict(remaining_copies.describe(copy)),
+        **dict(ProviderCopy.of(copy)),
         owner_kind=kind,
         owner_id=owner_id,
         request_id=purge.request_id if purge else None,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from chatpurge.connectors.kinds import is_own_store
+from chatpurge.connectors.protocol import SHARED
 from chatpurge.core import clock
 from chatpurge.core.facts import Fact
 from chatpurge.core.model import Copy
@@ -24,7 +25,7 @@ def tracked(pipeline: Pipeline, scope: Scope, terms: Terms) -> Iterator[Fact]:
             region=region_of(pipeline, copy),
             model=copy.model,
             kind=copy.kind,
-            outcome="shared" if copy.error == "SharedKey" else outcome,
+            outcome="shared" if copy.error == SHARED else outcome,
             tracked_at=clock.to_datetime(copy.tracked_at),
             settled_at=clock.optional_datetime(copy.settled_at),
         )

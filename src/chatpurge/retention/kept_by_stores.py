@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from chatpurge.connectors import kinds
-from chatpurge.connectors.protocol import Kept
+from chatpurge.connectors.protocol import SHARED, Kept
 from chatpurge.core.facts import UNKNOWN_PLACE, Fact
 from chatpurge.core.model import Copy, PurgeRecord
 from chatpurge.core.phrases import Say, text
@@ -13,7 +13,7 @@ from chatpurge.retention.scope import Scope
 
 _GONE = ("deleted", "not_found")
 # What a store has kept although it erased the rest, by the error code of its answer.
-_PARTS_KEPT = {"SharedKey": Say.shared_documents, "OutOfReach": Say.out_of_reach}
+_PARTS_KEPT = {SHARED: Say.shared_documents, "OutOfReach": Say.out_of_reach}
 # For a store that keeps data of users, where its connector does not say what that is.
 _OF_THE_USER = Kept(
     after=("chat",),

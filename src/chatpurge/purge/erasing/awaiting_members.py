@@ -14,7 +14,7 @@ from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import id_lists, members
 from chatpurge.purge.listing import hiding_members, index_rechecks, unreadable_members
 from chatpurge.purge.progress import purge_progress, unmatched_users
-from chatpurge.retention import remaining_copies
+from chatpurge.retention import facts
 
 # The time that one parent gets in a batch, so that a large parent does not block the rest of its lane.
 TURN_SECONDS = 5
@@ -76,9 +76,7 @@ def _confirm(pipeline: Pipeline, request: PurgeRecord) -> PurgeRecord:
             progress.waiting_on, now + rules.poll_interval(pipeline.config) + progress.count, store="members"
         )
         return rules.waiting(request, wait, now, pipeline.config)
-    return remaining_copies.fixed(
-        confirmed, remaining_copies.gather(pipeline, confirmed, progress.subjects, progress.erased_at)
-    )
+    return facts.stored_on(pipeline, confirmed, progress.subjects, progress.erased_at)
 
 
 def _count(

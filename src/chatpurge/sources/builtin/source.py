@@ -17,10 +17,11 @@ from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.config import Config
-from chatpurge.core.copies import OUR_BACKUPS, RemainingCopy
 from chatpurge.core.errors import Conflict
+from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
+from chatpurge.core.phrases import Say, text
 from chatpurge.ledger import accounts, findings, open_markers, records, replacements
 from chatpurge.sources.builtin import expiry, old_content, search
 from chatpurge.sources.builtin.erasing import Footprint, anything_in, erase
@@ -29,7 +30,6 @@ from chatpurge.sources.protocol import SearchPage, SourceTerms
 
 # A longer name is no file's id, and could make a key too long to read.
 _FILE_ID_LENGTH = 64
-OWN_BACKUPS = "Point-in-time backups of the chats table: messages, titles and file names, but not files"
 
 
 def footprint(stores: Stores, subject: Subject) -> Footprint:
@@ -78,13 +78,13 @@ def _of_revision(stores: Stores, revision: Subject) -> Footprint:
     )
 
 
-def backups(config: Config) -> tuple[RemainingCopy, ...]:
-    of_the_table = RemainingCopy(
-        holder=OUR_BACKUPS,
-        what=OWN_BACKUPS,
+def backups(config: Config) -> tuple[Fact, ...]:
+    of_the_table = Fact(
+        holder=Say.our_backups(),
+        what=Say.own_backups(),
         bound="up_to",
         days=config.backup_days,
-        place=config.region,
+        place=text(config.region),
     )
     return (of_the_table,) if config.backup_days else ()
 

@@ -1,11 +1,11 @@
 """What model providers keep: those of the connections, and those that the apps are assumed to call."""
 
+from functools import partial
 from urllib.parse import urlsplit
 
 from chatpurge.catalogue import assumed_models, exposure
 from chatpurge.catalogue.catalogue import Catalogue
 from chatpurge.connectors.connections import Connection, OpenAIConnection, served_elsewhere
-from chatpurge.core.phrases import text
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import translatable
 from chatpurge.web.http import Response
@@ -40,5 +40,5 @@ def providers(visit: Visit) -> Response:
             for one in dict.fromkeys(one.model_copy(update={"region": None}) for one in assumed)
         ],
         has_unknown=any(one not in catalogue.providers for one in elsewhere.values()),
-        phrase=lambda words: receipt_phrases.translated(text(words), visit._.lang),
+        phrase=partial(receipt_phrases.translated, lang=visit._.lang),
     )

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from chatpurge.core.phrases import store_named
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import translatable
 from chatpurge.ledger.findings import TITLES
@@ -18,6 +19,7 @@ def discovery(visit: Visit) -> Response:
         "discovery.html.j2",
         found=visit.run(get_discovered, cursor=given(visit, "cursor")),
         titles=TITLES,
+        store_named=store_named,
         phrase=partial(receipt_phrases.translated, lang=visit._.lang),
     )
 

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from chatpurge.catalogue.catalogue import Catalogue
-from chatpurge.core.phrases import text
 from chatpurge.evidence import receipt_phrases
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations.exposure import get_exposure
@@ -38,4 +37,4 @@ def exposure(visit: Visit) -> Response:
         account_id=given(visit, "account"),
     )
     phrase = partial(receipt_phrases.translated, lang=visit._.lang)
-    return form_page(visit, "exposure.html.j2", None, report=report, phrase=phrase, text=text, **choice)
+    return form_page(visit, "exposure.html.j2", None, report=report, phrase=phrase, **choice)
