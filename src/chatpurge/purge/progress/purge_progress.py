@@ -7,6 +7,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import keys, rules
 from chatpurge.core.errors import NotFound
 from chatpurge.core.model import Hold, Kind, PurgeRecord, State, Tally, WaitingOn
+from chatpurge.core.paging import pages
 from chatpurge.core.receipt import Members
 from chatpurge.ledger import accounts, id_lists, members, records
 from chatpurge.ledger.members import Member
@@ -114,10 +115,7 @@ def _with_members(stores: Stores, record: PurgeRecord, holds: Sequence[Hold]) ->
     if size(record) > COUNTED_AFRESH:
         return last_count
 
-    seen, cursor = members.page(stores, record, None, holds)
-    while cursor is not None:
-        page, cursor = members.page(stores, record, cursor, holds)
-        seen += page
+    seen = [one for page in pages(lambda at: members.page(stores, record, at, holds)) for one in page.items]
     tally = members.count(record, seen)
     # A request erases nothing itself. So after its last search, only its members decide its state.
     only_members = record.kind == "request" and listed and progress.look_again_at is None
