@@ -196,7 +196,7 @@ def test_guarantee_6_a_record_of_an_unknown_version_is_refused_and_delays_no_oth
 
 def test_guarantee_6_a_row_of_an_unknown_version_is_not_erased(world):
     chat = world.account().create_chat(user="u1", chat_id="c1")
-    world.dynamodb.put_item(TableName="chats", Item=marshal({"pk": "C#acme#c1", "sk": "NEW#1", "version": 2}))
+    world.dynamodb.put_item(TableName="chats", Item=marshal({"pk": "C#acme#c1", "sk": "NEW#1", "version": 3}))
     stored = places(world)
     chat.delete()
     world.first_pass()

@@ -42,9 +42,10 @@ def test_a_malformed_name_is_refused_and_does_not_mean_the_default(world, name):
         chatpurge.connect(name, session=world.session)
 
 
-def test_a_deployment_in_a_later_format_is_refused(world):
-    publish(world, "eu", version=2)
-    with pytest.raises(ChatpurgeError, match="upgrade chatpurge"):
+@pytest.mark.parametrize(("version", "remedy"), [(1, "deploy it again"), (3, "upgrade chatpurge")])
+def test_a_deployment_in_another_format_is_refused(world, version, remedy):
+    publish(world, "eu", version=version)
+    with pytest.raises(ChatpurgeError, match=remedy):
         chatpurge.connect("eu", session=world.session)
 
 

@@ -32,8 +32,10 @@ _CONFIG = Config(
     read_timeout=20,
     max_pool_connections=128,
 )
+# This package builds every request to DynamoDB and S3, and AWS checks them too. So botocore need not.
+_DYNAMODB = _CONFIG.merge(Config(parameter_validation=False))
 # Without the addressing style, presigned URLs would name S3's global host and not the Region's.
-_S3 = _CONFIG.merge(Config(signature_version="s3v4", s3={"addressing_style": "virtual"}))
+_S3 = _DYNAMODB.merge(Config(signature_version="s3v4", s3={"addressing_style": "virtual"}))
 
 
 def default_session() -> boto3.Session:
@@ -76,7 +78,7 @@ class Clients:
     def __getitem__(self, service: Any) -> Any:
         with self._lock:
             if service not in self._made:
-                config = _S3 if service == "s3" else _CONFIG
+                config = {"dynamodb": _DYNAMODB, "s3": _S3}.get(service, _CONFIG)
                 self._made[service] = self.session.client(service, region_name=self._region, config=config)
             return self._made[service]
 

@@ -46,7 +46,20 @@ def try_each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R
 
 
 def together(*calls: Callable[[], Any], threads: int) -> list[Any]:
-    return each(lambda call: call(), calls, threads)
+    """The results of a few calls, in order. The first call runs in the caller's own thread."""
+    if threads == 1:
+        return [call() for call in calls]
+    with ThreadPoolExecutor(threads) as pool:
+        results = [_started_or_later(pool, call) for call in calls[1:]]
+        return [result() for result in (*calls[:1], *results)]
+
+
+def _started_or_later(pool: ThreadPoolExecutor, call: Callable[[], R]) -> Callable[[], R]:
+    try:
+        return pool.submit(copy_context().run, call).result
+    except RuntimeError:
+        # Python starts no thread once the main thread has ended, but an app's other threads may still work.
+        return call
 
 
 def overlapping(call: Callable[[T], R], items: Iterable[T], at_once: int) -> Iterator[R]:

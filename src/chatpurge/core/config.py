@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from chatpurge.core.keys import FIRST_LANES, MOST_LANES
 
 DEFAULT_NAME = "chatpurge"
+# Of the built-in store's rows. The library connects only to a deployment of its own format version.
+FORMAT_VERSION = 2
 
 Days = Annotated[int, Field(ge=1, le=3650)]
 
@@ -44,7 +46,7 @@ class Policy(BaseModel):
 class Config(Policy):
     """A policy with the names of the deployed resources. Unknown fields are ignored."""
 
-    version: int = 1
+    version: int = FORMAT_VERSION
     region: str
     chats_table: str
     ledger_table: str

@@ -69,7 +69,7 @@ class Session(SessionABC):
 
     def _append(self, said: Sequence[tuple[str, Any, Any]]) -> None:
         # Together, since a model refuses a history that has a tool's call without its output.
-        messages.append_all(self._chat._stores, self._chat._row, said)
+        self._chat._row = messages.append_all(self._chat._stores, self._chat._row, said)
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _Tail:
         """Without this, the SDK compacts by clearing the session and adding to it, and a crash loses all."""

@@ -1,7 +1,6 @@
 """A chat, as the app holds it. Every call checks again that the chat is still alive."""
 
 from datetime import datetime
-from functools import partial
 from typing import Any, Literal, overload
 
 from chatpurge.aws.stores import Stores
@@ -48,7 +47,7 @@ class Chat:
         self.metadata: Any = encoding.from_json(row.metadata or "null")
         self.folder_id: str | None = row.folder_id
         self.created_at: datetime = clock.to_datetime(row.created_at)
-        self.active_at: datetime = clock.to_datetime(row.active_at or row.created_at)
+        self.active_at: datetime = clock.to_datetime(row.last_active)
         self.expires_at: datetime = clock.to_datetime(rules.expiry(policy, row.created_at))
 
     def __repr__(self) -> str:
@@ -70,7 +69,8 @@ class Chat:
 
     def append(self, role: str, content: Any, message_id: str | None = None, metadata: Any = None) -> Message:
         """Add a message. If `message_id` was used before, the first message stays and is returned."""
-        return messages.append(self._stores, self._row, role, content, message_id, metadata)
+        message, self._row = messages.append(self._stores, self._row, role, content, message_id, metadata)
+        return message
 
     def messages(
         self,
@@ -88,19 +88,10 @@ class Chat:
                 validate.whole_number(name, most, low=0, high=1_000_000)
         validate.optional_identifier("before", before)
         validate.optional_identifier("after", after)
-        read = partial(messages.read, self._stores, first=first, last=last, after=after, before=before)
-        try:
-            found = read(self._row)
-        finally:
-            # Checked after the read, so that a chat that went meanwhile is not returned in part.
-            now = self._open()
-        if now.replaced <= self._row.replaced:
-            return found
-        # A restore has put old content back since this handle was made.
-        try:
-            return read(now)
-        finally:
-            self._open()
+        found, self._row = messages.read(
+            self._stores, self._row, first=first, last=last, after=after, before=before
+        )
+        return found
 
     def edit_message(self, message_id: str, content: Any, metadata: Any = None) -> Message:
         """It keeps its place, its role and, unless new is given, its metadata."""

@@ -10,8 +10,8 @@ import zlib
 from chatpurge.aws.dynamo import Row
 from chatpurge.core.errors import ChatpurgeError
 
-# Larger content is stored in the bucket.
-SPILL_BYTES = 64 * 1024
+# The most content that a row holds, before compression.
+MOST_BYTES = 64 * 1024
 # With its keys and other fields, smaller content fits into the first KB, which every row pays for.
 _WORTH_TRYING = 700
 
@@ -29,15 +29,15 @@ def packed(content: str | bytes) -> Row:
 
 
 def unpacked(row: Row) -> bytes:
-    """Never makes more than `SPILL_BYTES`, so a damaged or forged row cannot fill the reader's memory."""
+    """Never makes more than `MOST_BYTES`, so a damaged or forged row cannot fill the reader's memory."""
     content = row["content"]
     if "size" not in row:
         return content.encode() if isinstance(content, str) else bytes(content)
     stream = zlib.decompressobj()
     try:
-        plain = stream.decompress(bytes(content), SPILL_BYTES + 1)
+        plain = stream.decompress(bytes(content), MOST_BYTES + 1)
     except (zlib.error, TypeError):
         raise DamagedRow("a row's content cannot be decompressed") from None
-    if not stream.eof or len(plain) != row["size"] or len(plain) > SPILL_BYTES:
+    if not stream.eof or len(plain) != row["size"] or len(plain) > MOST_BYTES:
         raise DamagedRow("a row's content does not have the size that the row states")
     return plain

@@ -10,9 +10,8 @@ from pydantic import ValidationError
 from chatpurge.aws.clients import Clients, default_session, error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.core import validate
-from chatpurge.core.config import DEFAULT_NAME, Config, Policy, parameter_name
+from chatpurge.core.config import DEFAULT_NAME, FORMAT_VERSION, Config, Policy, parameter_name
 from chatpurge.core.errors import ChatpurgeError, Conflict, InvalidInput
-from chatpurge.core.model import VERSION
 from chatpurge.ledger import accounts
 from chatpurge.store.account import Account
 
@@ -60,9 +59,10 @@ def read_config(clients: Clients, name: str) -> Config:
         region = clients["ssm"].meta.region_name
         raise NoDeployment(f"there is no deployment named {name!r} in {region} of this AWS account") from None
     stored = json.loads(answer["Parameter"]["Value"])
-    # Writing an older format into a newer store could leave data where its eraser does not look.
-    if stored.get("version") != VERSION:
-        raise NoDeployment(f"deployment {name!r} is not in format version {VERSION}: upgrade chatpurge")
+    # An older library could write where the eraser does not look, and an older eraser refuses newer rows.
+    if (version := stored.get("version")) != FORMAT_VERSION:
+        remedy = "deploy it again with this release" if version == 1 else "upgrade chatpurge"
+        raise NoDeployment(f"deployment {name!r} is not in format version {FORMAT_VERSION}: {remedy}")
     return Config.model_validate(stored)
 
 

@@ -16,9 +16,10 @@ from chatpurge.aws.dynamo import Refused, Row, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.core import clock, keys
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Conflict, Gone, too_many_writers
 from chatpurge.ledger import replacements
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
+from chatpurge.sources.builtin.rows import ChatRow, with_units
 from chatpurge.store import messages, revisions, visibility
 from chatpurge.store.messages import Message
 
@@ -30,7 +31,7 @@ def edit(stores: Stores, chat: ChatRow, message_id: str, content: Any, metadata:
     with messages.stored_content(stores, chat, content) as (stored, text):
         try:
             for _ in tries():
-                kept = {name: value for name, value in old.items() if name != "content"}
+                kept = {name: value for name, value in old.items() if name not in ("content", "size")}
                 new = kept | changes | stored | {"id": message_id, "edited_at": clock.now()}
                 if _replace(stores, chat, [(old, new)]):
                     return messages.as_message(new, text)
@@ -69,23 +70,21 @@ def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
 
 
 def _placeholder(old: Row) -> Row:
-    """The app may not delete a row, so the eraser does. The first release reads this as an empty message."""
-    kept = {name: old[name] for name in ("version", "role", "created_at")}
+    """The app's policy does not allow deleting a row. So the row is emptied, and the eraser deletes it."""
+    kept = {name: old[name] for name in ("role", "created_at")}
     return kept | {"content": '""', "nonce": uuid.uuid4().hex, "deleted": True}
 
 
 def _replace(stores: Stores, chat: ChatRow, changes: Sequence[tuple[Row, Row]]) -> bool:
     """False if somebody else changed one of the rows first."""
     chat = visibility.reread(stores, chat)
-    writes = [
-        stores.chats.update(chat.key, {"active_at": clock.now()}, add=replacements.ONE_MORE, when=VISIBLE)
-    ]
+    writes = [chat.writing(stores, add=replacements.ONE_MORE)]
     kept = []
     for old, new in changes:
         if "deleted" not in new and not revisions.is_current(chat, old):
             # A restore put it back after the caller's handle was made. An edit would keep its old metadata.
             raise Gone(f"message {messages.id_of(old)!r} was deleted")
-        row = with_units(new | revisions.in_place_of(old))
+        row = with_units(new | {"version": FORMAT_VERSION} | revisions.in_place_of(old))
         writes.append(stores.chats.put(key_of(old), row, when=Attr("nonce").eq(old["nonce"])))
         revision = messages.as_revision(chat, old) | {"number": messages.number_of(old)}
         if "deleted" in new:

@@ -16,6 +16,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition
 from chatpurge.core import keys, validate
 from chatpurge.core.errors import Gone, InvalidInput
+from chatpurge.sources.builtin.rows import ACTIVITY_STEP, end_of_step
 from chatpurge.store.chat import Chat
 from chatpurge.store.visibility import View
 
@@ -140,19 +141,26 @@ def by_activity(
 
 
 def _activity(chat: Chat) -> _Position:
-    return _Position(chat._row.active_at or chat._row.created_at, chat.id)
+    return _Position(chat._row.last_active, chat.id)
 
 
 def _from_indexes(stores: Stores, account: str, user: str, limit: int, after: _Position | None) -> ChatPage:
-    """A chat without messages, or with only the first release's, is in the index of users alone."""
+    """Merges two indexes, since a chat that was never written to is only in the index of users.
+
+    The index of activity may round a chat's time up to the end of a step, and only the chat's row has the
+    exact time. So chats are read until no further entry of the index could belong on the page.
+    """
+
+    def may_follow_cursor(entry: _Position) -> bool:
+        return after is None or entry < after or entry.at % ACTIVITY_STEP == 0
 
     def entries(index: keys.Index) -> Iterator[_Position]:
-        own = in_index(index, keys.user_key(account, user), up_to=None if after is None else after.at)
+        own = in_index(index, keys.user_key(account, user), up_to=after and end_of_step(after.at))
         rows = stores.chats.rows(own, index=index, limit=min(2 * limit + 4, _PAGE), backwards=True)
         found = (_Position(int(row[index.sort]), keys.decode(row[keys.SORT].split("#")[-1])) for row in rows)
         # An index orders the entries of one instant as it likes.
         for _, tied in groupby(found, lambda one: one.at):
-            yield from sorted((one for one in tied if after is None or one < after), reverse=True)
+            yield from sorted(filter(may_follow_cursor, tied), reverse=True)
 
     def begun(index: keys.Index) -> Iterator[_Position]:
         rest = entries(index)
@@ -166,15 +174,19 @@ def _from_indexes(stores: Stores, account: str, user: str, limit: int, after: _P
                 yield one
 
     found: list[tuple[_Position, Chat]] = []
-    candidates = first_of_each_chat()
-    while len(found) <= limit and (some := list(islice(candidates, min(limit + 1, _PAGE)))):
+    candidates, size = first_of_each_chat(), limit + 1
+    while some := list(islice(candidates, min(size, _PAGE))):
         view = View(stores, account, chats=[one.chat_id for one in some])
         for candidate in some:
             with suppress(Gone):
                 chat = Chat(stores, view.chat(candidate.chat_id), view.policy)
                 if after is None or _activity(chat) < after:
-                    found.append((candidate, chat))
-    # By the rows, which can be ahead of the index.
+                    found.append((min(candidate, _activity(chat)), chat))
+        found.sort(key=lambda one: one[0], reverse=True)
+        if len(found) > limit and some[-1] <= found[limit - 1][0]:
+            break
+        size *= 2
+    # The index can lag behind the rows, so the rows decide the order within a page.
     page = ChatPage(sorted((chat for _, chat in found[:limit]), key=_activity, reverse=True))
     page.cursor = str(found[limit - 1][0]) if len(found) > limit else None
     return page

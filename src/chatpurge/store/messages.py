@@ -15,19 +15,21 @@ from botocore.exceptions import ClientError
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
-from chatpurge.aws.parallel import chunks, each
+from chatpurge.aws.parallel import chunks, each, together
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, validate
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Gone, NotFound, too_many_writers
-from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
-from chatpurge.store import encoding, files, revisions, visibility
+from chatpurge.store import compression, encoding, files, revisions, visibility
 
 MAX_MESSAGE_BYTES = 10 * 1024**2
-SPILL_BYTES = 64 * 1024
+# Larger content is stored in the bucket.
+SPILL_BYTES = compression.MOST_BYTES
 _APPEND_TRIES = 40
+# If reading messages side by side with their chat takes longer than this, the chat is checked again.
+_OVERLAP = clock.SECOND
 MAX_METADATA_BYTES = 8 * 1024
 # The id of a message that was given none. It says where the message is, and is never made twice.
 _OWN_ID = re.compile(r"msg-([0-9]{1,10})-[0-9a-f]{8}")
@@ -54,7 +56,7 @@ def stored_content(stores: Stores, chat: ChatRow, content: Any) -> Iterator[tupl
     nonce = uuid.uuid4().hex
     text = encoding.to_json("content", content, max_bytes=MAX_MESSAGE_BYTES, nonce=nonce)
     if len(body := text.encode()) <= SPILL_BYTES:
-        yield {"nonce": nonce, "content": text}, text
+        yield {"nonce": nonce, **compression.packed(text)}, text
         return
     visibility.reread(stores, chat)
     # Before its row, so that no reader meets a message without content. The chat's prefix is its pointer.
@@ -76,47 +78,53 @@ def _new_row(
     fields = {"role": role, "id": message_id, "metadata": metadata_text(metadata), "created_at": clock.now()}
     with stored_content(stores, chat, content) as (stored, text):
         given = {name: value for name, value in fields.items() if value is not None}
-        yield with_units({"version": VERSION, **given, **stored}), text
+        yield with_units({"version": FORMAT_VERSION, **given, **stored}), text
 
 
 def append(
     stores: Stores, chat: ChatRow, role: str, content: Any, message_id: str | None, metadata: Any
-) -> Message:
+) -> tuple[Message, ChatRow]:
+    """Also returns the chat's row with its new count. Pass that to the next append, which saves a read."""
     with _new_row(stores, chat, role, content, metadata, message_id) as (row, text):
-        key = _commit(stores, chat, [row], message_id)
-    if key is None:
-        return _sent_before(stores, chat, row)
-    return as_message(row | key._asdict(), text)
+        after = _commit(stores, chat, [row], message_id)
+    if after is None:
+        return _sent_before(stores, chat, row), chat
+    key = keys.message(chat.account, chat.id, after.message_count - 1)
+    return as_message(row | key._asdict(), text), after
 
 
-def append_all(stores: Stores, chat: ChatRow, said: Sequence[tuple[str, Any, Any]]) -> None:
+def append_all(stores: Stores, chat: ChatRow, said: Sequence[tuple[str, Any, Any]]) -> ChatRow:
     """Each is a role, content and metadata. Up to `MOST_ROWS` are stored together or not at all."""
     with ExitStack() as stack:
         new = [stack.enter_context(_new_row(stores, chat, *one))[0] for one in said]
         for some in chunks(new, revisions.MOST_ROWS):
-            _commit(stores, chat, some, None)
+            chat = _commit(stores, chat, some, None) or chat
+    return chat
 
 
-def _commit(stores: Stores, chat: ChatRow, new: Sequence[Row], message_id: str | None) -> Key | None:
-    """The first row's key, or None if its id was used before."""
-    if message_id is not None and _is_own_id(stores, chat, message_id):
+def _commit(stores: Stores, handle: ChatRow, new: Sequence[Row], message_id: str | None) -> ChatRow | None:
+    """Returns the chat's row with its new count, or None if the message's id was used before.
+
+    The first try relies on the count in the handle, which the transaction checks.
+    """
+    if message_id is not None and _is_own_id(stores, handle, message_id):
         return None
-    free = 0
-    for _ in tries(_APPEND_TRIES):
-        counted = visibility.reread(stores, chat).messages
-        count = max(counted, free)
+    visibility.require_writable(stores, handle)
+    chat, free = handle, 0
+    for left in tries(_APPEND_TRIES):
+        if left < _APPEND_TRIES - 1:
+            chat = visibility.reread(stores, handle)
+        count = max(chat.message_count, free)
         places = [keys.message(chat.account, chat.id, count + number) for number in range(len(new))]
-        changes = {"messages": count + len(new), "active_at": clock.now()}
         # The account's row stays out of this transaction: every message of the account would collide on it.
         writes = [
-            stores.chats.update(chat.key, changes, when=VISIBLE & Attr("messages").eq(counted)).named("chat"),
+            chat.writing(stores, appended=count + len(new) - chat.message_count),
             *(stores.chats.put(*one, when=ABSENT).named("place") for one in zip(places, new, strict=True)),
         ]
         if message_id is not None:
-            seen = keys.message_id(chat.account, chat.id, message_id)
-            writes.append(
-                stores.chats.put(seen, {"version": VERSION, "number": count}, when=ABSENT).named("repeat")
-            )
+            key = keys.message_id(chat.account, chat.id, message_id)
+            seen = {"version": FORMAT_VERSION, "number": count}
+            writes.append(stores.chats.put(key, seen, when=ABSENT).named("repeat"))
         try:
             stores.db.commit(*writes)
         except Refused as refusal:
@@ -125,8 +133,8 @@ def _commit(stores: Stores, chat: ChatRow, new: Sequence[Row], message_id: str |
             if refusal.labels != {"repeat"}:
                 continue
             return None
-        return places[0]
-    raise too_many_writers("chat", chat.id)
+        return chat.but(version=FORMAT_VERSION, message_count=count + len(new))
+    raise too_many_writers("chat", handle.id)
 
 
 def _sent_before(stores: Stores, chat: ChatRow, repeat: Row) -> Message:
@@ -214,23 +222,55 @@ def rows(
 
 def read(
     stores: Stores,
-    chat: ChatRow,
+    handle: ChatRow,
     *,
     first: int | None,
     last: int | None,
     after: str | None,
     before: str | None,
-) -> list[Message]:
-    ends = {}
-    if after is not None:
-        ends["first"] = number_of(find(stores, chat, after)) + 1
-    if before is not None:
-        ends["last"] = number_of(find(stores, chat, before)) - 1
-    most, backwards = first if last is None else last, last is not None
-    # Some more, or the placeholders of deleted messages would each cost a call.
-    listed = rows(stores, chat, **ends, backwards=backwards, limit=most and most + 10)
-    found = list(islice(listed, most))
-    return from_rows(stores, chat, found[::-1] if backwards else found)
+) -> tuple[list[Message], ChatRow]:
+    """Also returns the chat's row as it is now. Raises `Gone` if the chat went before the read ended."""
+
+    def wanted_rows(chat: ChatRow) -> list[Row]:
+        ends = {}
+        if after is not None:
+            ends["first"] = number_of(find(stores, chat, after)) + 1
+        if before is not None:
+            ends["last"] = number_of(find(stores, chat, before)) - 1
+        most, backwards = first if last is None else last, last is not None
+        # The query asks for a few more, or each placeholder of a deleted message would cost a call.
+        listed = rows(stores, chat, **ends, backwards=backwards, limit=most and most + 10)
+        return list(islice(listed, most))[:: -1 if backwards else 1]
+
+    found, chat = None, handle
+    if after is None and before is None:
+        started = clock.now()
+        found, now = together(
+            lambda: wanted_rows(handle), lambda: visibility.reread(stores, handle), threads=stores.threads
+        )
+        if clock.now() - started <= _OVERLAP and _is_whole(found, now, first, last):
+            return from_rows(stores, now, found), now
+    while True:
+        try:
+            said = from_rows(stores, chat, wanted_rows(chat) if found is None else found)
+        finally:
+            # Checked after the read, so that a chat that went meanwhile is not returned in part.
+            now = visibility.reread(stores, handle)
+        if now.replaced <= chat.replaced:
+            return said, now
+        # A restore has put old content back since the handle was made.
+        found, chat = None, now
+
+
+def _is_whole(found: Sequence[Row], chat: ChatRow, first: int | None, last: int | None) -> bool:
+    """Whether these rows are all that the chat's row counts, with their content.
+
+    Then the eraser has removed none, so it does not matter whether the chat was checked before or after them.
+    """
+    count = chat.message_count
+    numbers = range(count)[:first] if last is None else range(max(0, count - last), count)
+    is_complete = len(found) == len(numbers) and [*map(number_of, found)] == [*numbers]
+    return is_complete and not chat.replaced and all("content" in row for row in found)
 
 
 def from_rows(stores: Stores, chat: ChatRow, found: Sequence[Row]) -> list[Message]:
@@ -247,7 +287,10 @@ def from_rows(stores: Stores, chat: ChatRow, found: Sequence[Row]) -> list[Messa
 
     nonces = [row["nonce"] for row in found if "content" not in row]
     spilled = dict(zip(nonces, each(fetch, nonces, stores.threads), strict=True))
-    return [as_message(row, text) for row in found if (text := row.get("content") or spilled[row["nonce"]])]
+    texts = (
+        compression.unpacked(row).decode() if "content" in row else spilled[row["nonce"]] for row in found
+    )
+    return [as_message(row, text) for row, text in zip(found, texts, strict=True) if text]
 
 
 def as_message(row: Row, text: str) -> Message:

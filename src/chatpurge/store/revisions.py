@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from chatpurge.aws.dynamo import Refused, Row, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import too_many_writers
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, Cause, Subject
+from chatpurge.core.model import Cause, Subject
 from chatpurge.ledger import audit, hiding, records, replacements
 from chatpurge.ledger.replacements import Replaced
 from chatpurge.sources.builtin import old_content
@@ -48,7 +49,7 @@ def keep(
     start = keys.revision_rows(subject.account, subject.chat_id, subject.folder_id, subject.id)
     record = hiding.new_record(stores, subject, Cause(reason="edited"), urgent=False)
     replaced = [one for one in (_replaced(owner, row, in_rows) for row in old) if one != Replaced()]
-    rows = [with_units(row | {"version": VERSION, "replaced_at": now}) for row in old]
+    rows = [with_units(row | {"version": FORMAT_VERSION, "replaced_at": now}) for row in old]
     return [
         *(stores.chats.put(Key(start.pk, f"{start.sk}{n:02d}"), row) for n, row in enumerate(rows)),
         *([replacements.save(stores, subject, replaced)] if replaced else []),
@@ -98,9 +99,10 @@ def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, change
         stored = stores.chats.get(owner.key) if shown.replaced else None
         owner = shown if stored is None else type(shown).model_validate(stored)
         before = {name: getattr(owner, name) for name in changes}
-        unchanged = as_read(VISIBLE, before | {f"{what}_nonce": getattr(owner, f"{what}_nonce")})
+        upgraded, expected = owner.upgrade()
+        unchanged = as_read(VISIBLE, before | expected | {f"{what}_nonce": getattr(owner, f"{what}_nonce")})
         is_kept = bool(before[what])
-        new, counts = changes | new_nonce(what), replacements.ONE_MORE if is_kept else None
+        new, counts = changes | upgraded | new_nonce(what), replacements.ONE_MORE if is_kept else None
         writes = [stores.chats.update(owner.key, new, add=counts, when=unchanged)]
         if is_kept:
             writes += keep(stores, owner, [{"what": what, **{n: v for n, v in before.items() if v}}])

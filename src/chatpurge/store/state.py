@@ -21,12 +21,12 @@ from chatpurge.aws.parallel import chunks, each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys, validate
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, too_many_writers
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION
 from chatpurge.ledger import replacements
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
-from chatpurge.store import files, revisions, visibility
+from chatpurge.sources.builtin.rows import ChatRow, with_units
+from chatpurge.store import compression, files, revisions, visibility
 from chatpurge.store.messages import SPILL_BYTES
 
 MAX_VALUE_BYTES = 100 * 1024**2
@@ -73,7 +73,9 @@ class State:
 
     def open(self) -> ChatRow:
         """The chat as it is now. Raises `Gone` if it is."""
-        self._chat = visibility.View(self._stores, self._account, chats=[self._chat_id]).chat(self._chat_id)
+        folders = [self._chat.folder_id] if self._chat and self._chat.folder_id else []
+        view = visibility.View(self._stores, self._account, chats=[self._chat_id], folders=folders)
+        self._chat = view.chat(self._chat_id)
         return self._chat
 
     @property
@@ -140,7 +142,7 @@ class State:
 
     def _value(self, row: Row) -> bytes:
         if "content" in row:
-            return bytes(row["content"])
+            return compression.unpacked(row)
         bucket, key = self._stores.bucket, keys.state_object(self._account, self._chat_id, row["nonce"])
         value: bytes = bucket.client.get_object(Bucket=bucket.name, Key=key)["Body"].read()
         return value
@@ -208,7 +210,7 @@ class State:
             raise InvalidInput(f"a state must be at most {MAX_VALUE_BYTES} bytes, not {len(value)}")
         nonce = uuid.uuid4().hex
         if len(value) <= SPILL_BYTES:
-            return {"nonce": nonce, "content": value}
+            return {"nonce": nonce, **compression.packed(value)}
         # Before its row, so that no reader meets a row without its value. The chat's prefix is its pointer.
         key = keys.state_object(self._account, self._chat_id, nonce)
         self._stores.bucket.client.put_object(Bucket=self._stores.bucket.name, Key=key, Body=value)
@@ -234,11 +236,9 @@ class State:
     def _commit(self, changes: Sequence[tuple[Key, Row | None, Row]]) -> bool:
         """Each is a key, its row as it was read, and its new row. False if somebody else was first."""
         table, chat, now = self._stores.chats, self.chat, clock.now()
-        # A later chat with the same id is younger. This one can only become older: see `backdating`.
-        same_chat = VISIBLE & Attr("created_at").lte(chat.created_at)
         writes, kept = [], []
         for key, old, new in changes:
-            own = {"version": VERSION, "framework": self._framework, "saved_at": now}
+            own = {"version": FORMAT_VERSION, "framework": self._framework, "saved_at": now}
             row = with_units(own | new | revisions.in_place_of(old))
             writes.append(table.put(key, row, when=ABSENT if old is None else Attr("nonce").eq(old["nonce"])))
             if old is not None and "deleted" not in old:
@@ -246,7 +246,7 @@ class State:
                 named = {} if "content" in old else {"object": revisions.object_name(chat, spilled)}
                 kept.append(old | {"what": "state"} | named)
         counts = replacements.ONE_MORE if kept else None
-        writes.append(table.update(chat.key, {"active_at": now}, add=counts, when=same_chat).named("chat"))
+        writes.append(chat.writing(self._stores, add=counts))
         if kept:
             writes += revisions.keep(self._stores, chat, kept)
         try:
@@ -254,6 +254,16 @@ class State:
                 self._stores.db.commit(*writes)
         except Refused as refusal:
             if "chat" in refusal.labels:
-                raise Gone(f"chat {chat.id!r} is gone") from None
+                self._catch_up(chat)
             return False
+        if chat.version != FORMAT_VERSION:
+            self._chat = chat.but(version=FORMAT_VERSION)
         return True
+
+    def _catch_up(self, before: ChatRow) -> None:
+        """The chat's row has changed. Raises `Gone` unless the chat was only upgraded or backdated."""
+        # A later chat with the same id is younger. This one can only become older: see `backdating`.
+        now = visibility.reread(self._stores, before)
+        if now.created_at > before.created_at:
+            raise Gone(f"chat {before.id!r} is gone")
+        self._chat = now

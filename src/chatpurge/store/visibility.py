@@ -4,10 +4,11 @@ It does not wait for a sweep or a fan-out: it looks at the cutoff, the folder, t
 tombstones itself, so a thing is gone from the instant that any of them says so.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from chatpurge.aws.dynamo import Row
+from chatpurge.aws.parallel import together
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.errors import Gone, NotFound
@@ -40,18 +41,31 @@ class View:
             **{keys.folder(account, one): ("folder", one) for one in folders},
             **{file.key: ("file", file.id) for file in files},
         }
-        self._rows = stores.chats.get_many(owners)
-        found = (self._rows.get(keys.chat(account, one), {}) for one in chats)
-        in_folders = {row["folder_id"] for row in found if "folder_id" in row}
-        further = {keys.folder(account, one): ("folder", one) for one in sorted(in_folders - {*folders})}
-        self._rows |= stores.chats.get_many(further)
-        # The ledger last: a row that was missing because it had been erased is then sure to have a tombstone.
-        tombstones = (keys.record(account, *owner) for owner in (owners | further).values())
+        self._rows: dict[Key, Row] = {}
+        self._ledger: dict[Key, Row] = {}
         with_content = [owner for owner in owners.values() if owner[0] != "file"]
         counts = (replacements.count_key(account, *owner) for owner in with_content)
-        self._ledger = stores.ledger.get_many([keys.account(account), *tombstones, *counts])
+        self._read(owners, keys.account(account), *counts)
+        found = (self._rows.get(keys.chat(account, one), {}) for one in chats)
+        in_folders = {row["folder_id"] for row in found if "folder_id" in row}
+        self._read({keys.folder(account, one): ("folder", one) for one in sorted(in_folders - {*folders})})
         self.policy: AccountPolicy = accounts.parse(stores, account, self._ledger.get(keys.account(account)))
         self.cutoff = rules.cutoff(self.policy, self.now)
+
+    def _read(self, owners: Mapping[Key, tuple[str, str]], *also_from_ledger: Key) -> None:
+        """Read the rows side by side with their tombstones."""
+        stores = self._stores
+        tombstones = {key: keys.record(self._account, *owner) for key, owner in owners.items()}
+        rows, ledger = together(
+            lambda: stores.chats.get_many(owners),
+            lambda: stores.ledger.get_many([*also_from_ledger, *tombstones.values()]),
+            threads=stores.threads if owners else 1,
+        )
+        # A row may have been erased just after its tombstone was looked for. A later read is sure to find
+        # the tombstone, so a deleted chat is never taken for one that did not exist.
+        unsure = [one for key, one in tombstones.items() if key not in rows and one not in ledger]
+        self._rows |= rows
+        self._ledger |= ledger | stores.ledger.get_many(unsure)
 
     def _living(self, model: type[AnyRow], kind: str, own_id: str, key: Key) -> AnyRow:
         accounts.require_open(self.policy)

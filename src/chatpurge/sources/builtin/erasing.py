@@ -21,8 +21,9 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of, marshal_key
 from chatpurge.core import keys
 from chatpurge.core.clock import Deadline
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, PassResult
+from chatpurge.core.model import PassResult
 from chatpurge.ledger.records import UnknownVersion
 from chatpurge.sources import erase_loop
 from chatpurge.sources.builtin import old_content
@@ -201,8 +202,8 @@ def _list_row(field: str, stores: Stores, footprints: Sequence[Footprint]) -> _L
 
 def _doomed(row: Row) -> _DoomedRow:
     # A later format may point at things that this release would leave behind.
-    if row.get("version", VERSION) != VERSION:
-        raise UnknownVersion(f"a row is not in format version {VERSION}")
+    if row.get("version", FORMAT_VERSION) not in (1, FORMAT_VERSION):
+        raise UnknownVersion(f"a row is in a later format version than {FORMAT_VERSION}")
     return _DoomedRow(key_of(row), int(row.get("units", 1)))
 
 

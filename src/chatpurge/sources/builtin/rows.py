@@ -6,13 +6,14 @@ import uuid
 
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.types import Binary
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from chatpurge.aws.dynamo import EXISTS, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, Stored, Subject
+from chatpurge.core.model import Stored, Subject
 from chatpurge.ledger.hiding import Target
 
 VISIBLE = EXISTS & Attr("hidden_at").not_exists()
@@ -22,6 +23,21 @@ IDS_ONLY = (
     *(keys.PARTITION, keys.SORT, "account", "id", "user", "chat_id", "folder_id"),
     *("scratch", "created_at", "chat_created_at", "hidden_at"),
 )
+
+# In format version 1, a chat's `messages` was its count of messages. A library of that version cannot parse
+# this text as a number, so it raises an error that quotes the text, and never misreads or misfiles a message.
+_STOPS_OLD_LIBRARIES = {"messages": "format 2: upgrade chatpurge"}
+
+# Moving a chat in the index of activity costs two write units. So the index holds the end of the step in
+# which the chat was last written to, and the chat moves only once in each step.
+ACTIVITY_STEP = 300 * clock.SECOND
+# Until a chat has this many messages, the index holds the exact time. A job that makes thousands of chats of
+# one turn would otherwise put them all in one step, and a page of a sidebar has to read a whole step.
+_FIRST_TURN = 2
+
+
+def end_of_step(at: int) -> int:
+    return -(-at // ACTIVITY_STEP) * ACTIVITY_STEP
 
 
 def as_read(condition: ConditionBase, values: Row) -> ConditionBase:
@@ -46,7 +62,7 @@ def with_units(row: Row, index_entries: int = 0) -> Row:
 
 
 class SubjectRow(Stored):
-    version: int = VERSION
+    version: int = FORMAT_VERSION
     account: str
     id: str
     created_at: int
@@ -74,6 +90,10 @@ class SubjectRow(Stored):
             row |= new_nonce(field)
         return with_units(row, len(self.index_keys()))
 
+    def upgrade(self) -> tuple[Row, Row]:
+        """The changes that bring the row to this format version, and the values that it must still have."""
+        return {"version": FORMAT_VERSION}, {"version": self.version}
+
     def hiding(self, stores: Stores) -> Write:
         return stores.chats.update(self.key, {"hidden_at": clock.now()}, when=VISIBLE)
 
@@ -99,8 +119,11 @@ class ChatRow(SubjectRow):
     title_nonce: str | None = None
     metadata: str | None = None
     metadata_nonce: str | None = None
-    messages: int = 0
+    # How many were ever appended, which is also the number of the next.
+    message_count: int = Field(0, validation_alias=AliasChoices("message_count", "messages"))
+    # The sort key in the index of activity. If it was rounded up, `written_at` is the exact time.
     active_at: int | None = None
+    written_at: int | None = None
     # How many were ever made.
     scratch_files: int | None = None
 
@@ -124,6 +147,43 @@ class ChatRow(SubjectRow):
             keys.BY_AGE.partition: keys.account_partition(self.account),
             keys.BY_USER.partition: keys.user_key(self.account, self.user),
         }
+
+    @property
+    def last_active(self) -> int:
+        """When it was last written to, or else created."""
+        # A running agent on a library of format version 1 can still move `active_at` alone.
+        if self.written_at is not None and end_of_step(self.written_at) == self.active_at:
+            return self.written_at
+        return self.active_at or self.created_at
+
+    def stored(self) -> Row:
+        return super().stored() | _STOPS_OLD_LIBRARIES
+
+    def upgrade(self) -> tuple[Row, Row]:
+        if self.version == FORMAT_VERSION:
+            return super().upgrade()
+        changes = {"version": FORMAT_VERSION, "message_count": self.message_count, **_STOPS_OLD_LIBRARIES}
+        return changes, {"messages": self.message_count}
+
+    def writing(self, stores: Stores, *, appended: int = 0, add: Row | None = None) -> Write:
+        """The change to this row that goes into every transaction that writes a message or a value of state.
+
+        It refuses the transaction if the chat was hidden, however long the writer has stalled. It also notes
+        the activity, and upgrades a row of format version 1.
+        """
+        now, count = clock.now(), self.message_count + appended
+        changes, expected = self.upgrade()
+        # The writer checked the chat's expiry by this time of creation, which `backdating` can change.
+        expected["created_at"] = self.created_at
+        if appended:
+            changes["message_count"] = count
+            if self.version == FORMAT_VERSION:
+                expected["message_count"] = self.message_count
+        if appended and count <= _FIRST_TURN:
+            changes |= {"active_at": now, "written_at": None}
+        else:
+            changes |= {"active_at": end_of_step(now), "written_at": now}
+        return stores.chats.update(self.key, changes, add=add, when=as_read(VISIBLE, expected)).named("chat")
 
     def hiding(self, stores: Stores) -> Write:
         # Leaving the indexes is what keeps a sweep from meeting a hidden or held chat again.
