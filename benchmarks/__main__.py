@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks import chart, checkpointers, cold_start, figures, growth, reference, scale
+from benchmarks import chart, checkpointers, cold_start, figures, growth, reference, scale, steady, talk
 
 OUT = Path(__file__).parent / "out"
 # These run side by side while `growth` fills its stores, and end before any clock starts.
@@ -18,7 +18,8 @@ UNTIMED = {
     "idle": scale.idle_growth,
 }
 TIMED = {"reference": reference.measure, "cold": cold_start.measure, "langgraph": checkpointers.measure}
-PARTS = [*UNTIMED, "growth", *TIMED]
+WITH_TEXT = {"talk": talk.measure, "steady": steady.measure}
+PARTS = [*UNTIMED, "growth", *TIMED, *WITH_TEXT]
 
 
 def rounded(value):
@@ -33,6 +34,7 @@ def main():
     parser = argparse.ArgumentParser(prog="benchmarks", description="Writes benchmarks/out/results.json.")
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part; may be repeated")
     parser.add_argument("--chats", type=int, default=1000, help="scale every workload, for a quick look")
+    parser.add_argument("--turns", help="a file of real text, with a JSON `question` and `answer` a line")
     options = parser.parse_args()
 
     started = time.perf_counter()
@@ -52,6 +54,9 @@ def main():
     for name, part in TIMED.items():
         if begin(name):
             results |= part(options.chats)
+    for name, part in WITH_TEXT.items():
+        if begin(name):
+            results |= part(options.chats, options.turns)
     results["run"] = {
         "seconds": time.perf_counter() - started,
         "cores": os.cpu_count(),

@@ -2,8 +2,11 @@
 
 from collections import Counter
 
-AT_LEAST = {"threaded_ratio": 0.7}
+AT_LEAST = {"steady_threaded_ratio": 1.0, "threaded_ratio": 0.7}
 AT_MOST = {
+    "talk_cost_ratio": 1.2,
+    "talk_time_ratio": 1.3,
+    "steady_cost_ratio": 1.2,
     "calls_per_chat": 6.5,
     "cost_ratio": 1.6,
     "growth": 1.1,
@@ -11,9 +14,9 @@ AT_MOST = {
     "idle_accounts_growth": 1.5,
     "user_purge_growth": 1.2,
     "peak_mb": 128,
-    "langgraph_ratio": 1.2,
+    "langgraph_ratio": 1.0,
 }
-NO_AIM = ("speedup", "steady_threaded_ratio", "steady_cost_ratio", "growth_with_listings")
+NO_AIM = ("speedup", "growth_with_listings")
 _LEAST_SHOWN = 0.05
 
 
@@ -21,6 +24,8 @@ def text(results):
     """Of the parts that ran."""
     sections = {
         "run": _keys,
+        "talk": _talk,
+        "steady": _steady,
         "profile": _profile,
         "monthly_dollars": _monthly,
         "growth_runs": _growth,
@@ -49,6 +54,33 @@ def _keys(results):
     yield _table(
         ("Key", "Aim", "Measured"), [line(key) for key in (*AT_LEAST, *AT_MOST, *NO_AIM) if key in results]
     )
+
+
+def _beside_peers(title, sides, lines):
+    heads = (title, "chatpurge", "A plain table", "A plain table that compresses")
+    return _table(
+        heads, [(name, *(form.format(**side) for side in sides.values())) for name, form in lines.items()]
+    )
+
+
+def _talk(results):
+    lines = {
+        "AWS calls": "{calls:.0f}",
+        "Write units": "{writes:.0f}",
+        "Read units": "{reads:.0f}",
+        "Seconds": "{seconds:.2f}",
+        "A million chats": "${dollars:.0f}",
+    }
+    yield _beside_peers("A chat of ten turns", results["talk"], lines)
+
+
+def _steady(results):
+    lines = {
+        "AWS calls to erase it": "{calls:.1f}",
+        "Time to erase it, in ms": "{ms:.1f}",
+        "A million purges": "${dollars:.1f}",
+    }
+    yield _beside_peers("A chat in steady expiry", results["steady"], lines)
 
 
 def _profile(results):
@@ -89,13 +121,11 @@ def _profile(results):
     rows.append(("A million purges", *(f"${one:.1f}" for one in (*prices, sum(prices)))))
     yield _table(("Units for a purge", *map(str.capitalize, steps), "In all"), rows)
 
-    units, steady = reference["units_per_chat"], reference["steady_units_per_chat"]
+    units = reference["units_per_chat"]
     yield (
         f"A purge takes {units['writes']:.1f} write units, {units['reads']:.1f} read units and"
         f" {units['listings']:.2f} listings. A million cost ${sum(prices):.1f},"
         f" and the floor is ${dollars['floor']:.1f}."
-        f" With no listing shared, that is {steady['listings']:.2f} listings and"
-        f" ${reference['steady_dollars_per_million']:.1f}."
     )
 
 

@@ -9,6 +9,8 @@ import re
 from collections import Counter, defaultdict
 from decimal import Decimal
 
+from boto3.dynamodb.types import Binary
+
 from chatpurge.aws.dynamo import unmarshal
 from chatpurge.aws.table import key_of
 from chatpurge.core import keys
@@ -25,6 +27,8 @@ def size(value):
         )
     if isinstance(value, list):
         return sum(size(inner) + 1 for inner in value)
+    if isinstance(value, Binary):
+        return len(bytes(value))
     if isinstance(value, Decimal):
         return math.ceil(len(value.as_tuple().digits) / 2) + 1
     return len(value.encode()) if isinstance(value, str) else 1

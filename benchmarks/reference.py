@@ -1,4 +1,4 @@
-"""The reference workload: speed against the scripts, calls, and the cost of a purge's whole life."""
+"""A backlog of the reference workload: speed against the scripts, calls, and the cost of a purge's whole life."""
 
 import math
 from collections import Counter
@@ -8,7 +8,7 @@ from unittest import mock
 
 from benchmarks import baseline, prices, workload
 from benchmarks.metering import Meter, read_units, size, write_units
-from benchmarks.rig import BULK_LANES, due_rig, fresh_rig
+from benchmarks.rig import BULK_LANES, NETWORK_SECONDS, due_rig, fresh_rig
 from chatpurge.aws.bucket import Bucket
 from chatpurge.aws.parallel import chunks
 from chatpurge.core import keys
@@ -18,7 +18,6 @@ from chatpurge.purge.erasing import lanes
 from chatpurge.purge.monitoring import status
 from chatpurge.purge.monitoring.outbound_events import announce
 
-NETWORK_SECONDS = 0.020
 _STREAM_BATCH = 100
 _SMALL_GB, _ERASER_GB = 0.5, 1.0
 _MONTH_DAYS = 30
@@ -28,21 +27,16 @@ _ALARMS, _METRICS = 9, 10
 def measure(chats):
     serial = _serial_script(chats)
     # In this order, a machine that drifts slower or faster favours neither side.
-    script_before, life = _threaded_script(chats), _life(chats)
-    with _no_listing_shared():
-        steady = _life(chats)
-    first_again, script_after = _first_pass(chats), _threaded_script(chats)
+    (script_before, floor), life = threaded_script(chats, _in_bulk), whole_life(chats, _in_bulk)
+    first_again, (script_after, _) = _first_pass(chats), threaded_script(chats, _in_bulk)
 
     script = _profile([script_before, script_after], chats)
     ours = _profile([life.profiles["first pass"], first_again], chats)
-    floor, a_chat = life.floor, steady.dollars / chats
     return {
         "speedup": serial["ms"] / ours["ms"],
         "threaded_ratio": script["ms"] / ours["ms"],
         "calls_per_chat": ours["calls"],
         "cost_ratio": life.dollars / floor,
-        "steady_threaded_ratio": script["ms"] / _profile([steady.profiles["first pass"]], chats)["ms"],
-        "steady_cost_ratio": steady.dollars / floor,
         "reference": {
             "chats": chats,
             "baseline_ms_per_chat": serial["ms"],
@@ -54,12 +48,10 @@ def measure(chats):
             "hide_ms_per_chat": 1000 * life.profiles["hide"].seconds / chats,
             "first_pass_calls": dict(life.profiles["first pass"].calls),
             "units_per_chat": _each(life.units(), chats),
-            "steady_units_per_chat": _each(steady.units(), chats),
             "dollars_per_million": {
                 **{step: 1e6 * prices.dollars(life.units(step)) / chats for step in life.steps},
                 "floor": 1e6 * floor / chats,
             },
-            "steady_dollars_per_million": 1e6 * a_chat,
         },
         "profile": {
             "time": {
@@ -72,14 +64,6 @@ def measure(chats):
                 step: {store: _each(units, chats) for store, units in stores.items()}
                 for step, stores in life.steps.items()
             },
-        },
-        "monthly_dollars": {
-            str(a_day): {
-                "idle": life.idle,
-                "purging": a_chat * a_day * _MONTH_DAYS,
-                "storage": life.storage * a_day,
-            }
-            for a_day in (0, 10_000, 1_000_000)
         },
     }
 
@@ -132,13 +116,19 @@ def _serial_script(chats):
     return _profile([_spent(run)], chats)
 
 
-def _threaded_script(chats):
+def _in_bulk(rig, chats):
+    return workload.fill(rig.admin, chats)
+
+
+def threaded_script(chats, fill):
+    """What it took, and the price of its bare deletes."""
     with fresh_rig() as rig:
-        roots, clients = workload.fill(rig.admin, chats), baseline.clients(rig.session)
+        roots, clients = fill(rig, chats), baseline.clients(rig.session)
+        floor = prices.dollars(_floor(rig.rows("chats"), chats))
         with rig.measured(NETWORK_SECONDS) as run:
             baseline.purge_on_threads(*clients, rig.config, roots)
         rig.require_emptied()
-    return _spent(run)
+    return _spent(run), floor
 
 
 def _first_pass(chats):
@@ -147,7 +137,7 @@ def _first_pass(chats):
     return _spent(run)
 
 
-def _no_listing_shared():
+def no_listing_shared():
     """As among many living chats, which fill a shared listing's page: it is made, and shows nothing.
 
     Real neighbours would measure the emulator, whose listings slow down as its bucket fills.
@@ -165,7 +155,6 @@ def _no_listing_shared():
 class _Life:
     """Every purge of the workload, from the sweep to the last event. Prices are in dollars."""
 
-    floor: float
     # Units, by step and then by store.
     steps: dict = field(default_factory=dict)
     profiles: dict = field(default_factory=dict)
@@ -181,11 +170,11 @@ class _Life:
         return prices.dollars(self.units())
 
 
-def _life(chats):
+def whole_life(chats, fill):
     with fresh_rig() as rig:
-        workload.fill(rig.admin, chats)
+        fill(rig, chats)
         meter = Meter(rig)
-        life = _Life(prices.dollars(_floor(meter.tables["chats"], chats)))
+        life = _Life()
 
         def note(step, run, running):
             life.steps[step] = meter.by_store(run.calls) | {"functions and workflow": running}

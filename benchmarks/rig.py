@@ -28,6 +28,8 @@ from tests import tables
 
 # The pacer runs and is counted, but this is too high to bind: the baseline has no cap either.
 LOOSE_CAP = 40_000
+# Added to each timed call.
+NETWORK_SECONDS = 0.020
 BULK_LANES = [lane for lane in keys.lanes() if lane.startswith("bulk")]
 # The event of botocore's with which each stage of a call ends.
 _SDK_STAGES = {

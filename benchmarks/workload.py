@@ -9,7 +9,7 @@ import urllib3
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, marshal
 from chatpurge.aws.parallel import chunks, each
 from chatpurge.core import clock, keys
-from chatpurge.core.model import VERSION
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.ledger import accounts
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, with_units
 
@@ -30,13 +30,13 @@ def fill(stores, chats, *, messages=20, files=3, versions=2, with_files=3, age_d
             user=f"user-{number % 50}",
             title="Why did churn rise in the third quarter?",
             created_at=born + number,
-            messages=messages,
+            message_count=messages,
             active_at=born + number if messages else None,
         )
         roots.append(chat)
         rows[chat.key] = chat.stored()
         message = {
-            "version": VERSION,
+            "version": FORMAT_VERSION,
             "role": "user",
             "created_at": born,
             "nonce": chat.id,

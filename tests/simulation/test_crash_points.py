@@ -106,9 +106,10 @@ PURGES = {
 
 
 def stored(world):
-    # An edit moves its chat's `active_at` and its count of revisions, and nothing else in that row.
+    # An edit moves its chat's times of activity and its count of revisions, and nothing else in that row.
     found = {
-        ("chats", key): row | {"active_at": None, "revisions": None} for key, row in world.rows().items()
+        ("chats", key): row | {"active_at": None, "written_at": None, "revisions": None}
+        for key, row in world.rows().items()
     }
     found |= {("files", key): body for key, body in world.objects().items()}
     return found | {("provider", remote_id): True for remote_id in world.provider.copies}

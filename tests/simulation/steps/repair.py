@@ -69,7 +69,7 @@ class Repair(Feature):
 
     def _grants_of_the_erased(self):
         erased = [grant for grant in self.sim.grants if grant[0].is_gone and not grant[0].is_stored]
-        return [grant for grant in erased if not grant[0].has_lapsed]
+        return [grant for grant in erased if not any(one.has_lapsed for one in grant[0].and_owners())]
 
     @step(1)
     def deliver_any_event(self):

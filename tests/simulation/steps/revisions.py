@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from chatpurge import Gone
-from chatpurge.store import messages
+from chatpurge.store import compression, messages
 from tests.simulation.harness import Call, piece_of
 from tests.simulation.model import Thing
 from tests.simulation.product import SPILL_BYTES
@@ -95,7 +95,7 @@ class Revisions(Feature):
         revision, kept = add_revision(self.sim, call, chat, new[0].after["id"], changes)
         for change in overwritten:
             lost = _lost_content(change)
-            require(all(value in repr(kept) for value in lost), f"holds win: {lost} was not kept")
+            require(all(repr(value) in repr(kept) for value in lost), f"holds win: {lost} was not kept")
         for change in (one for one in overwritten if "role" in one.before):
             require(messages.id_of(change.before) in ids, f"nothing else: {change.key} was replaced")
             self._replace_message(chat, revision, change, text)
@@ -113,7 +113,7 @@ class Revisions(Feature):
         return [change for change in changes if change not in kept]
 
     def _replace_message(self, chat, revision, change, text):
-        old = change.before.get("content")
+        old = compression.unpacked(change.before).decode() if "content" in change.before else None
         if old is None:
             # A write that was sent twice has left two versions.
             pieces = [one for one in chat.pieces if one[0] == "files" and change.before["nonce"] in one[1][0]]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from chatpurge import Gone
-from chatpurge.store import messages
+from chatpurge.store import compression, messages
 from chatpurge.store.state import State
 from tests.simulation.harness import Call
 from tests.simulation.product import SPILL_BYTES
@@ -29,7 +29,7 @@ class KeyedState(Feature):
         return self._states.setdefault(chat, State(self.world.stores, chat.account, chat.id, "test"))
 
     def _text(self):
-        return self.sim._text() + "." * SPILL_BYTES * (self.rng.random() < 0.3)
+        return self.sim._text() + "." * self.rng.choice([0, 2000, SPILL_BYTES])
 
     def _attempt(self, chat, work, allowed):
         call = Call(chat)
@@ -111,7 +111,7 @@ class KeyedState(Feature):
             before, after, new = change.before, change.after, None
             old = self._values[chat].pop(change.key[1], None)
             if "deleted" not in after:
-                inline = after.get("content")
+                inline = "content" in after and compression.unpacked(after)
                 new = bytes(inline or self.world.s3.entries[self._versions(chat, after)[0][1]])
                 self._values[chat][change.key[1]] = new
             allowed = self._allowed[id(call)](before if new is None else after, old, new)
