@@ -28,6 +28,7 @@ from chatpurge import aio
 from chatpurge.core import clock, validate
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
 from chatpurge.core.model import ANONYMOUS
+from chatpurge.core.paging import pages
 from chatpurge.frameworks.langgraph_users import (
     as_id,
     checkpointer_of,
@@ -193,7 +194,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         return None
 
     def _read(self, state: State, saved: _Saved) -> CheckpointTuple:
-        values = state.values(saved)
+        return self._as_tuple(state, saved, state.values(saved))
+
+    def _as_tuple(self, state: State, saved: _Saved, values: Sequence[bytes]) -> CheckpointTuple:
         own, *of_tasks = map(self._load, values)
         writes = {
             writes_sort_key(path, entry.ids[1], number): (entry.ids[1], channel, value)
@@ -226,6 +229,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         thread_id, namespace = setting(config, "thread_id"), setting(config, "checkpoint_ns")
         checkpoint_id = setting(config, "checkpoint_id") or None
         user = self._caller(config) or (None if self._user == ANONYMOUS else self._user)
+
+        def is_wanted(saved: _Saved) -> bool:
+            own_id = saved[0].ids[0]
+            return own_id == (checkpoint_id or own_id) and (before is None or own_id < before)
+
         for one in self._thread_ids(user) if thread_id is None else [thread_id]:
             state = self._state(one)
             if namespace is None:
@@ -236,16 +244,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 entries = state.entries(namespace, before=before, first_page=8)
             with suppress(Gone):
                 self._require_user(state, config)
-                for saved in _checkpoints(entries):
-                    own_id = saved[0].ids[0]
-                    if own_id == (checkpoint_id or own_id) and (before is None or own_id < before):
-                        yield self._read(state, saved)
+                for saved, values in state.values_in_turn(filter(is_wanted, _checkpoints(entries))):
+                    yield self._as_tuple(state, saved, values)
 
     def _thread_ids(self, user: str | None) -> Iterator[str]:
-        page = self._account.chats(user, limit=100)
-        yield from (chat.id for chat in page)
-        while page.cursor is not None:
-            page = self._account.chats(user, limit=100, cursor=page.cursor)
+        for page in pages(lambda cursor: self._account.chats(user, limit=100, cursor=cursor)):
             yield from (chat.id for chat in page)
 
     def delete_thread(self, thread_id: str) -> None:

@@ -1,15 +1,16 @@
 """Keyed state in a chat, beside its messages: what an agent framework saves between turns.
 
 The danger is that saving overwrites what a hold covers. So a row is replaced only if it is as it was read,
-and its old value becomes a revision in the same transaction. A deleted value leaves an empty row until the
-chat is erased: its key can be used again, so the eraser could not safely delete that row any earlier.
+and its old value becomes a revision in the same transaction. A deleted value leaves an empty row. The eraser
+deletes that row with the revision, unless the key has been used again by then.
 """
 
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
@@ -32,6 +33,7 @@ from chatpurge.store.messages import SPILL_BYTES
 MAX_VALUE_BYTES = 100 * 1024**2
 MAX_NAME_BYTES = 8 * 1024
 _LARGEST_PAGE = 512
+_FIRST_BATCH, _LARGEST_BATCH = 1, 64
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,18 @@ class _Insert:
 
 def _entry(row: Row) -> Entry:
     return Entry(row["name"], tuple(row["ids"]), row)
+
+
+def _batches(groups: Iterable[Sequence[Entry]]) -> Iterator[list[Sequence[Entry]]]:
+    """They start small, since a caller may want only the first. A value in S3 can be huge, and ends its batch."""
+    batch, size = [], _FIRST_BATCH
+    for group in groups:
+        batch.append(group)
+        if len(batch) == size or any("content" not in entry.row for entry in group):
+            yield batch
+            batch, size = [], min(8 * size, _LARGEST_BATCH)
+    if batch:
+        yield batch
 
 
 class State:
@@ -122,6 +136,17 @@ class State:
         if not all(revisions.is_current(self.chat, entry.row) for entry in entries):
             raise Conflict(f"chat {self._chat_id!r} was restored from a backup meanwhile; read it again")
         return found
+
+    def values_in_turn(self, groups: Iterable[Sequence[Entry]]) -> Iterator[tuple[Sequence[Entry], list[bytes]]]:
+        """Each group of entries with its values. Many groups share one check that the chat is alive."""
+        for batch in _batches(groups):
+            values, checked_at = iter(self.values([entry for group in batch for entry in group])), clock.now()
+            for group in batch:
+                # A slow caller must not go on receiving the state of a chat that has been deleted.
+                if clock.now() > checked_at + clock.SECOND:
+                    self.open()
+                    checked_at = clock.now()
+                yield group, list(islice(values, len(group)))
 
     def _values(self, entries: Sequence[Entry]) -> list[bytes]:
         spilled = any("content" not in entry.row for entry in entries)
@@ -244,7 +269,8 @@ class State:
             if old is not None and "deleted" not in old:
                 spilled = keys.state_object(chat.account, chat.id, old["nonce"])
                 named = {} if "content" in old else {"object": revisions.object_name(chat, spilled)}
-                kept.append(old | {"what": "state"} | named)
+                emptied = {"emptied": key.sk, "emptied_nonce": new["nonce"]} if "deleted" in new else {}
+                kept.append(old | {"what": "state"} | named | emptied)
         counts = replacements.ONE_MORE if kept else None
         writes.append(chat.writing(self._stores, add=counts))
         if kept:

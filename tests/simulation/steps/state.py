@@ -5,7 +5,7 @@ from contextlib import suppress
 from chatpurge import Gone
 from chatpurge.store import compression, messages
 from chatpurge.store.state import State
-from tests.simulation.harness import Call
+from tests.simulation.harness import Call, piece_of
 from tests.simulation.product import SPILL_BYTES
 from tests.simulation.steps.feature import Feature, step
 from tests.simulation.steps.revisions import add_revision
@@ -116,6 +116,10 @@ class KeyedState(Feature):
                 self._values[chat][change.key[1]] = new
             allowed = self._allowed[id(call)](before if new is None else after, old, new)
             require(allowed, f"nothing else: {change.key} got a value that nobody gave it")
+            if before is not None:
+                # An empty row goes with the revision that emptied it, unless its key is used again.
+                self.sim.disown(piece_of(change))
+                self.sim.own(revision if new is None else chat, piece_of(change))
             if old is not None:
                 copies = [(one.after["nonce"], one.after.get("content")) for one in kept]
                 require((before["nonce"], before.get("content")) in copies, "holds win: a state was not kept")

@@ -48,8 +48,8 @@ class Footprint:
     objects: tuple[tuple[str, str | None], ...] = ()
     # Rows that mark where something was deleted, each with the nonce of the message that was there.
     placeholders: tuple[tuple[Key, str | None], ...] = ()
-    # Finds the old content that a restore has put back among what lives.
-    restored: Callable[[], Sequence[old_content.Restored]] | None = None
+    # Finds what is to be erased at keys that the app may write to at any moment: see `old_content.py`.
+    in_use: Callable[[], Sequence[old_content.OldContent]] | None = None
     partition: str | None = None
     sort_prefix: str = ""
     own_row: Key | None = None
@@ -85,7 +85,7 @@ def erase(
         (_list_uploads, erase_loop.of_uploads(stores.bucket)),
         (_list_versions, erase_loop.of_versions(stores.bucket)),
         (_list_objects, erase_loop.of_versions(stores.bucket)),
-        (_list_restored, Deleter("dynamodb", "rows", 1, partial(old_content.erase, stores))),
+        (_list_in_use, Deleter("dynamodb", "rows", 1, partial(old_content.erase, stores))),
         (_list_placeholders, of_rows(None)),
         (_list_partitions, of_rows(Deadline(_DELETING_SECONDS))),
         (partial(_list_row, "own_row"), of_rows(None)),
@@ -159,9 +159,9 @@ def _list_objects(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
     return try_each(versions, footprints, stores.threads if any(one.objects for one in footprints) else 1)
 
 
-def _list_restored(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
-    threads = stores.threads if any(one.restored for one in footprints) else 1
-    return try_each(lambda one: one.restored() if one.restored else [], footprints, threads)
+def _list_in_use(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
+    threads = stores.threads if any(one.in_use for one in footprints) else 1
+    return try_each(lambda one: one.in_use() if one.in_use else [], footprints, threads)
 
 
 def _list_placeholders(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:

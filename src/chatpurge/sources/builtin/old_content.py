@@ -2,9 +2,11 @@
 
 The danger is that its place is in use, so the app may write new content there at any moment. So each delete
 is conditional on the stamp that was just read. `ledger/replacements.py` says where the stamps are kept.
+
+The empty row of a deleted value of state is erased in the same way, since its key can be used again too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -30,7 +32,7 @@ _OF_A_ROW = ("nonce", "replaces")
 STAMP_ATTRIBUTES = (keys.PARTITION, keys.SORT, "created_at", *_OF_A_ROW, *(f"{one}_nonce" for one in EMPTY))
 
 
-class Restored(NamedTuple):
+class OldContent(NamedTuple):
     key: Key
     # None if it is the whole row.
     field: str | None
@@ -65,7 +67,7 @@ def stamps(row: Row) -> dict[str, str | None]:
     return {}
 
 
-def find(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> list[Restored]:
+def find(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> list[OldContent]:
     """What the revision replaced, and is in its place again. It looks only inside the revision's owner."""
     account, chat_id = revision.account, revision.chat_id
     own_row = keys.chat(account, chat_id) if chat_id else keys.folder(account, str(revision.folder_id))
@@ -77,11 +79,21 @@ def find(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> lis
     for row in stores.chats.get_many(places.values(), STAMP_ATTRIBUTES).values():
         for field in (field for own, field in stamps(row).items() if own in places):
             names = _OF_A_ROW if field is None else ("created_at", f"{field}_nonce")
-            found.append(Restored(key_of(row), field, tuple((name, row.get(name)) for name in names)))
+            found.append(OldContent(key_of(row), field, tuple((name, row.get(name)) for name in names)))
     return found
 
 
-def erase(stores: Stores, restored: Sequence[Restored]) -> dict[Restored, str]:
+def still_empty(stores: Stores, emptied: Mapping[Key, str]) -> list[OldContent]:
+    """The empty rows that deleting values of state left, given their nonces. A key may have a new value."""
+    rows = stores.chats.get_many(emptied, (keys.PARTITION, keys.SORT, "nonce", "deleted"))
+    return [
+        OldContent(key, None, (("nonce", row["nonce"]),))
+        for key, row in rows.items()
+        if "deleted" in row and row["nonce"] == emptied[key]
+    ]
+
+
+def erase(stores: Stores, restored: Sequence[OldContent]) -> dict[OldContent, str]:
     for key, field, stamped in restored:
         unchanged: ConditionBase = as_read(EXISTS, dict(stamped))
         # Refused if the app has replaced it meanwhile, which has made a revision of it.

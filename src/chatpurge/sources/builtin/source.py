@@ -61,15 +61,16 @@ def footprint(stores: Stores, subject: Subject) -> Footprint:
 def _of_revision(stores: Stores, revision: Subject) -> Footprint:
     """Its rows name what else is its own. They go last, and nothing can be added to them."""
     start = keys.revision_rows(revision.account, revision.chat_id, revision.folder_id, revision.id)
-    attributes = ("object", "replaced_by", "placeholder", "nonce")
+    attributes = ("object", "replaced_by", "placeholder", "nonce", "emptied", "emptied_nonce")
     rows = list(stores.chats.rows(in_partition(*start), attributes=attributes))
     replaced = replacements.of_revision(stores, revision)
     named = [row for row in (*rows, *(one.row() for one in replaced)) if "object" in row]
+    emptied = {Key(start.pk, row["emptied"]): row["emptied_nonce"] for row in rows if "emptied" in row}
     # The app writes all of these, and must not be able to aim the eraser outside the chat.
     own = keys.chat_prefix(revision.account, revision.chat_id or "")
     return Footprint(
         objects=tuple(dict.fromkeys((own + row["object"], row.get("replaced_by")) for row in named)),
-        restored=partial(old_content.find, stores, revision, replaced),
+        in_use=lambda: [*old_content.find(stores, revision, replaced), *old_content.still_empty(stores, emptied)],
         placeholders=tuple(
             (Key(start.pk, row["placeholder"]), row.get("nonce")) for row in rows if "placeholder" in row
         ),
