@@ -1,4 +1,4 @@
-"""A backlog of the reference workload: speed against the scripts, calls, and the cost of a purge's whole life."""
+"""A backlog of the reference workload: speed beside the scripts, calls, and the cost of a whole purge."""
 
 import math
 from collections import Counter

@@ -168,6 +168,12 @@ class Dynamo:
 
         return [result for results in each(send, packs, self.threads) for result in results]
 
+    def commit_each_unless_refused(self, groups: Sequence[Sequence[Write]]) -> None:
+        """Like `commit_each`, but a failed condition is ignored and any other failure is raised."""
+        for failure in self.commit_each(groups):
+            if failure is not None and not isinstance(failure, Refused):
+                raise failure
+
     def read_page(self, table: str, meter: Meter | None = None, **options: Any) -> Row:
         """A query if there is a key condition, or else a scan. Options that are None are left out."""
         request = {name: value for name, value in options.items() if value is not None}

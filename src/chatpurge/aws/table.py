@@ -9,6 +9,7 @@ from boto3.dynamodb.conditions import ConditionBase, ConditionExpressionBuilder
 from boto3.dynamodb.conditions import Key as KeyCondition
 
 from chatpurge.aws.dynamo import Dynamo, Row, Write, marshal, unmarshal
+from chatpurge.core import paging
 from chatpurge.core.keys import PARTITION, SORT, Index, Key
 
 
@@ -125,11 +126,7 @@ class Table:
         return Rows(rows, json.dumps(last) if last else None, answer["Count"])
 
     def pages(self, keys: ConditionBase, cursor: str | None = None, **options: Any) -> Iterator[Rows]:
-        while True:
-            page = self.page(keys, cursor=cursor, **options)
-            yield page
-            if (cursor := page.cursor) is None:
-                return
+        return paging.pages(lambda position: self.page(keys, cursor=position, **options), cursor)
 
     def first_page(self, keys: ConditionBase, cursor: str | None = None, **options: Any) -> Rows:
         """The first page that holds a row. Only an empty page with no cursor means that there is none."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 PARTITION, SORT, TTL = "pk", "sk", "expires_at"
 # The TTL of a row that an open purge needs. It is the start of the year 2200.
 NO_LAPSE = 7_258_118_400
-# Of each class. The first release's library writes to the first four, whatever the setting `lanes` says.
+# The numbers of requested lanes and of bulk lanes. Older libraries always write to the first four.
 FIRST_LANES, MOST_LANES = 4, 256
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]+")
@@ -141,7 +141,7 @@ def file(account: str, chat_id: str | None, folder_id: str | None, file_id: str)
 
 
 def revision_rows(account: str, chat_id: str | None, folder_id: str | None, revision_id: str) -> Key:
-    """The start of their keys. All revisions' ids have one length, so none starts another."""
+    """The start of the keys of a revision's rows. Its id has a fixed length, so it is no other's prefix."""
     return Key(owner_partition(account, chat_id, folder_id), f"{REVISION_ROWS}{encode(revision_id)}-")
 
 
@@ -341,7 +341,7 @@ def root_note(account_id: str, chat_id: str) -> Key:
 
 
 def key_claims(connection: str, remote_id: str, *kind: str) -> Key:
-    """It is of no account, whose id cannot be empty. A vector's is made without its kind."""
+    """The key has an empty account id, which no account can have. For a vector, leave out `kind`."""
     return Key(f"COPY##{digest(connection, remote_id, *kind)}", "CLAIMS")
 
 

@@ -17,7 +17,7 @@ from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Subject
 
-# An account's partition takes 500 creations a second, of which fewer than ten are in flight at a time.
+# An account's partition accepts 500 creations a second, of which fewer than ten are in flight at a time.
 SLOTS = 32
 
 

@@ -20,33 +20,35 @@ from chatpurge.aws.table import in_index
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.errors import Conflict
 from chatpurge.core.model import AccountPolicy
+from chatpurge.core.paging import Page
 from chatpurge.ledger import accounts
 
 LONGEST_WAIT = clock.DAY
 
 
-def due_page(
-    stores: Stores, until: int, cursor: str | None, limit: int, *, at_least: int
-) -> tuple[list[str], str | None]:
+def due_page(stores: Stores, until: int, cursor: str | None, limit: int, *, at_least: int) -> Page[str]:
     """Accounts that are due by `until`. If there are fewer than `at_least`, also those that come next."""
     lane = in_index(keys.DUE, keys.ACCOUNTS_LANE)
     page = stores.ledger.first_page(lane, cursor, index=keys.DUE, limit=limit)
     due = list(takewhile(lambda row: row[keys.DUE.sort] <= until, page.rows))
     names = [keys.account_of(row[keys.PARTITION]) for row in page.rows[: max(len(due), at_least)]]
-    return names, page.cursor if len(due) == len(page.rows) else None
+    return Page(names, page.cursor if len(due) == len(page.rows) else None)
 
 
 def put_off(stores: Stores, policy: AccountPolicy, looked_at: int, next_expiry: int | None) -> None:
-    """For an account in which nothing has expired. Read `looked_at`, the policy and the stores, in order."""
+    """Postpone the next sweep of an account in which nothing has expired.
+
+    The caller must take `looked_at` first, then read the policy, and then search the stores.
+    """
     due_at = min(looked_at + LONGEST_WAIT, next_expiry or looked_at + LONGEST_WAIT)
     if not accounts.exists(policy) or looked_at < (policy.watch_until or 0) or due_at == policy.due_at:
         return
     if not policy.due_at:
-        # First: once the row has left 0, listings find the account only there.
+        # This comes first, because once `due_at` is not 0, listings find the account only in the directory.
         accounts.add_to_directory(stores, policy.account)
     unchanged = Attr("revision").eq(policy.revision)
     later = stores.ledger.update(keys.account(policy.account), {keys.DUE.sort: due_at}, when=unchanged)
-    # It then stays due, which costs one more look.
+    # If this write fails, the account stays due, which only costs one more search.
     with suppress(Refused, Busy):
         stores.db.commit(later.touching_indexes(2), conflict_tries=2)
 

@@ -50,7 +50,7 @@ class Job:
 
     result: PassResult = field(default_factory=PassResult)
     # Set if the subject's record says `erased`. That claim is withdrawn before anything is destroyed, so that
-    # a crash cannot leave it standing with its old date.
+    # a crash cannot leave the record `erased` with its old date.
     look_only: bool = False
     layer: Layer = field(default_factory=dict)
     deleted: set[tuple[Deleter, Hashable]] = field(default_factory=set)

@@ -26,7 +26,7 @@ from chatpurge.store.messages import Message
 
 def edit(stores: Stores, chat: ChatRow, message_id: str, content: Any, metadata: Any) -> Message:
     changes = {} if metadata is None else {"metadata": messages.metadata_text(metadata)}
-    # First, so that a wrong id leaves no object behind.
+    # The message is looked up first, so that a wrong id leaves no object behind.
     old = messages.find(stores, chat, message_id)
     with messages.stored_content(stores, chat, content) as (stored, text):
         try:
@@ -36,7 +36,7 @@ def edit(stores: Stores, chat: ChatRow, message_id: str, content: Any, metadata:
                 if _replace(stores, chat, [(old, new)]):
                     return messages.as_message(new, text)
                 old = messages.find(stores, chat, message_id)
-                # It was sent twice. Replacing it with itself would make a revision of the current object.
+                # The SDK sent the edit twice. Repeating it would schedule the erasure of the current object.
                 if old["nonce"] == stored["nonce"]:
                     return messages.as_message(old, text)
             raise too_many_writers("chat", chat.id)
@@ -54,7 +54,7 @@ def delete(stores: Stores, chat: ChatRow, message_id: str) -> None:
 
 
 def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
-    """From the last message backwards, so that one that is cut short leaves no gap and can be repeated."""
+    """Deletes from the last message backwards, so an interrupted call leaves no gap and can be repeated."""
     visibility.reread(stores, chat)
     last = messages.last_number(stores, chat)
     while True:

@@ -29,7 +29,7 @@ MAX_NAME_BYTES = 1024
 MAX_FILE_BYTES = 5 * 1024**3
 _DOWNLOAD_SECONDS = 300
 _MEDIA_TYPE = re.compile(r"(?=[ -~]{3,255}\Z)[\w.+-]+/[\w.+-]+( *;.*)?")
-# In one request as far as S3 allows, since the app may not abort an upload in parts.
+# A copy is one request wherever S3 allows, since the app's policy cannot abort a multipart upload.
 _COPYING = TransferConfig(multipart_threshold=MAX_FILE_BYTES, multipart_chunksize=1024**3)
 
 
@@ -236,7 +236,7 @@ def _written(stores: Stores, row: FileRow, size: int) -> File:
 
 
 def erase_again(stores: Stores, owners: Sequence[Subject]) -> None:
-    """An object landed after its owner went. If a pass has been by already, have it come back."""
+    """An object was written after its owner was hidden. Open the owner's purge again to erase it."""
     reopening.reopen(stores, [owner.key for owner in owners])
 
 

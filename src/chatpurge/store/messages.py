@@ -59,7 +59,8 @@ def stored_content(stores: Stores, chat: ChatRow, content: Any) -> Iterator[tupl
         yield {"nonce": nonce, **compression.packed(text)}, text
         return
     visibility.reread(stores, chat)
-    # Before its row, so that no reader meets a message without content. The chat's prefix is its pointer.
+    # The object is written before its row, so that no reader meets a message without content. The eraser
+    # finds it under the chat's prefix even if the row is never written.
     key = keys.message_object(chat.account, chat.id, nonce)
     stores.bucket.client.put_object(Bucket=stores.bucket.name, Key=key, Body=body)
     try:
@@ -146,7 +147,7 @@ def _sent_before(stores: Stores, chat: ChatRow, repeat: Row) -> Message:
 
 
 def discard_unless_stored(stores: Stores, chat: ChatRow, refused: Row) -> None:
-    """Have the object of a row that was refused erased. It would outlast the deletion of its message."""
+    """Schedule the erasure of a refused row's object, or it would stay after its message is deleted."""
     if "content" in refused:
         return
     with suppress(Gone, NotFound):
@@ -180,7 +181,7 @@ def number_of(row: Row) -> int:
 
 
 def last_number(stores: Stores, chat: ChatRow) -> int:
-    """-1 if it has none. A chat's row that was copied back from a backup counts too few messages."""
+    """The number of the last message, or -1. A chat's row that was restored may count too few messages."""
     last = next(stores.chats.rows(_span(chat), attributes=(keys.SORT,), backwards=True, limit=1), None)
     return -1 if last is None else number_of(last)
 
@@ -215,7 +216,7 @@ def _span(chat: ChatRow, first: int = 0, last: int = 10**10 - 1) -> ConditionBas
 def rows(
     stores: Stores, chat: ChatRow, first: int = 0, last: int = 10**10 - 1, **options: Any
 ) -> Iterator[Row]:
-    """Of the messages with these numbers and those between."""
+    """The rows of the messages numbered from `first` to `last`."""
     found = stores.chats.rows(_span(chat, first, last), where=NOT_DELETED, **options) if first <= last else ()
     return (row for row in found if revisions.is_current(chat, row))
 
@@ -274,7 +275,7 @@ def _is_whole(found: Sequence[Row], chat: ChatRow, first: int | None, last: int 
 
 
 def from_rows(stores: Stores, chat: ChatRow, found: Sequence[Row]) -> list[Message]:
-    """Without those whose object was erased: a restore can bring back the row of a deleted message."""
+    """Skips a row whose object was erased, since a restore can bring back the row of a deleted message."""
 
     def fetch(nonce: str) -> str | None:
         bucket, key = stores.bucket, keys.message_object(chat.account, chat.id, nonce)

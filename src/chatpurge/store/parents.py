@@ -1,4 +1,4 @@
-"""Creating a row only while all that it hangs from is still there."""
+"""Creating a row only while its account, folder and chat are still alive."""
 
 import random
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def _parents(stores: Stores, account: str, folders: Sequence[str], slot: int) ->
 
 
 def _require_living(stores: Stores, account: str, folders: Sequence[str]) -> None:
-    """A marker outlasts the hiding of its parent. What was just written then goes with that parent."""
+    """A marker stays after its parent is hidden. The new row is then purged with that parent."""
     view = visibility.View(stores, account, folders=folders)
     accounts.require_open(view.policy)
     for folder_id in folders:

@@ -62,7 +62,8 @@ def grant(stores: Stores, account: str, chat_id: str) -> ScratchAccess:
 
 def write(stores: Stores, chat: ChatRow, name: str, data: bytes) -> File:
     for _ in tries(CONFLICT_TRIES):
-        # The chat before its files, so that its count covers every file that the listing misses.
+        # The chat is read before its files. If the listing misses a new file, the chat's count of scratch
+        # files has changed, and creating a second file of that name is refused.
         chat = visibility.reread(stores, chat)
         named = [row for row in _rows(stores, chat) if encoding.label(row.name, row.name_json) == name]
         for earlier in files.living_rows(stores, chat.account, named):
@@ -80,7 +81,7 @@ def _rows(stores: Stores, chat: ChatRow) -> list[FileRow]:
 
 
 def _overwrite(stores: Stores, chat: ChatRow, row: FileRow, data: bytes) -> File:
-    """The revision is all that is older than the new version, so it also covers a write that crashed here."""
+    """The revision covers every older version of the object, also one that a crashed write left."""
     file, version = files.write(stores, row, data)
     name = revisions.object_name(chat, row.object_key)
     old = {"what": "file", "id": row.id, "object": name, "replaced_by": version}
@@ -117,7 +118,8 @@ class SandboxFile:
 
 def sandbox_files(stores: Stores, chat: ChatRow) -> list[SandboxFile]:
     prefix = keys.scratch_prefix(chat.account, chat.id)
-    # Rows both before and after the objects: a file's row is written first, and erased last.
+    # The app's own files are left out. Their rows are read before and after the objects, because a file's row
+    # is written before its object and erased after it.
     of_the_app = _rows(stores, chat)
     sizes = stores.bucket.sizes(prefix)
     taken = {row.object_key for row in (*of_the_app, *_rows(stores, chat))}

@@ -58,7 +58,7 @@ def _entry(row: Row) -> Entry:
 
 
 def _batches(groups: Iterable[Sequence[Entry]]) -> Iterator[list[Sequence[Entry]]]:
-    """They start small, since a caller may want only the first. A value in S3 can be huge, and ends its batch."""
+    """Batches start small, since a caller may want only one. A value in S3 can be huge, and ends a batch."""
     batch, size = [], _FIRST_BATCH
     for group in groups:
         batch.append(group)
@@ -137,7 +137,9 @@ class State:
             raise Conflict(f"chat {self._chat_id!r} was restored from a backup meanwhile; read it again")
         return found
 
-    def values_in_turn(self, groups: Iterable[Sequence[Entry]]) -> Iterator[tuple[Sequence[Entry], list[bytes]]]:
+    def values_in_turn(
+        self, groups: Iterable[Sequence[Entry]]
+    ) -> Iterator[tuple[Sequence[Entry], list[bytes]]]:
         """Each group of entries with its values. Many groups share one check that the chat is alive."""
         for batch in _batches(groups):
             values, checked_at = iter(self.values([entry for group in batch for entry in group])), clock.now()
@@ -157,7 +159,7 @@ class State:
             self.open()
 
     def value_unchecked(self, entry: Entry) -> bytes | None:
-        """Also of a hidden chat. None if its object has been erased."""
+        """Reads a value even if the chat is hidden. Returns None if its object has been erased."""
         try:
             return self._value(entry.row)
         except ClientError as error:
@@ -186,7 +188,7 @@ class State:
         fields, is_small = {"name": name, "ids": list(ids)}, len(value) <= SPILL_BYTES
         if usually_new and is_small and self._insert(_Insert(key, fields | self._store(value))):
             return
-        # An object that a merge made needless would outlast the value, so then too the row is read first.
+        # Before a merge the row is always read. Otherwise an object could be written that no row ever names.
         read_first = not usually_new or is_small or merge is not None
         stored: dict[bytes, Row] = {}
         try:
@@ -215,7 +217,7 @@ class State:
     def _insert(self, own: _Insert) -> bool:
         """Commit it together with the other new rows that are waiting, as those of parallel tasks are.
 
-        False if it may not be stored: a key was in use, or the call that took it along failed.
+        Returns False if it may not have been stored: a key was in use, or the shared transaction failed.
         """
         self._waiting.append(own)
         with self._committing:
@@ -236,13 +238,13 @@ class State:
         nonce = uuid.uuid4().hex
         if len(value) <= SPILL_BYTES:
             return {"nonce": nonce, **compression.packed(value)}
-        # Before its row, so that no reader meets a row without its value. The chat's prefix is its pointer.
+        # The object is written before its row, so that no reader meets a row without its value.
         key = keys.state_object(self._account, self._chat_id, nonce)
         self._stores.bucket.client.put_object(Bucket=self._stores.bucket.name, Key=key, Body=value)
         return {"nonce": nonce}
 
     def delete(self, entries: Sequence[Entry]) -> None:
-        """In this order, some at a time. A value that was replaced since it was found is deleted too."""
+        """Deletes in the given order. A value that was replaced since it was found is deleted too."""
         for some in chunks([entry.row for entry in entries], revisions.MOST_ROWS):
             for _ in tries():
                 self._writable()

@@ -23,7 +23,7 @@ from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.core import keys
 from chatpurge.core.model import Cause, PurgeRecord, Subject
-from chatpurge.core.paging import StageCursor
+from chatpurge.core.paging import Page, StageCursor
 from chatpurge.ledger import accounts, hiding, records, reopening, replacements
 from chatpurge.ledger.hiding import Target
 from chatpurge.purge.listing import ownerless_copies
@@ -57,15 +57,15 @@ def check_page(
     repair_as: Cause | None,
     *,
     scheduled: bool = False,
-) -> tuple[list[Finding], str | None]:
+) -> Page[Finding]:
     """One page of the table, of the bucket's versions, of its unfinished uploads or of the copies' owners."""
     at = StageCursor.read(cursor)
     stage, position = at.stage, at.position
     if stage == 3:
         ownerless, position = ownerless_copies.page(stores, sources, position)
-        # An alarm needs a person. Users of an attached app delete chats all day.
+        # Users of an attached app delete chats all day. The next sweep handles those, so they must not alarm.
         ownerless = [one for one in ownerless if not (scheduled and one.awaits_sweep)]
-        return list(map(_of_copies, ownerless)), position and at.but(position=position).text()
+        return Page(list(map(_of_copies, ownerless)), position and at.but(position=position).text())
     if stage == 0:
         findings, position = _page_of_rows(stores, position, repair_as)
     else:
@@ -73,12 +73,10 @@ def check_page(
             stores, position, repair_as, uploads=stage == 2, scheduled=scheduled
         )
     stage += position is None
-    return findings, StageCursor(stage=stage, position=position).text()
+    return Page(findings, StageCursor(stage=stage, position=position).text())
 
 
-def _page_of_rows(
-    stores: Stores, cursor: str | None, repair_as: Cause | None
-) -> tuple[list[Finding], str | None]:
+def _page_of_rows(stores: Stores, cursor: str | None, repair_as: Cause | None) -> Page[Finding]:
     page = stores.chats.page(None, attributes=old_content.STAMP_ATTRIBUTES, limit=PAGE, cursor=cursor)
     # A hidden chat of an attached app is kept here, and its source answers for it.
     own = [
@@ -88,18 +86,18 @@ def _page_of_rows(
     owners = _Owners(stores, chains)
     living = [(chain[0], row) for chain, row in own if chain and owners.is_living(chain[0])]
     findings = _judge(stores, owners, chains, "rows", repair_as)
-    return [*findings, *_old_content(stores, living, repair_as)], page.cursor
+    return Page([*findings, *_old_content(stores, living, repair_as)], page.cursor)
 
 
 def page_of_objects(
     stores: Stores, after: str | None, repair_as: Cause | None, *, uploads: bool, scheduled: bool = False
-) -> tuple[list[Finding], str | None]:
+) -> Page[Finding]:
     names, after = _object_page(stores, after, uploads=uploads)
-    # An operator's repair does only what its plan showed, and these are no findings.
+    # An operator's repair does only what its preview showed, and the preview does not list failed writes.
     if scheduled and repair_as is not None:
         failed_writes.hide(stores, names, repair_as)
     chains = Counter(map(key_owners.of_object, names))
-    return _judge(stores, _Owners(stores, chains), chains, "objects", repair_as), after
+    return Page(_judge(stores, _Owners(stores, chains), chains, "objects", repair_as), after)
 
 
 def _old_content(
@@ -116,7 +114,7 @@ def _old_content(
     for name, replaced in zip(edited, notes, strict=True):
         found.update(replaced[stamp] for stamp in stamps[name] if stamp in replaced)
     purges = records.read_many(stores, (revision.key for revision in found))
-    # An open purge will erase it. That is also how an edit since the page was read looks.
+    # Content with an open purge needs no repair, such as content edited since the page was read.
     finished = [one for one in found if one.key not in purges or purges[one.key].state == "confirmed"]
     return [
         Finding(
@@ -141,19 +139,19 @@ def _of_copies(one: ownerless_copies.Ownerless) -> Finding:
     )
 
 
-def _object_page(stores: Stores, after: str | None, *, uploads: bool) -> tuple[list[str], str | None]:
+def _object_page(stores: Stores, after: str | None, *, uploads: bool) -> Page[str]:
     kind: type[Upload | Version] = Upload if uploads else Version
     entries, more = stores.bucket.entries(kind, None, after=after)
     names = sorted(entry.key for entry in entries)
     if not (more and names):
-        return names, None
+        return Page(names)
     scratch = _SCRATCH.match(names[-1])
     if scratch is None:
-        return names, names[-1]
+        return Page(names, names[-1])
     # The position goes to the caller, and what a sandbox names its files is content. So the next page
     # starts with this chat's scratch files or, if they fill a page, after them: "0" follows "/".
     before = [name for name in names if name < scratch[0] + "/"]
-    return (before, scratch[0]) if before else (names, scratch[0] + "0")
+    return Page(before, scratch[0]) if before else Page(names, scratch[0] + "0")
 
 
 class _Owners:
@@ -161,15 +159,17 @@ class _Owners:
 
     def __init__(self, stores: Stores, chains: Iterable[Chain]) -> None:
         owners = {owner for chain in chains for owner in chain}
-        # Tombstones both before and after the rows, so that a purge under way is never mistaken for damage.
+        # Tombstones are read before and after the rows, so a running purge is not mistaken for damage.
         self._tombstones = records.read_many(stores, (owner.tombstone for owner in owners))
         self.rows = stores.chats.get_many((owner.row for owner in owners), IDS_ONLY)
         missing = [o for o in owners if o.tombstone not in self._tombstones and not self._is_visible(o)]
         # A tombstone can lapse, and a new chat take its id, between the two reads. So a visible row is under
         # a tombstone only if that is still there afterwards.
-        doubtful = {o.tombstone for o in owners if self._is_visible(o)} & self._tombstones.keys()
-        self._tombstones = {key: one for key, one in self._tombstones.items() if key not in doubtful}
-        self._tombstones |= records.read_many(stores, {*doubtful, *(owner.tombstone for owner in missing)})
+        contradictory = {o.tombstone for o in owners if self._is_visible(o)} & self._tombstones.keys()
+        self._tombstones = {key: one for key, one in self._tombstones.items() if key not in contradictory}
+        self._tombstones |= records.read_many(
+            stores, {*contradictory, *(owner.tombstone for owner in missing)}
+        )
         names = list({owner.account for owner in owners})
         closed = each(lambda name: _offboarding(stores, name), names, stores.threads)
         self._closed = dict(zip(names, closed, strict=True))
@@ -232,7 +232,7 @@ def _judge(
         )
         findings.append(finding.model_copy(update={counted: faults[name]}))
     if repair_as is not None and counted == "objects":
-        # A parent opens the purges of the members that it finds rows of. An object alone does not show one.
+        # A parent's purge finds its members by their rows, so it misses one that has only an object left.
         for owner in further_in:
             reopening.reopen(stores, [owner.tombstone], repair_as)
     return findings

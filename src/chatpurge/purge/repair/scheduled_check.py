@@ -2,8 +2,8 @@
 
 It repairs what it can, and alarms for the rest.
 
-A round starts at once on a table other than the last one's, which is how a restore shows. Nothing shows that
-rows were copied back into the same table, so a round also starts every `check_days`.
+A restore gives the chats table a new name, so a round starts at once when that name changes. Rows that are
+copied back into the same table give no such signal, so a round also starts every `check_days`.
 """
 
 from collections import Counter
@@ -25,7 +25,7 @@ from chatpurge.purge.repair.check import Finding
 from chatpurge.sources.builtin import lost_chats
 
 EXAMPLES = 10
-# A finding is reported by every slice for this long, so one that dies before it reports loses no alarm.
+# Every slice reports a finding for this long, so the alarm still fires if one slice crashes.
 _ALARM = clock.HOUR
 _CAUSE = Cause(reason="repaired", actor="scheduled-check")
 
@@ -80,7 +80,8 @@ def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
     with suppress(Refused):
         state = _after_unfinished_uploads(stores, state)
         if starting:
-            # No sweep may have seen the table before this one, and the round must spare what lost its rows.
+            # Record the restore now, in case no sweep has. The round must not take an object whose row the
+            # restore lost for a failed write.
             lost_chats.note_table(stores, has_lost=bool(settings.chats_table))
             state = state.but(table=table, started_at=clock.now(), cursor=None, so_far=Found())
         while starting or state.cursor is not None:
@@ -91,7 +92,7 @@ def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
 
 
 def _after_unfinished_uploads(stores: Stores, state: CheckRound) -> CheckRound:
-    """S3 sends no event for one. Listing them costs by their number, and not by the size of the bucket."""
+    """S3 sends no event for an unfinished upload, so every slice lists some. A large bucket costs no more."""
     _, after = check.page_of_objects(stores, state.uploads_after, _CAUSE, uploads=True)
     return state if after == state.uploads_after else _save(stores, state.but(uploads_after=after))
 

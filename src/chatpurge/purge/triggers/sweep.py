@@ -31,7 +31,7 @@ _LEASE_SECONDS = 300
 
 
 class Round(Stored):
-    """Where the sweep of one source stands."""
+    """The progress of the sweep of one source."""
 
     version: int = VERSION
     requested_at: int = 0
@@ -61,7 +61,7 @@ class Step(Stored):
     is_stalled: bool = False
 
 
-# Has another process run `work_on`.
+# Asks another process to run `work_on`.
 Delegate = Callable[[Share], Step]
 
 
@@ -118,7 +118,7 @@ def work_on(pipeline: Pipeline, share: Share) -> Step:
 def _hide_page(pipeline: Pipeline, source: Source, cursor: str | None) -> Step:
     found = source.find_expired(cursor)
     if found.targets:
-        # Or these purges would answer to settings that a deploy has just replaced.
+        # A deploy may just have changed the settings, and these purges' receipts must state the new ones.
         pipeline.terms.refresh()
     hidden = hiding.hide(pipeline.stores, found.targets, Cause(reason=found.reason), urgent=False)
     # What failed is still in the source, so the next round finds it again.
@@ -130,7 +130,7 @@ def _hide_page(pipeline: Pipeline, source: Source, cursor: str | None) -> Step:
 
 def _step(pipeline: Pipeline, source: Source, cursor: str | None, delegate: Delegate | None) -> Step:
     stores, workers = pipeline.stores, pipeline.config.sweep_workers
-    # A round's first page is all that most rounds have.
+    # Most rounds have only one page, so the first page is never shared out.
     if cursor is None or delegate is None or workers == 1 or not isinstance(source, Sharing):
         return _hide_page(pipeline, source, cursor)
     cursors, rest = source.share_out(cursor, workers)
@@ -167,7 +167,7 @@ def _sweep(
             if state.cursor is None:
                 scheduled = False
                 state = state.but(started_at=max(now, state.requested_at), errors=0)
-            # So the round moves on, however long the workers fail.
+            # If every worker failed, this process does the next step itself, so the round still moves on.
             step = _step(pipeline, source, state.cursor, None if step.is_stalled else delegate)
             done += Counter(Hidden=step.hidden, SweepErrors=step.errors)
             _note(

@@ -34,7 +34,7 @@ TURNS = 4
 ROWS_PER_PAGE = 1000
 # A tight write cap can make even one turn slow. Past this, the rows not yet sent wait for the next pass.
 _DELETING_SECONDS = 120
-# A shared listing is wasted where too many living neighbours come first, so fewer prefixes do not try one.
+# A shared listing is wasted if living chats fill its page. It is not worth that risk for fewer prefixes.
 _WORTH_SHARING = 4
 # Parsing the answer is most of what a query costs the processor, so it leaves out what is known.
 _IN_PARTITION = (keys.SORT, "units", "version")
@@ -134,7 +134,7 @@ def _list_uploads(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
 
 
 def _list_versions(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
-    """A listing costs as much as eight writes, and most find nothing. So siblings first share one."""
+    """A listing costs as much as eight writes, and most find nothing. So chats first try to share one."""
     prefixes = [one.prefix for one in footprints]
     by_parent: dict[str, list[str]] = defaultdict(list)
     for prefix in filter(None, prefixes):

@@ -33,7 +33,7 @@ _STEPS_A_SWEEP = 50
 
 
 class _Walk(Stored):
-    """Where the search for lost chats stands. It goes through all pointers, and begins at most once a day."""
+    """The progress of the search for lost chats. It reads all pointers, at most once a day."""
 
     version: int = VERSION
     started_at: int = 0
@@ -46,7 +46,7 @@ class _Place(NamedTuple):
     account: str
     in_copies: bool = False
     cursor: str | None = None
-    # A span of creation times. The one that has no end goes on to the account's copies.
+    # A span of creation times. Whoever searches the span without `up_to` then searches the account's copies.
     after: int | None = None
     up_to: int | None = None
 
@@ -55,9 +55,9 @@ class _RoundCursor(Cursor):
     more_accounts: bool = True
     after_account: str | None = None
     unfinished: tuple[_Place, ...] = ()
-    # Fixed for the round, so that it ends although accounts keep falling due.
+    # This stays fixed during a round, so that the round ends even if accounts keep falling due.
     due_by: int | None = None
-    # It is one worker's part of a round, so its end is not the round's.
+    # True for one worker's part of a round. When such a cursor ends, the round may still go on.
     is_share: bool = False
 
 
@@ -94,7 +94,7 @@ def _reached(place: _Place) -> int:
 
 
 def _newest(stores: Stores, account: str, up_to: int) -> int:
-    """Spans are cut between real chats, so that a burst of them long ago is divided too."""
+    """The creation time of the newest expired chat. Dividing up to it also splits a burst of long ago."""
     chats = in_index(keys.BY_AGE, keys.account_partition(account), up_to=up_to)
     rows = stores.chats.first_page(chats, index=keys.BY_AGE, limit=1, backwards=True).rows
     return int(rows[0][keys.BY_AGE.sort]) if rows else 0
@@ -132,7 +132,7 @@ def find_expired(stores: Stores, cursor: str | None) -> SearchPage:
 
 
 def _lost_and_expired(stores: Stores) -> list[Target]:
-    """Not before they expire, since an operator may still copy their rows back from the old table."""
+    """A lost chat is purged only once it expires, since an operator may still copy its rows back."""
     lost_chats.note_table(stores, has_lost=False)
     walk = _Walk.model_validate(stores.ledger.get(keys.LOST_CHATS) or {})
     if walk.account is None and walk.after_account is None:
@@ -147,7 +147,7 @@ def _lost_and_expired(stores: Stores) -> list[Target]:
             if account is None:
                 names, after = accounts.directory_page(stores, keys.TRACKING_ACCOUNTS, walk.after_account, 1)
                 account, walk = next(iter(names), None), walk.but(after_account=after)
-            # Moved on first, so that an account that fails keeps no other waiting.
+            # The position moves on before the search, so that a failing account does not block the others.
             walk = walk.but(account=None, position=None)
             if account is not None:
                 found, count = _lost_in(stores, account, position, left)
@@ -179,18 +179,18 @@ def _search(stores: Stores, place: _Place) -> tuple[SearchPage, _Place | None]:
     if place == _Place(place.account):
         next_expiry = _next_expiry(stores, policy)
         if next_expiry is None or next_expiry > now:
-            # Only now, and not once its expired chats were found: hiding them can still fail.
+            # An account is postponed only when it has nothing expired, because hiding a chat can still fail.
             sweep_times.put_off(stores, policy, now, next_expiry)
             return SearchPage([]), None
     targets = []
-    # An offboarded account's chats are its own record's to hide.
+    # The purge of an offboarded account hides its chats, so the sweep leaves them alone.
     if not place.in_copies and policy.closed_at is None:
         created_at, last = KeyCondition(keys.BY_AGE.sort), place.up_to or cutoff
         first = None if place.after is None else place.after + 1
         span = created_at.lte(last) if first is None else created_at.between(first, max(first, last))
         expired = in_index(keys.BY_AGE, keys.account_partition(place.account)) & span
         page = stores.chats.page(expired, index=keys.BY_AGE, limit=PAGE, cursor=place.cursor)
-        # The index only proposes. The row decides.
+        # The index can lag, so the time of creation is checked again in the row.
         candidates = targets_at(stores, ChatRow, map(key_of, page.rows))
         targets = [
             t for t in candidates if t.subject.created_at is not None and t.subject.created_at <= cutoff
@@ -206,7 +206,7 @@ def _search(stores: Stores, place: _Place) -> tuple[SearchPage, _Place | None]:
 
 
 def _next_expiry(stores: Stores, policy: AccountPolicy) -> int | None:
-    """That of the account's oldest chat, or of the oldest copy that only the account owns."""
+    """When the account's oldest chat expires, or the oldest copy that only the account owns."""
     copy_at = _oldest_copy(stores, policy.account)
     if policy.closed_at is not None:
         return copy_at
@@ -218,7 +218,7 @@ def _next_expiry(stores: Stores, policy: AccountPolicy) -> int | None:
 
 
 def _oldest_copy(stores: Stores, account: str) -> int | None:
-    """It also enters an account that has any pointer for the search for lost chats."""
+    """If the account has any tracked copy, this also registers it for the search for lost chats."""
 
     def first(prefix: str) -> str | None:
         pointers = in_partition(keys.pointers_partition(account), prefix)

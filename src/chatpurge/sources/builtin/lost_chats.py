@@ -29,7 +29,7 @@ def are_possible(stores: Stores) -> bool:
 
 
 def targets(stores: Stores, marked: Sequence[Subject], before: int | None = None) -> list[Target]:
-    """Those that have no row. Their date is lost too, but they were there when a copy was first tracked."""
+    """Those of `marked` that have no row. The time of a chat's first copy stands in for its lost date."""
     lost = [one.subject for one in owners.rowless(stores, marked) if one.is_builtin]
     found = []
     for subject, tracked in zip(lost, owners.tracked(stores, lost), strict=True):
@@ -59,7 +59,7 @@ def with_expired_objects(stores: Stores, account: str, chat_id: str) -> list[Tar
 
 
 def of_pointers(stores: Stores, account: str, pointers: Iterable[Row]) -> list[Subject]:
-    """The chats that own these. A pointer's path has the folder, even if a later marker does not."""
+    """The chats that own these pointers. A pointer's path has the folder, even if a later marker does not."""
     folders: dict[str, str | None] = {}
     for pointer in pointers:
         ids = keys.path_ids(pointer["path"])

@@ -41,7 +41,7 @@ class OldContent(NamedTuple):
 
 
 def stamp(row: Row) -> str:
-    """Of a message or a value of state."""
+    """The stamp of a message or a value of state."""
     return keys.digest(row[keys.SORT], *(row.get(name) or "-" for name in _OF_A_ROW))
 
 
@@ -59,7 +59,7 @@ def redate(stores: Stores, chat: ChatRow, created_at: int) -> Write:
 
 
 def stamps(row: Row) -> dict[str, str | None]:
-    """Those of what any row of the table holds, each with its field."""
+    """The stamps of the content in any row of the table, each with its field, or None for the whole row."""
     if row[keys.SORT].startswith((keys.MESSAGE_ROWS, keys.STATE_ROWS)):
         return {stamp(row): None}
     if row[keys.SORT].startswith((keys.CHAT_ROWS, keys.FOLDER_ROWS)) and "created_at" in row:

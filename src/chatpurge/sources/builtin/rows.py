@@ -84,7 +84,7 @@ class SubjectRow(Stored):
         return {}
 
     def stored(self) -> Row:
-        """As a new row is written."""
+        """The attributes to write when the row is created."""
         row = self.row() | self.index_keys()
         for field in [name for name in row if row[name] and f"{name}_nonce" in type(self).model_fields]:
             row |= new_nonce(field)
@@ -101,7 +101,10 @@ class SubjectRow(Stored):
         return []
 
     def target(self, stores: Stores, *, singly: bool = False) -> Target:
-        """`singly` unless it goes by its age or with its parent, which a listing can tell for itself."""
+        """Pass `singly` to also mark it in its folder's listing.
+
+        That is not needed if it expires or goes with its parent, since a listing checks both by itself.
+        """
         user_id = self.user if isinstance(self, ChatRow) else None
         if self.hidden_at is not None:
             return Target(self.subject, user_id=user_id)
@@ -198,11 +201,11 @@ class ChatRow(SubjectRow):
         return self.model_dump(include={"version", "account", "id", "user", "folder_id", "created_at"})
 
     def unlisting(self, stores: Stores) -> list[Write]:
-        """The folder's row for it stays until it is erased. Marked, a listing skips it without a read."""
+        """Mark the folder's row for this chat, so that listings skip it without another read."""
         if self.folder_id is None:
             return []
         key = keys.folder_member(self.account, self.folder_id, self.created_at, self.id)
-        # With every field and no condition, so that a missing row cannot keep the chat from being hidden.
+        # The write has every field and no condition, so a missing row cannot stop the hiding.
         return [stores.chats.update(key, self.member_row() | {"hidden_at": clock.now()})]
 
 

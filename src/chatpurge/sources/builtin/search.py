@@ -14,7 +14,7 @@ from chatpurge.aws.table import cursor_at, in_index, in_partition, key_of
 from chatpurge.core import keys, rules
 from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, Selection, Subject
-from chatpurge.core.paging import Cursor, StageCursor, page_of
+from chatpurge.core.paging import Cursor, Page, StageCursor, page_of
 from chatpurge.ledger.hiding import Target
 from chatpurge.sources.builtin import lost_chats, user_indexes
 from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
@@ -32,7 +32,8 @@ class _FilesCursor(Cursor):
     folder_id: str | None = None
     after_folder: str | None = None
     in_folder: str | None = None
-    # How many folders to ask next. It shrinks where they are full, since what overfills a page is read again.
+    # How many folders to read next. Fewer are read when they have many files, since files that do not fit
+    # into the page have to be read again.
     width: int | None = None
     by_index: str | None = None
 
@@ -110,7 +111,7 @@ class Search:
         else:
             raise ValueError("an empty selection selects nothing")
         stages = own + files if selection.with_files else own
-        # Last, so that the stages before keep the numbers that stored cursors have for them.
+        # These stages come last, because stored cursors refer to the earlier stages by number.
         if selection.in_folder is not None:
             stages.append(partial(lost_chats.in_folder, self._stores, self._account, selection.in_folder))
         elif self._matching_chats in own:
@@ -227,11 +228,11 @@ class Search:
     def _has_indexes(self) -> bool:
         return user_indexes.are_filled(self._stores, self._account, str(self._selection.user))
 
-    def _indexed_chat_ids(self, position: str | None) -> tuple[list[str], str | None]:
+    def _indexed_chat_ids(self, position: str | None) -> Page[str]:
         return user_indexes.chat_ids(self._stores, self._account, str(self._selection.user), position)
 
     def _theirs_in_time(self, candidates: Iterable[Target]) -> list[Target]:
-        """The index only proposes. The row decides, since an id can be used again once its record lapses."""
+        """Checks the rows themselves, since another user can reuse a chat's id once its record has lapsed."""
         user = keys.user_digest(self._account, str(self._selection.user))
         return [t for t in candidates if t.subject.user == user and self._in_time(t.subject.created_at or 0)]
 

@@ -59,7 +59,7 @@ def footprint(stores: Stores, subject: Subject) -> Footprint:
 
 
 def _of_revision(stores: Stores, revision: Subject) -> Footprint:
-    """Its rows name what else is its own. They go last, and nothing can be added to them."""
+    """A revision's rows name its objects and placeholders. The rows never change, and are deleted last."""
     start = keys.revision_rows(revision.account, revision.chat_id, revision.folder_id, revision.id)
     attributes = ("object", "replaced_by", "placeholder", "nonce", "emptied", "emptied_nonce")
     rows = list(stores.chats.rows(in_partition(*start), attributes=attributes))
@@ -70,7 +70,10 @@ def _of_revision(stores: Stores, revision: Subject) -> Footprint:
     own = keys.chat_prefix(revision.account, revision.chat_id or "")
     return Footprint(
         objects=tuple(dict.fromkeys((own + row["object"], row.get("replaced_by")) for row in named)),
-        in_use=lambda: [*old_content.find(stores, revision, replaced), *old_content.still_empty(stores, emptied)],
+        in_use=lambda: [
+            *old_content.find(stores, revision, replaced),
+            *old_content.still_empty(stores, emptied),
+        ],
         placeholders=tuple(
             (Key(start.pk, row["placeholder"]), row.get("nonce")) for row in rows if "placeholder" in row
         ),
@@ -180,12 +183,12 @@ def _has_held_file(stores: Stores, folder: Subject, holds: Sequence[Hold]) -> bo
     prefix = keys.folder_prefix(folder.account, folder.id)
     rowless = {one.key for kind in (Upload, Version) for one in stores.bucket.history(kind, prefix)}
     rowless -= {file.object_key for file in files}
-    # File ids are plain, so they stand in a key as they are.
+    # File ids need no encoding, so they can be read straight from a key.
     file_ids = {
         key.removeprefix(f"{prefix}files/").partition("/")[0][:_FILE_ID_LENGTH] or "-" for key in rowless
     }
     purges = records.read_many(stores, (keys.record(folder.account, "file", one) for one in file_ids))
-    # Only a file that was purged by itself has a record of where it came from. Any hold may be another's.
+    # Only a file that was purged by itself has a record of its user. Any hold might cover the other files.
     return len(purges) < len(file_ids) or any(rules.is_held(one, holds) for one in purges.values())
 
 

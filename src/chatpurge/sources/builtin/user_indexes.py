@@ -5,7 +5,8 @@ holds whichever release wrote or hid it. The danger is that an index lags, so th
 and its receipt claims too much. So a purge that went by the indexes looks again later, and reads the account
 instead unless both show a *witness*: a write made after the request, such as the hiding of one of its chats.
 
-That tells an index that has stopped. It proves nothing of another partition: see `listing/later_looks.py`.
+If that write is missing from an index, the index is lagging. If it is there, other partitions of the index
+may still lag: see `listing/index_rechecks.py`.
 """
 
 from boto3.dynamodb.conditions import Key as KeyCondition
@@ -16,7 +17,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, key_of
 from chatpurge.core import keys
 from chatpurge.core.model import PurgeRecord
-from chatpurge.core.paging import StageCursor
+from chatpurge.core.paging import Page, StageCursor
 from chatpurge.ledger import records
 from chatpurge.sources.builtin.rows import IDS_ONLY
 
@@ -36,26 +37,29 @@ def are_filled(stores: Stores, account: str, user: str) -> bool:
 
 
 def is_cursor(position: str) -> bool:
-    """One of `chat_ids` is a JSON list, and one of a table an object."""
+    """Whether this is a cursor of `chat_ids`, which is a JSON list. A table's cursor is a JSON object."""
     return position.startswith("[")
 
 
-def chat_ids(stores: Stores, account: str, user: str, cursor: str | None) -> tuple[list[str], str | None]:
-    """A page of candidates, erased chats among them. The visible come first, since they can become hidden."""
+def chat_ids(stores: Stores, account: str, user: str, cursor: str | None) -> Page[str]:
+    """A page of candidates, erased chats included.
+
+    Visible chats are listed first. One that is hidden during the listing then shows up among the hidden.
+    """
     at, found = StageCursor.read(cursor), []
     if at.stage == 0:
         visible = in_index(keys.BY_USER, keys.user_key(account, user))
         page = stores.chats.page(visible, index=keys.BY_USER, limit=PAGE, cursor=at.position)
         found = [keys.decode(row[keys.SORT].removeprefix(keys.CHAT_ROWS)) for row in page.rows]
         if page.cursor is not None:
-            return found, at.but(position=page.cursor).text()
+            return Page(found, at.but(position=page.cursor).text())
         at = StageCursor(stage=1)
     purged = in_index(keys.PURGES_BY_USER, keys.user_digest(account, user))
     page = stores.ledger.page(purged, index=keys.PURGES_BY_USER, limit=PAGE, cursor=at.position)
     for kind, own_id, variant in (row[keys.SORT].split("#", 2) for row in page.rows):
         if kind == "chat" and not variant:
             found.append(keys.decode(own_id))
-    return list(dict.fromkeys(found)), page.cursor and at.but(position=page.cursor).text()
+    return Page(list(dict.fromkeys(found)), page.cursor and at.but(position=page.cursor).text())
 
 
 def have_caught_up(stores: Stores, request: PurgeRecord, user: str, witness: str | None) -> bool:
@@ -72,7 +76,7 @@ def have_caught_up(stores: Stores, request: PurgeRecord, user: str, witness: str
 
 
 def _shows_a_newer_chat(stores: Stores, request: PurgeRecord) -> bool:
-    """The first after the request, since that has had the longest to get there."""
+    """Checks the first chat created after the request, which has had the most time to reach the index."""
     account, created_at = request.account, KeyCondition(keys.BY_AGE.sort)
     newer = in_index(keys.BY_AGE, keys.account_partition(account)) & created_at.gt(request.hidden_at)
     entries = stores.chats.first_page(newer, index=keys.BY_AGE, limit=1).rows

@@ -49,7 +49,9 @@ def test_a_key_that_is_used_again_while_its_empty_row_is_erased_keeps_its_value(
     state = State(world.stores, "acme", "c1", "test")
     state.put("n", [], b"old")
     state.delete([*state.entries()])
-    with meanwhile(world, "DeleteItem", lambda: state.put("n", [], b"new"), when=lambda p: "STATE#" in str(p)):
+    with meanwhile(
+        world, "DeleteItem", lambda: state.put("n", [], b"new"), when=lambda p: "STATE#" in str(p)
+    ):
         world.settle()
     assert state.values([*state.entries()]) == [b"new"]
     assert not any(key[1].startswith("OLD#") for key in world.rows())
