@@ -24,7 +24,7 @@ import botocore.session
 from botocore.exceptions import ClientError
 from botocore.validate import validate_parameters
 
-from tests.provider_mock import Answer, LoopbackServer
+from tests.loopback import Answer, LoopbackServer
 
 MEMORY = "chats-0123456789"
 FACTS, SUMMARIES = "facts-0123456789", "summaries-0123456789"

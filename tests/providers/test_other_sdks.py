@@ -18,8 +18,8 @@ from google import genai
 
 from chatpurge import InvalidInput, NotRecorded
 from chatpurge.store.model_calls.recording import tracked
-from tests.provider_mock import Answer
-from tests.providers.model_mock import KEYS, MESSAGE, ModelMock, message_events
+from tests.model_routes import MESSAGE, message_events
+from tests.provider_mock import KEYS, Answer, ProviderMock
 from tests.providers.test_recording import SEEN, UNKNOWN, Owner
 
 CONVERSE = {"modelId": "m", "messages": [{"role": "user", "content": [{"text": "hi"}]}]}
@@ -39,19 +39,19 @@ def track(owner):
 
 @pytest.fixture
 def aws():
-    with ModelMock("bedrock") as mock:
+    with ProviderMock("bedrock") as mock:
         yield mock
 
 
 @pytest.fixture
 def claude():
-    with ModelMock("anthropic") as mock:
+    with ProviderMock("anthropic") as mock:
         yield mock
 
 
 @pytest.fixture
 def google():
-    with ModelMock("gemini") as mock:
+    with ProviderMock("gemini") as mock:
         yield mock
 
 
@@ -344,7 +344,7 @@ def test_neither_gemini_client_closes_the_others_connections_when_it_is_collecte
 # All of them
 
 SDKS = {
-    "boto3": ("bedrock", ModelMock.runtime, lambda c, model: c.converse(**{**CONVERSE, "modelId": model})),
+    "boto3": ("bedrock", ProviderMock.runtime, lambda c, model: c.converse(**{**CONVERSE, "modelId": model})),
     "anthropic": ("anthropic", anthropic_at, lambda c, model: c.messages.create(**{**ASK, "model": model})),
     "gemini": ("gemini", genai_at, lambda c, model: c.models.generate_content(model=model, contents="hi")),
     "interactions": ("gemini", genai_at, lambda c, model: c.interactions.create(model=model, input="hi")),
@@ -354,7 +354,7 @@ SDKS = {
 @pytest.fixture(params=SDKS)
 def sdk(request):
     provider, connect, call = SDKS[request.param]
-    with ModelMock(provider) as mock:
+    with ProviderMock(provider) as mock:
         yield mock, connect(mock), call
 
 

@@ -296,7 +296,7 @@ def test_wrong_arguments_are_named(plain, owner):
 
 
 def test_importing_chatpurge_imports_no_sdk_and_no_framework():
-    code = "import sys, chatpurge; print(*sys.modules)"
+    code = "import sys; from chatpurge import tracked; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "chatpurge.store.model_calls.gemini_client" in imported
     assert imported.isdisjoint({"openai", "anthropic", "google.genai", "langchain_core", "strands", "agents"})

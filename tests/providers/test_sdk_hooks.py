@@ -12,8 +12,7 @@ from google import genai
 from chatpurge import InvalidInput
 from chatpurge.store.model_calls.calls import UNKNOWN
 from chatpurge.store.model_calls.recording import tracked
-from tests.provider_mock import ProviderMock
-from tests.providers.model_mock import KEYS
+from tests.provider_mock import KEYS, ProviderMock
 from tests.providers.test_recording import Owner
 
 

@@ -7,8 +7,7 @@ import pytest
 import chatpurge
 from chatpurge import aio
 from chatpurge.core.errors import InvalidInput
-from tests.provider_mock import Answer
-from tests.providers.model_mock import ModelMock
+from tests.provider_mock import Answer, ProviderMock
 from tests.simulation.memory_world import MemoryWorld
 
 CONNECTIONS = {
@@ -155,7 +154,7 @@ def test_a_receipt_places_a_bedrock_call_by_its_profile_and_the_region_called(
     world, call, profile, regions, places
 ):
     chat, neighbour = (world.account().create_chat(user="u1") for _ in range(2))
-    with ModelMock("bedrock") as mock:
+    with ProviderMock("bedrock") as mock:
         for region in regions:
             call(mock, chat, f"{profile}anthropic.claude-fable-5", region)
 
@@ -172,7 +171,7 @@ def test_a_receipt_places_a_bedrock_call_by_its_profile_and_the_region_called(
 
 def test_an_awaited_chat_owns_calls_too_and_its_model_is_kept_as_it_was_called(world):
     chat = aio.Chat(world.account().create_chat(user="u1"))
-    with ModelMock("bedrock") as mock:
+    with ProviderMock("bedrock") as mock:
         converse(mock, chat, "jp.amazon.nova-pro-v1:0", "ap-northeast-1")
     pointers = [(row["path"], row["model"]) for row in world.rows("ledger").values() if "model" in row]
     assert pointers == [(f"chat/{chat.id}/", "jp.amazon.nova-pro-v1:0")]
@@ -258,7 +257,7 @@ def test_a_connection_to_a_store_is_refused():
 def test_only_openais_client_goes_with_an_openai_connection_wherever_that_points(world, connection):
     """The receipt would list OpenAI's terms, and the eraser would call OpenAI's routes."""
     chat = world.account().create_chat(user="u1")
-    with ModelMock("bedrock") as mock:
+    with ProviderMock("bedrock") as mock:
         for client in (mock.runtime(), anthropic.Anthropic(api_key="test", base_url=mock.origin)):
             with pytest.raises(InvalidInput, match=f"'{connection}' is for openai"):
                 chatpurge.tracked(client, chat, connection=connection)
@@ -307,7 +306,7 @@ def test_code_that_runs_in_a_container_that_the_call_names_goes_with_it_or_else_
 
 def test_an_application_profile_is_placed_by_the_region_in_its_arn(world):
     chat = world.account().create_chat(user="u1")
-    with ModelMock("bedrock") as mock:
+    with ProviderMock("bedrock") as mock:
         profile = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/a1b2"
         converse(mock, chat, profile, "eu-west-1")
     places = {copy["place"] for copy in remaining(world, chat) if "profile" in copy["place"]}

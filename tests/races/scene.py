@@ -9,26 +9,26 @@ from chatpurge import Gone
 from chatpurge.aws.dynamo import marshal
 from chatpurge.core import keys
 from chatpurge.core.copies import Attempt
+from tests.provider_service import ProviderService
 
 SETTINGS = {"connections": {"openai": {"provider": "openai", "secret": "unused"}}}
 DECISION = {"account_id": "acme", "ticket": "T-1"}
 
 
-class Provider:
+class Provider(ProviderService):
     """Stands in for the `Deleter`."""
 
     def __init__(self):
-        self.copies = set()
+        super().__init__()
         self.failing = set()
         self.after_delete = lambda: None
 
     def delete(self, connection, kind, remote_id, **_):
         if remote_id in self.failing:
             return Attempt("pending", "Http503")
-        outcome = "deleted" if remote_id in self.copies else "not_found"
-        self.copies.discard(remote_id)
+        attempt = self.delete_copy(remote_id)
         self.after_delete()
-        return Attempt(outcome)
+        return attempt
 
 
 def track(world, remote_id, **owner):

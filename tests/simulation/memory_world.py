@@ -15,9 +15,9 @@ from chatpurge import Deployment
 from chatpurge.aws import dynamo
 from chatpurge.aws.stores import Stores
 from chatpurge.core import keys
-from chatpurge.core.copies import Attempt
 from chatpurge.deployment.context import Pipeline
 from tests.memory.values import deserialized
+from tests.provider_service import ProviderService
 from tests.simulation.memory_aws import Change, MemoryDynamo, MemoryS3
 from tests.world import START, World
 
@@ -30,21 +30,6 @@ SETTINGS = {
     "grace_seconds": 7200,
     "connections": {CONNECTION: {"provider": "openai", "secret": "unused"}},
 }
-
-
-class MemoryProvider:
-    def __init__(self, changes):
-        self.copies = set()
-        self.changes = changes
-
-    def delete_copy(self, remote_id):
-        if remote_id not in self.copies:
-            return Attempt("not_found")
-        if remote_id.startswith("batch"):
-            return Attempt("undeletable")
-        self.copies.remove(remote_id)
-        self.changes.append(Change("provider", (CONNECTION, remote_id), remote_id, None))
-        return Attempt("deleted")
 
 
 class _Sts:
@@ -93,7 +78,8 @@ class MemoryWorld(World):
         indexes = {"chats": keys.CHATS_INDEXES, "ledger": keys.LEDGER_INDEXES, "audit": ()}
         self.dynamodb = MemoryDynamo(indexes, self._changes)
         self.s3 = MemoryS3(self._changes)
-        self.provider = MemoryProvider(self._changes)
+        self.provider = ProviderService()
+        self.provider.on_delete = self._note_deleted_copy
         self.intercept = lambda operation, params, send: send(params)
         self.observe = lambda changes: None
 
@@ -127,6 +113,9 @@ class MemoryWorld(World):
         )
         self.deployment = Deployment(self.stores)
         return self
+
+    def _note_deleted_copy(self, remote_id):
+        self._changes.append(Change("provider", (CONNECTION, remote_id), remote_id, None))
 
     def advance(self, **duration):
         # Whole milliseconds, which is all that the product stores.

@@ -1,10 +1,10 @@
 """AgentCore Memory, so slow that a chat takes several tries. Each says "more to do", and names no error."""
 
 import re
-from itertools import count
 
 from botocore.exceptions import ClientError
 
+from tests.agentcore_mock import MEMORY, AgentCoreService
 from tests.simulation.harness import Change
 from tests.simulation.model import Thing
 from tests.simulation.product import clock
@@ -18,49 +18,37 @@ class MemorySessions(Feature):
     EXPECTED = ("destroyed: event", "tries that had more to do")
 
     def start(self):
-        self._events, self._numbers, self._trouble = set(), count(), None
+        self._memory, self._is_down = AgentCoreService(), False
+        # The model knows only events, so the memory has no strategy that would make long-term records.
+        self._memory.namespaces = {}
+        self._operations = self._memory.operations()
         self.model.functions.add(_NAME)
-        self.product.clients["bedrock-agentcore-control"] = self.sim.service(get_memory=self._get_memory)
-        self.product.clients["bedrock-agentcore"] = self.sim.service(
-            list_actors=self._list_actors,
-            list_sessions=self._list_sessions,
-            list_events=self._list_events,
-            delete_event=self._delete_event,
-        )
-        connection = {"provider": "agentcore_memory", "memory": "chats-0123456789", "region": "us-east-1"}
+        own = {"get_memory": self._get_memory, "list_actors": self._list_actors, "delete_event": self._delete}
+        client = self.sim.service(**self._operations | own)
+        self.product.clients.update({"bedrock-agentcore": client, "bedrock-agentcore-control": client})
+        connection = {"provider": "agentcore_memory", "memory": MEMORY, "region": "us-east-1"}
         self.product.deploy(connections=self.product.settings["connections"] | {_NAME: connection})
         for _ in range(3):
             self.talk()
 
     def stored(self):
-        return {("event", event) for event in self._events}
+        return {("event", event) for event in self._memory.events}
 
-    def _get_memory(self, **_):
-        if self._trouble == "down":
+    def _get_memory(self, **given):
+        if self._is_down:
             raise ClientError({"Error": {"Code": "ServiceException"}}, "GetMemory")
-        return {"memory": {"strategies": []}}
+        return self._operations["get_memory"](**given)
 
-    def _list_actors(self, nextToken="", **_):
-        first, *others = sorted({actor for actor, _, _ in self._events if actor > nextToken}) or [None]
-        return {
-            "actorSummaries": [{"actorId": first}] if first else [],
-            "nextToken": first if others else None,
-        }
+    def _list_actors(self, **given):
+        """One on each page, so that a purge has to resume in the middle of the list."""
+        return self._operations["list_actors"](**given | {"maxResults": 1})
 
-    def _list_sessions(self, actorId, **_):
-        sessions = sorted({session for actor, session, _ in self._events if actor == actorId})
-        return {"sessionSummaries": [{"sessionId": one} for one in sessions]}
-
-    def _list_events(self, actorId, sessionId, **_):
-        return {"events": [{"eventId": e[2]} for e in sorted(self._events) if e[:2] == (actorId, sessionId)]}
-
-    def _delete_event(self, actorId, sessionId, eventId, **_):
+    def _delete(self, **given):
         self.world.advance(seconds=_DELETE_SECONDS)
-        event = (actorId, sessionId, eventId)
-        if self._trouble != "deaf" and event in self._events:
-            self._events.remove(event)
-            self.sim.observe([Change("event", event, True, None)])
-        return {}
+        answer = self._operations["delete_event"](**given)
+        if given["eventId"] not in self._memory.events:
+            self.sim.observe([Change("event", given["eventId"], True, None)])
+        return answer
 
     def observe(self, call, changes):
         for change in changes:
@@ -83,19 +71,23 @@ class MemorySessions(Feature):
             return
         chat = self.rng.choice([chat for chat in chats if chat.is_gone] or chats)
         for _ in range(self.rng.choice([1, 7, 12])):
-            event = (f"{chat.account}/{chat.user}", chat.id, f"event{next(self._numbers)}")
-            copy = Thing("copy", chat.account, event[2], chat, clock.now(), chat.user, chat, _NAME)
-            self._events.add(event)
+            event = self._memory.add_event(f"{chat.account}/{chat.user}", chat.id)
+            copy = Thing("copy", chat.account, event, chat, clock.now(), chat.user, chat, _NAME)
             late = self.sim.guarantees.is_late(self.model.add(copy))
             self.sim.own(copy, ("event", event), late=late)
 
     @step(2)
     def sessions_change(self):
-        self._trouble = None if self._trouble else self.rng.choice(["down", "deaf", "deaf"])
+        if self.is_broken:
+            self.recover()
+        elif self.rng.random() < 1 / 3:
+            self._is_down = True
+        else:
+            self._memory.ignores_deletes = True
 
     @property
     def is_broken(self):
-        return self._trouble is not None
+        return self._is_down or self._memory.ignores_deletes
 
     def recover(self):
-        self._trouble = None
+        self._is_down = self._memory.ignores_deletes = False
