@@ -24,6 +24,7 @@ from tests.simulation.steps.large_accounts import LargeAccounts
 from tests.simulation.steps.memory_sessions import MemorySessions
 from tests.simulation.steps.model_calls import ModelCalls
 from tests.simulation.steps.operators import Operators
+from tests.simulation.steps.other_projects_key import OtherProjectsKey
 from tests.simulation.steps.pipeline import Pipeline
 from tests.simulation.steps.repair import Repair
 from tests.simulation.steps.reports import Reports
@@ -62,6 +63,7 @@ FEATURES = {
     ModelCalls: 0.4,
     Waivers: 0.5,
     SharedCopies: 0.5,
+    OtherProjectsKey: 0.4,
     Repair: 0.4,
     Evidence: 0.5,
     Discovery: 0.5,

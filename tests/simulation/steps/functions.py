@@ -1,9 +1,11 @@
 """`lambda` connections: the app's own stores of embeddings, behind functions that are slow or fail.
 
 In some worlds one function looks in the wrong place until it is fixed, or only a later deploy connects it.
+The stores have backups, whose number of days a deploy may lower or remove.
 """
 
 import json
+from datetime import datetime
 from io import BytesIO
 from itertools import count
 
@@ -13,6 +15,7 @@ from tests.simulation.harness import Change
 from tests.simulation.model import Thing
 from tests.simulation.product import clock
 from tests.simulation.steps.feature import Feature, step
+from tests.simulation.steps.user_data import UserData
 from tests.simulation.violation import require
 
 # A function is promised ten seconds.
@@ -27,6 +30,7 @@ class Functions(Feature):
         "functions that failed",
         "looks in the wrong place",
         "purged again",
+        "backups listed after their days were lowered",
     )
 
     def start(self):
@@ -37,7 +41,9 @@ class Functions(Feature):
         self._entries = set()
         self._numbers = count()
         self.product.clients["lambda"] = self.sim.service(invoke=self._invoke)
-        connections = {name: {"provider": "lambda", "function": name} for name in names}
+        connections = {name: {"provider": "lambda", "function": name, "backup_days": 30} for name in names}
+        # Each erased copy, with the days of backups that its store had then, and the time.
+        self._backed_up = []
         self._misconfigured = {names[0]} if self.rng.random() < 0.3 else set()
         # The copies whose chats were purged again, once their store could erase them.
         self._asked_again = []
@@ -77,9 +83,14 @@ class Functions(Feature):
             for entry in found:
                 copies[entry].excused = True
             return []
+        if event["kind"] == "chat" and (days := self._backup_days(name)):
+            self._backed_up += [(copies[entry], days, clock.now()) for entry in found]
         self._entries.difference_update(found)
         self.sim.observe([Change("function", entry, True, None) for entry in found])
         return found
+
+    def _backup_days(self, name):
+        return self.product.settings["connections"].get(name, {}).get("backup_days") or 0
 
     def _copy(self, entry):
         return self.model.owners["function", entry][0]
@@ -142,7 +153,46 @@ class Functions(Feature):
             self._asked_again.append(copy)
             self.counts["purged again"] += 1
 
+    @step(3, meanwhile=0)
+    def lower_backup_days(self):
+        connections = self.product.settings["connections"]
+        if not (names := list(filter(self._backup_days, self._latency))):
+            return
+        name = self.rng.choice(names)
+        days = self.rng.choice([None, 0, self._backup_days(name) // 4])
+        with self.sim.injecting():
+            # The dispatcher runs each minute, so it has recorded the settings that this deploy replaces.
+            self.world.pipeline.terms.refresh()
+            self.product.deploy(connections=connections | {name: connections[name] | {"backup_days": days}})
+        self.sim.guarantees.receipts.read_all_again()
+        self._check_backups()
+
+    def _check_backups(self):
+        """A backup made just before an erasure lasts for the days that the store had then."""
+        if any(isinstance(one, UserData) for one in self.sim.features):
+            # That feature replaces what every function says that it keeps.
+            return
+        for copy, days, erased_at in self._backed_up:
+            chat = copy.chat
+            if not chat.recorded or copy.outlived_at:
+                continue
+            receipt = self.product.receipt(chat.account, "chat", chat.id)
+            if receipt["state"] != "confirmed":
+                continue
+            ends = [
+                line["lapses_at"]
+                for line in receipt["remaining_copies"]
+                if line["what"] == "Backups of this store" and line["holder"].endswith(f" {copy.place}")
+            ]
+            kept_until = clock.to_datetime(erased_at + days * clock.DAY)
+            is_listed = any(end and datetime.fromisoformat(end) >= kept_until for end in ends)
+            require(is_listed, f"false receipt: backups have {copy} until {kept_until}, and it says {ends}")
+            self.counts["backups listed after their days were lowered"] += (
+                self._backup_days(copy.place) < days
+            )
+
     def check_drained(self, owed):
+        self._check_backups()
         left = [copy for copy in self._asked_again if copy.pieces and not self.model.is_waived(copy)]
         require(not left, f"nothing left: {left} stayed, though their chats were purged again")
 
