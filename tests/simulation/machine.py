@@ -33,6 +33,7 @@ from tests.simulation.steps.revisions import Revisions
 from tests.simulation.steps.settings import Settings
 from tests.simulation.steps.shared_copies import SharedCopies
 from tests.simulation.steps.shared_rows import SharedRows
+from tests.simulation.steps.stalled_writers import StalledWriters
 from tests.simulation.steps.state import KeyedState
 from tests.simulation.steps.store import Store
 from tests.simulation.steps.user_data import UserData
@@ -72,6 +73,7 @@ FEATURES = {
     Settings: 0.5,
     LargeAccounts: 0.5,
     Years: 0.3,
+    StalledWriters: 0.5,
 }
 # Only the eraser makes the calls that these strike, and few of them, so they strike the first.
 _RARE = ("key_refused", "provider_down")

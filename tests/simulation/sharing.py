@@ -58,7 +58,7 @@ class Sharing:
             self._harness.pass_on(one, piece)
 
     def _has_given_up(self, copy):
-        """A waived copy loses its claim. A chat in a waived source keeps its own, since no purge reached it."""
+        """A waived copy loses its claim. A chat in a waived source keeps its claim."""
         return copy.kind == _NOBODY or (
             copy.excused and (self._model.is_waived(copy) or not copy.owner.excused)
         )
