@@ -13,7 +13,7 @@ from pathlib import Path
 from chatpurge.core import model, receipt
 from chatpurge.core.config import Config
 from chatpurge.core.facts import Fact
-from chatpurge.core.phrases import Phrase
+from chatpurge.core.phrases import Phrase, Say
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.claims_backfill import Backfill
 from chatpurge.ledger.coverage import Coverage
@@ -75,13 +75,14 @@ def _one_of_each(things, kind):
 
 
 def examples(captured):
-    """One example of each kind of row and event, every object key, and the fields of every model."""
+    """One example of each kind of row and event, every object key, every model's fields and every phrase."""
     return {
         **{table: _one_of_each(captured[table], _kind) for table in ("chats", "ledger", "audit")},
         "bucket": sorted({entry["key"] for entry in captured["bucket"]}),
         "events": _one_of_each(captured["events"], lambda event: event["detail-type"]),
         "receipts": captured["receipts"],
         "fields": [{one.__name__: sorted(one.model_fields)} for one in (*STORED, *RECEIPT)],
+        "phrases": [{code.name: sorted(code.parameters) for code in Say}],
     }
 
 

@@ -16,7 +16,9 @@ def written():
     return pins.examples(scenario.capture())
 
 
-@pytest.mark.parametrize("part", ["chats", "ledger", "audit", "bucket", "events", "receipts", "fields"])
+@pytest.mark.parametrize(
+    "part", ["chats", "ledger", "audit", "bucket", "events", "receipts", "fields", "phrases"]
+)
 def test_what_is_written_is_as_pinned(written, part):
     assert written[part] == PINNED[part]
 
