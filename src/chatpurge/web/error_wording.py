@@ -77,10 +77,9 @@ def worded(visit: Visit, error: Exception) -> str:
         return str(error) if _.lang == "en" else ""
     named = {name: str(one) for name, one in error.params.items() if name in ("kind", "state")}
     words = {name: _(_WORDS.get(one, one)) for name, one in named.items()}
-    error = ChatpurgeError().about(error.field, error.code, {**error.params, **words})
-    if error.code in _OWN_MESSAGES:
-        return error.worded(label, _(_OWN_MESSAGES[error.code]))
-    return error.worded(label, Translator("errors", _.lang)(MESSAGES[error.code]))
+    own = _OWN_MESSAGES.get(error.code)
+    message = _(own) if own else Translator("errors", _.lang)(MESSAGES[error.code])
+    return ChatpurgeError().about(error.field, error.code, {**error.params, **words}).worded(label, message)
 
 
 def errors_beside_fields(
