@@ -74,9 +74,7 @@ def _claim_page(stores: Stores, account: str, cursor: str | None) -> Page[Copy]:
         [key_claims.claim(stores, copy), stores.ledger.check(copies.pointer_key(copy), EXISTS)]
         for copy in unclaimed
     ]
-    for failure in stores.db.commit_each(groups):
-        if failure is not None and not isinstance(failure, Refused):
-            raise failure
+    stores.db.commit_each_unless_refused(groups)
     return Page(unclaimed, page.cursor)
 
 

@@ -9,7 +9,7 @@ from itertools import islice
 
 from boto3.dynamodb.conditions import Attr, ConditionBase
 
-from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Write
+from chatpurge.aws.dynamo import ABSENT, EXISTS, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys
@@ -62,9 +62,7 @@ def keep_outcomes(stores: Stores, read: Iterable[Copy], expires_at: int) -> None
     writes = [
         [stores.ledger.update(outcome_key(one), {"expires_at": expires_at}, when=EXISTS)] for one in read
     ]
-    for failure in stores.db.commit_each(writes):
-        if failure is not None and not isinstance(failure, Refused):
-            raise failure
+    stores.db.commit_each_unless_refused(writes)
 
 
 def _copies(stores: Stores, partition: str, prefix: str, limit: int | None = None) -> Iterator[Copy]:

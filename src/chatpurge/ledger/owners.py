@@ -9,7 +9,7 @@ whole marker. The first pass over the owner's purge record deletes both rows.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from chatpurge.aws.dynamo import EXISTS, Refused, Row, Write
+from chatpurge.aws.dynamo import EXISTS, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
@@ -168,9 +168,7 @@ def save_notes(stores: Stores, changed: Iterable[tuple[Subject, RootNote | None]
         unpurged = stores.ledger.check(_marker_key(owner), EXISTS)
         return [stores.ledger.put(_note_key(owner), note.row()), unpurged]
 
-    for failure in stores.db.commit_each([writes(*one) for one in changed]):
-        if failure is not None and not isinstance(failure, Refused):
-            raise failure
+    stores.db.commit_each_unless_refused([writes(*one) for one in changed])
 
 
 def forget(stores: Stores, record: PurgeRecord, marker: Row) -> list[Write]:

@@ -14,7 +14,7 @@ from aws_lambda_powertools import Logger
 from boto3.dynamodb.conditions import Attr, ConditionBase
 
 from chatpurge.aws.clients import error_code
-from chatpurge.aws.dynamo import EXISTS, Refused, Write
+from chatpurge.aws.dynamo import EXISTS, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
@@ -146,6 +146,4 @@ def _records(stores: Stores, purges: Sequence[PurgeRecord], expires_at: int) -> 
 
 
 def _commit(stores: Stores, writes: Iterable[Write]) -> None:
-    for failure in stores.db.commit_each([[write] for write in writes]):
-        if failure is not None and not isinstance(failure, Refused):
-            raise failure
+    stores.db.commit_each_unless_refused([[write] for write in writes])

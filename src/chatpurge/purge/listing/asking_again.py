@@ -243,10 +243,8 @@ def _link_and_reopen(
         _reopening(pipeline, one.but(user_id=user_id if one.user == parent.user else None), **cause)
         for one, _ in due
     ]
-    for failure in stores.db.commit_each(groups):
-        # Refused: somebody else has opened it.
-        if failure is not None and not isinstance(failure, Refused):
-            raise failure
+    # A write is refused if somebody else has already reopened the record.
+    stores.db.commit_each_unless_refused(groups)
 
 
 def _reopening(pipeline: Pipeline, record: PurgeRecord, **cause: str | None) -> list[Write]:

@@ -267,10 +267,8 @@ class SharedObjects:
             )
             for row in changed.values()
         ]
-        for failure in self._stores.db.commit_each([[write] for write in writes]):
-            # A refused write means that the question was asked again, and a later round will answer it.
-            if failure is not None and not isinstance(failure, Refused):
-                raise failure
+        # A refused write means that the question was asked again, and a later round will answer it.
+        self._stores.db.commit_each_unless_refused([[write] for write in writes])
 
 
 def _digest(in_force: Sequence[Hold]) -> str:
