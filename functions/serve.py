@@ -36,5 +36,8 @@ def _ask_eraser(question: Question) -> Trial:
 
 @wiring.with_deadline(wiring.HTTP_SECONDS)
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
-    service = Service(wiring.pipeline(), wiring.start_lanes, _start_sweep, _start_look, _ask_eraser)
+    dead_letters_url = os.environ["CHATPURGE_DEAD_LETTERS_URL"]
+    service = Service(
+        wiring.pipeline(), wiring.start_lanes, _start_sweep, _start_look, _ask_eraser, dead_letters_url
+    )
     return app.serve(service, event, context)

@@ -128,13 +128,88 @@ def attached(make_world):
 def test_an_attached_apps_chats_are_counted_if_they_would_go(attached, mode):
     world, app = attached(mode)
     aged(world, own=20)
-    theirs = sum(14 <= chat.days < 28 for chat in app.chats)
-    assert 0 < theirs < len(app.chats)
+    # The app still shows the chats that are overdue, so they go at the same sweep.
+    theirs = sum(chat.days >= 14 for chat in app.chats)
+    assert 0 < sum(chat.days >= 28 for chat in app.chats) < theirs < len(app.chats)
     going, before = 1 + theirs * (mode == "enforce"), app.state()
-    question = Pages(world).sign_in().submit("retention", days=14)
-    assert re.search(rf"\b{going} chats? will be deleted now", question.text)
+    visitor = Pages(world).sign_in()
+    assert ("Its chats are not deleted, whatever the period" in visitor.page.text) == (mode == "observe")
+    question = visitor.submit("retention", days=14).text
+    assert re.search(rf"\b{going} chats? will be deleted", question)
+    assert ("are not deleted, and are not counted" in question) == (mode == "observe")
+    assert ("Every chat that is older" in question) == (mode == "enforce")
+    assert (f"at a search that starts when you confirm: {theirs} " in question) == (mode == "enforce")
     world.api("PUT", "/v1/retention", 409, account_id="acme", retention_days=14, expect_expiring=going - 1)
     assert app.state() == before
+
+    saved = visitor.submit("shorten").text
+    assert "1 chat can no longer be opened" in saved
+    assert (f"{theirs} chats of connected apps go" in saved) == (mode == "enforce")
+    assert len(purged_chats(world)) == going
+    assert (app.state() == before) == (mode == "observe")
+
+
+def purged_chats(world):
+    return [
+        row["id"] for row in world.rows("ledger").values() if row.get("kind") == "chat" and "state" in row
+    ]
+
+
+def test_saving_a_shorter_period_starts_the_sweep_and_says_how_many_went(world, pages):
+    aged(world, a=20, b=15, young=1)
+    visitor = pages.sign_in()
+    visitor.submit("retention", days=14)
+    assert "2 chats can no longer be opened" in visitor.submit("shorten").text
+    listed = re.findall(r"(\w+) Chat Period ended", visitor.get("deletions").text)
+    assert sorted(listed) == sorted(purged_chats(world)) == ["a", "b"]
+
+
+def test_the_chats_of_a_deleted_folder_are_not_counted_again(world, pages):
+    account = world.account()
+    folder = account.create_folder("Plans", folder_id="f1")
+    account.create_chat("u1", chat_id="filed", folder_id="f1", created_at=world.now - timedelta(27.5))
+    aged(world, a=27.5)
+    folder.delete()
+    assert living(world) == {"a"}
+    for _ in ("before the eraser has marked the folder's chats", "after it has"):
+        visitor = pages.sign_in()
+        assert "Within 24 hours 1 " in visitor.page.text
+        assert "1 chat will be deleted now" in visitor.submit("retention", days=14).text
+        world.erase()
+
+
+def test_the_second_of_two_admins_is_told_that_their_choice_was_not_saved(world, pages):
+    world.account().set_retention(60, actor="bob")
+    first, second = pages.sign_in(), pages.sign_in(actor="bob")
+    first.submit("retention", days=14)
+    first.submit("shorten")
+    page = second.submit("retention", days=28)
+    assert "Your choice was not saved. The period is now 14 days." in page.text
+    assert (page.status, world.account().retention_days) == (409, 14)
+
+
+def test_a_form_that_is_sent_again_does_not_say_saved_above_another_period(world, pages):
+    world.account().set_retention(14, actor="bob")
+    visitor = pages.sign_in()
+    form = visitor.page
+    assert "Saved." in visitor.submit("retention", days=28).text
+    world.account().set_retention(60, actor="bob")
+    again = visitor.submit("retention", on=form, days=28).text
+    assert "It is now 60 days. If you have just sent your form again, it was not saved again." in again
+    assert "Saved." not in again + visitor.get("retention").text
+    assert world.account().retention_days == 60
+
+
+@pytest.mark.parametrize("view", ["recent", "all"])
+def test_a_deletion_through_the_api_is_one_row_and_an_unknown_id_is_not_called_deleted(world, pages, view):
+    chats(world, "real", "stays")
+    for chat_id in ("real", "real", "typo"):
+        world.api("POST", "/v1/deletions", account_id="acme", chat_id=chat_id)
+    world.run_for(hours=3)
+    text = pages.sign_in().get("deletions", view=view).text
+    rows = re.findall(r"(\S+) (\w+) Deleted in the app [^A-Z]+June[^A-Z]+ (Confirmed|Nothing found)", text)
+    assert sorted(rows) == [("real", "Chat", "Confirmed"), ("typo", "Chat", "Nothing found")]
+    assert (purged_chats(world), stored_chats(world)) == (["real"], {"stays"})
 
 
 def test_an_attached_app_that_cannot_be_counted_is_owned_up_to(attached, monkeypatch):

@@ -1,16 +1,17 @@
-"""`pause`, `resume` and `retry`."""
+"""`pause`, `resume`, `retry` and `dead-letter`."""
 
 from typing import Annotated
 
 import typer
 
-from chatpurge.cli import waiting
+from chatpurge.cli import confirmation, waiting
 from chatpurge.cli.client import Client
-from chatpurge.cli.options import Json, Name, OptionalTicket, Wait, err, report
+from chatpurge.cli.options import Json, Name, OptionalTicket, Ticket, Wait, Yes, err, report
+from chatpurge.cli.status import retry_result
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, moment, shown
-from chatpurge.operations import pause_and_repair, reading
-from chatpurge.operations.schemas import Retry, SetPause, Woken
+from chatpurge.operations import incidents, pause_and_repair, reading
+from chatpurge.operations.schemas import SetPause, Woken
 
 
 def mention_the_rest(answer: Woken) -> None:
@@ -41,14 +42,49 @@ def retry(
     account: Annotated[
         str | None, typer.Argument(metavar="[ACCOUNT]", help="Only this account's work.")
     ] = None,
+    store: Annotated[str | None, typer.Option(metavar="NAME", help="Only what fails at this store.")] = None,
+    error: Annotated[str | None, typer.Option(metavar="CODE", help="Only what fails with this code.")] = None,
     wait: Wait = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
     """Try failed work again now. Cooldowns and holds still apply."""
     client = Client(name)
-    answer = client.run(pause_and_repair.retry, body=Retry(account_id=account))
-    report(answer, f"Trying {count(answer.woken, 'record')} again.", as_json)
+    body = pause_and_repair.RetryFailures(account_id=account, store=store, error=error)
+    answer = client.run(pause_and_repair.retry, body=body)
+    said = f"Trying {count(answer.woken, 'record')} again."
+    if answer.paused:
+        said = f"Erasure is paused. After `resume`, {count(answer.woken, 'record')} will be tried again."
+    elif answer.failing and not wait:
+        said += " `chatpurge status` shows the result."
+    report(answer, said, as_json)
     mention_the_rest(answer)
     if wait:
-        waiting.require_no_trouble(waiting.for_all(client))
+        status = waiting.for_all(client)
+        if answer.failing and status.last_retry:
+            err.print(retry_result(status.last_retry))
+        waiting.require_no_trouble(status)
+
+
+dead_letter_app = typer.Typer(help="Resolve an offboarding event that `status` lists.", no_args_is_help=True)
+EventId = Annotated[str, typer.Argument(metavar="ID", help="The event's id, as `status` shows it.")]
+
+
+@dead_letter_app.command()
+def deliver(
+    event: EventId, ticket: Ticket, yes: Yes = False, name: Name = DEFAULT_NAME, as_json: Json = False
+) -> None:
+    """Act on a valid event now. An account gets its whole grace period, and a user gets none."""
+    confirmation.confirm("This offboards the account or the user that the event names. Deliver it?", yes=yes)
+    body = incidents.ResolveDeadLetter(id=event, action="deliver", ticket=ticket)
+    report(Client(name).run(incidents.resolve_dead_letter, body=body), "The event is delivered.", as_json)
+
+
+@dead_letter_app.command()
+def dismiss(
+    event: EventId, ticket: Ticket, yes: Yes = False, name: Name = DEFAULT_NAME, as_json: Json = False
+) -> None:
+    """Delete an event from the queue, once it was sent again or carried out by hand."""
+    confirmation.confirm("This deletes the event, and offboards nobody. Dismiss it?", yes=yes)
+    body = incidents.ResolveDeadLetter(id=event, action="dismiss", ticket=ticket)
+    report(Client(name).run(incidents.resolve_dead_letter, body=body), "The event is dismissed.", as_json)

@@ -44,8 +44,10 @@ def set_retention(
     plan = client.run(purging.set_retention, body=asked(dry_run=True))
     lines = [
         f"Change the period of account {shown(account)} from {plan.from_days} to {days} days.",
-        f"Chats that expire at once: {plan.chats_expiring:,}",
+        f"Chats that expire at once: {plan.chats_expiring - plan.chats_in_apps:,}",
     ]
+    if plan.chats_in_apps:
+        lines.append(f"Chats of attached apps that go at the sweep that this starts: {plan.chats_in_apps:,}")
     if not plan.all_counted:
         lines.append(
             "Chats in attached sources expire too, and are not counted here: see `chatpurge source plan`."
@@ -62,7 +64,8 @@ def set_retention(
         expect_expiring=plan.chats_expiring, expect_days=plan.from_days, expect_all_counted=plan.all_counted
     )
     answer = client.run(purging.set_retention, body=asked() if yes else confirmed)
-    report(answer, f"{shown(account)} keeps chats for {days} days.", as_json)
+    expired = f" Chats that expired: {answer.chats_expiring:,}." if answer.chats_expiring else ""
+    report(answer, f"{shown(account)} keeps chats for {days} days.{expired}", as_json)
     if wait:
         waiting.start_work(client, sweep=True)
         waiting.require_no_trouble(waiting.for_all(client))

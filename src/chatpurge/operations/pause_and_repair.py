@@ -1,5 +1,7 @@
 """Operations that steer the pipeline: the pause, retries, waivers, runs and checks."""
 
+from pydantic import Field
+
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.model import Cause, Copy, PurgeRecord, WaitingOn
@@ -13,37 +15,53 @@ from chatpurge.purge.repair import check, retrying, waiving
 from chatpurge.purge.triggers import offboarding, sweep
 
 
+class RetryFailures(schemas.Retry):
+    store: str | None = Field(None, description="Only the purges that fail at this store or connection.")
+    error: str | None = Field(None, description="Only the purges that fail with this code.")
+
+
+class Retried(schemas.Woken):
+    failing: int = Field(description="How many of `woken` have an error. The status shows their result.")
+    paused: bool = Field(description="If true, nothing is tried until erasure is resumed.")
+
+
 def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) -> schemas.Woken:
-    woken, more = retrying.make_due(call.stores, reasons, account, call.deadline.at_most(2 * WORK_SECONDS))
+    due = retrying.make_due(call.stores, reasons, account, call.deadline.at_most(2 * WORK_SECONDS))
     call.nudge()
-    return schemas.Woken(woken=woken, more=more)
+    return schemas.Woken(woken=due.records, more=due.more)
 
 
 @operation("operator")
 def set_pause(call: Call, body: schemas.SetPause) -> schemas.Pause:
     if not body.paused and holds.is_paused(call.stores):
-        # Before the pause ends, so that no eraser finds a grace period over.
-        for one in status.status(call.pipeline).scheduled:
+        # This comes before the pause ends, so that no eraser finds that a grace period is over.
+        for one in status.scheduled_offboardings(call.stores):
             offboarding.leave_time_to_cancel(call.stores, one.account_id, actor=call.actor())
     holds.set_paused(call.stores, body.paused, actor=call.actor(), ticket=body.ticket)
-    woken = schemas.Woken(woken=0, more=False) if body.paused else retry_now(call, ["pause"])
+    # A failing purge keeps its error during a pause, so a resume has to wake those too.
+    reasons: list[WaitingOn] = ["pause", *retrying.FAILURES]
+    woken = schemas.Woken(woken=0, more=False) if body.paused else retry_now(call, reasons)
     return schemas.Pause(paused=body.paused, **dict(woken))
 
 
 @operation("operator")
-def retry(call: Call, body: schemas.Retry) -> schemas.Woken:
-    reasons: list[WaitingOn] = ["error", "provider"]
-    # A resume or a release may have run out of time before it woke all the purges that waited for it.
-    if not holds.is_paused(call.stores):
-        reasons.append("pause")
-    if body.account_id is not None or not holds.in_force(call.stores):
-        reasons.append("hold")
-    # A provider answers "not found" if it is asked with another project's key, so retry those copies too.
-    reopened, more = missing_copies.try_again(
-        call.stores, body.account_id, call.deadline.at_most(WORK_SECONDS / 2)
-    )
-    due = retry_now(call, reasons, body.account_id)
-    return schemas.Woken(woken=due.woken + reopened, more=due.more or more)
+def retry(call: Call, body: RetryFailures) -> Retried:
+    stores, account, began = call.stores, body.account_id, clock.now()
+    reasons, paused, reopened, more = list(retrying.FAILURES), holds.is_paused(stores), 0, False
+    if body.store is None and body.error is None:
+        # A resume or a release may have run out of time before it woke all the purges that waited for it.
+        if not paused:
+            reasons.append("pause")
+        if account is not None or not holds.in_force(stores):
+            reasons.append("hold")
+        # A provider answers "not found" to another project's key, so those copies are retried too.
+        reopened, more = missing_copies.try_again(stores, account, call.deadline.at_most(WORK_SECONDS / 2))
+    deadline = call.deadline.at_most(2 * WORK_SECONDS)
+    due = retrying.make_due(stores, reasons, account, deadline, store=body.store, error=body.error)
+    if due.failing:
+        retrying.save_last(stores, retrying.LastRetry(at=began, purges=due.failing))
+    call.nudge()
+    return Retried(woken=due.records + reopened, more=due.more or more, failing=due.failing, paused=paused)
 
 
 @operation("operator")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import InvalidInput
 from chatpurge.core.model import Kind
@@ -12,10 +14,16 @@ from chatpurge.operations import cursors, schemas
 from chatpurge.operations.call import WORK_SECONDS, Call
 from chatpurge.operations.holds import hold_views
 from chatpurge.operations.roles import STAFF, operation
-from chatpurge.purge.monitoring import status
+from chatpurge.purge.monitoring import dead_letters, status
+from chatpurge.purge.monitoring.dead_letters import DeadLetters
 from chatpurge.purge.progress import purge_progress
 
 _LISTED_HOLDS = 100
+
+
+class Overview(schemas.Status):
+    dead_letters: DeadLetters = Field(description="Offboarding events that were not acted on.")
+    all_clear: bool = Field(description="Erasure is running, and nothing is failing, late or in doubt.")
 
 
 @operation(*STAFF, "app", "admin")
@@ -119,14 +127,25 @@ def get_audit(
 
 
 @operation(*STAFF)
-def get_status(call: Call) -> schemas.Status:
+def get_status(call: Call) -> Overview:
     stores, state = call.stores, status.status(call.pipeline)
     pause = holds.read_pause(stores)
     views = hold_views(call, holds.placed(stores)) if state.holds else []
-    return schemas.Status(
+    useless_holds = [one for one in views if one.warning]
+    url = call.service.dead_letters_url
+    letters = DeadLetters() if url is None else dead_letters.read(call.pipeline, url)
+    troubles = (
+        *(state.paused, state.overdue, state.failing, useless_holds, letters.count, letters.error),
+        *(one.errors for one in state.sweeps),
+        *(one.alarms for one in state.stores),
+        *(not one.repaired for one in (state.check.examples if state.check else ())),
+    )
+    return Overview(
         **dict(state),
         pause=pause and schemas.PauseView(**dict(pause) | {"paused_at": clock.to_datetime(pause.paused_at)}),
-        holds_on_no_account=[one for one in views if one.warning][:_LISTED_HOLDS],
+        holds_on_no_account=useless_holds[:_LISTED_HOLDS],
+        dead_letters=letters,
+        all_clear=not any(troubles),
     )
 
 

@@ -1,10 +1,9 @@
 """What an admin's page reads beside the period: what expires soon, past changes, and deletions.
 
-None of it tells of a hold. What a hold keeps reads as hidden and not erased yet, which is true.
+None of these operations reveals a hold. A held chat is shown as hidden and not erased yet, which is true.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -45,7 +44,17 @@ _BEGINNINGS = ("Chat Hidden", "File Hidden", "Folder Hidden", "Request Received"
 class Upcoming(BaseModel):
     # By the number of days from now.
     within: dict[int, int]
+    # The counts include chats of attached apps, and so those that have expired and are not swept yet.
+    in_apps: bool
     complete: bool
+
+
+class Apps(BaseModel):
+    """How many attached apps can hold chats of the account."""
+
+    enforced: int
+    # Nothing is deleted from these, and no count includes their chats.
+    observed: int
 
 
 class PeriodChange(BaseModel):
@@ -67,6 +76,10 @@ class Deletion(BaseModel):
     reason: Reason
     hidden_at: datetime | None
     state: State
+    # True for a request that found nothing to delete.
+    matched_nothing: bool = False
+    # The kind and the id that such a request named, if it named only one.
+    asked_for: tuple[Kind, str] | None = None
 
 
 class Deletions(BaseModel):
@@ -79,7 +92,15 @@ def upcoming(call: Call, account_id: str) -> Upcoming:
     now, policy = clock.now(), accounts.read(call.stores, account_id)
     cutoffs = [rules.cutoff(policy, now + days * clock.DAY) for days in DAYS_AHEAD]
     found = expiring_chats.by_cutoffs(call.pipeline, policy, cutoffs, call.deadline.at_most(_SECONDS))
-    return Upcoming(within=dict(zip(DAYS_AHEAD, found.counts, strict=True)), complete=found.complete)
+    within = dict(zip(DAYS_AHEAD, found.counts, strict=True))
+    return Upcoming(within=within, in_apps=any(found.in_apps), complete=found.complete)
+
+
+@operation("admin")
+def apps(call: Call, account_id: str) -> Apps:
+    own = [one for one in call.pipeline.settings.sources.values() if one.account in (None, account_id)]
+    enforced = sum(one.enforced for one in own)
+    return Apps(enforced=enforced, observed=len(own) - enforced)
 
 
 @operation("admin")
@@ -150,14 +171,26 @@ def _all(stores: Stores, account: str, position: str | None) -> Page[Row]:
 
 
 def _deletion(stores: Stores, account: str, kind: Kind, subject_id: str) -> Deletion | None:
-    with suppress(NotFound):
+    try:
         record = purge_progress.find(stores, account, kind, None if kind == "account" else subject_id)[0]
-        is_small = purge_progress.size(record) <= _COUNTED_AFRESH
-        return Deletion(
-            kind=kind,
-            id=account if kind == "account" else subject_id,
-            reason=record.reason,
-            hidden_at=clock.optional_datetime(record.hidden_at),
-            state=purge_progress.of(stores, record, ()).state if is_small else record.state,
-        )
-    return None
+    except NotFound:
+        return None
+    now = purge_progress.of(stores, record, ()) if purge_progress.size(record) <= _COUNTED_AFRESH else None
+    deletion = Deletion(
+        kind=kind,
+        id=account if kind == "account" else subject_id,
+        reason=record.reason,
+        hidden_at=clock.optional_datetime(record.hidden_at),
+        state=now.state if now else record.state,
+    )
+    if kind != "request" or now is None or now.members is None:
+        return deletion
+    links = [one.link for one in now.members]
+    if record.reason == "deleted" and any(one.found in ("taken", "already_gone") for one in links):
+        # The app deleted one chat, folder or file through the API, and that has a row of its own.
+        return None
+    if now.complete and now.earlier is not None and not now.earlier:
+        deletion.matched_nothing = all(one.found == "not_found" for one in links)
+    if deletion.matched_nothing and len(links) == 1:
+        deletion.asked_for = links[0].kind, links[0].id
+    return deletion

@@ -1,7 +1,7 @@
 """A dry run of one connection: what a purge of a chat or a user would delete there.
 
-It runs in the eraser, whose access is the thing to prove, and nobody else holds the connections' keys.
-So the danger is that a question destroys something: this calls only `Connector.remaining`.
+It runs in the eraser, because only the eraser has the connections' keys and its access is what is tested.
+A dry run must destroy nothing, so this module calls only `Connector.remaining`.
 """
 
 from collections.abc import Sequence
@@ -89,14 +89,14 @@ def run(pipeline: Pipeline, question: Question) -> Trial:
                 or (is_user and any(one.held for one in trial.subjects)),
             )
         )
-    if any(one.items for one in trial.subjects):
+    if found := {one.kind for one in trial.subjects if one.items}:
         # The settings match what the app writes, so from now on an empty answer means something.
-        store_health.note_found(pipeline, question.connection)
+        store_health.note_found(pipeline, question.connection, found)
     return trial
 
 
 def _chats(pipeline: Pipeline, question: Question) -> tuple[list[Target], bool]:
-    """And whether those are all."""
+    """The chats to try, and whether those are all of the user's chats."""
     chat_ids = None if question.chat_id is None else (question.chat_id,)
     deadline, is_whole = Deadline(_SEARCH_SECONDS), True
     found: dict[str, Target] = {}

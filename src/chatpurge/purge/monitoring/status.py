@@ -1,6 +1,5 @@
-"""What the pipeline is doing, and what is late."""
+"""The status of a deployment: what the pipeline is doing, and what is failing or late."""
 
-import heapq
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
@@ -9,38 +8,25 @@ from typing import get_args
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from pydantic import BaseModel, Field
 
-from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, key_of
-from chatpurge.core import clock, keys, rules
+from chatpurge.core import clock, keys
 from chatpurge.core.keys import Index
-from chatpurge.core.model import Hold, WaitingOn
+from chatpurge.core.model import WaitingOn
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import holds, lane_use, records
+from chatpurge.ledger import holds, lane_use
+from chatpurge.purge.monitoring import failure_causes, late_purges
+from chatpurge.purge.monitoring.failure_causes import FailureCause, RetryResult
+from chatpurge.purge.monitoring.late_purges import LISTED_IN_ALL, Found, Overdue
 from chatpurge.purge.progress import store_health
 from chatpurge.purge.progress.store_health import StoreProblem
-from chatpurge.purge.repair import scheduled_check
+from chatpurge.purge.repair import retrying, scheduled_check
 from chatpurge.purge.repair.check import Finding
 from chatpurge.purge.triggers import sweep
 
 # Counts stop after this many pages of 1 MB.
 _COUNTED_PAGES = 3
-# Lists stop after this many records of each lane or reason, and after this many in all.
-_LISTED, _LISTED_IN_ALL = 100, 1100
-
-
-class Overdue(BaseModel):
-    account_id: str
-    kind: str
-    id: str
-    state: str
-    waiting_on: str | None
-    store: str | None
-    error: str | None
-    attempts: int
-    owed_since: datetime
-    next_attempt: datetime
 
 
 class Sweep(BaseModel):
@@ -75,6 +61,9 @@ class Status(BaseModel):
     check: ScheduledCheck | None = Field(None, description="Null if `check_days` is 0 and no check has run.")
     overdue: list[Overdue] = Field(description="The oldest, and not all if there are many.")
     failing: list[Overdue] = Field(description="Waiting on an error or a provider, and not overdue yet.")
+    overdue_complete: bool = Field(description="If false, more may be overdue than `overdue` lists.")
+    causes: list[FailureCause] = Field(description="Why purges fail or are overdue, and what to do.")
+    last_retry: RetryResult | None = Field(description="What came of a retry in the last hour.")
     stores: list[StoreProblem] = Field([], description="Stores where a purge may finish and leave data.")
 
 
@@ -88,13 +77,17 @@ def _count(
 def status(pipeline: Pipeline) -> Status:
     stores = pipeline.stores
     pipeline.terms.refresh()
-    # Before the records: once a sweep has finished, all that it hid is there to be counted.
+    # The sweeps are read before the records, so that all that a finished sweep hid is counted.
     rounds = {name: sweep.read_round(stores, name) for name in pipeline.sources}
     moving = Attr("waiting_on").not_exists()
     lanes = lane_use.names(stores)
     pages = lane_use.pages_for_each(len(lanes))
     counts = each(lambda lane: _count(stores, keys.DUE, lane, pages, moving), lanes, stores.threads)
-    scheduled = _scheduled(stores)
+    scheduled = scheduled_offboardings(stores)
+    failing, late = late_purges.failing(stores), late_purges.overdue(stores, lanes)
+    not_failing = [one for one in late.purges if one.waiting_on not in retrying.FAILURES]
+    threshold = clock.to_datetime(late_purges.overdue_before(stores))
+    all_late = [*not_failing, *(one for one in failing.purges if one.owed_since <= threshold)]
     return Status(
         deployment=stores.config.name,
         paused=holds.is_paused(stores),
@@ -111,8 +104,13 @@ def status(pipeline: Pipeline) -> Status:
             )
             for name, state in rounds.items()
         ],
-        overdue=overdue(stores, lanes),
-        failing=_failing(stores),
+        overdue=sorted(all_late, key=lambda one: one.owed_since)[:LISTED_IN_ALL],
+        failing=[one for one in failing.purges if one.owed_since > threshold][:LISTED_IN_ALL],
+        overdue_complete=(late.complete or not not_failing)
+        and failing.complete
+        and len(all_late) <= LISTED_IN_ALL,
+        causes=[*failure_causes.group(failing), *failure_causes.group(Found(not_failing, late.complete))],
+        last_retry=failure_causes.last_retry(stores, failing),
         stores=store_health.problems(pipeline),
         check=_check(stores, pipeline.settings.check_days),
     )
@@ -133,7 +131,7 @@ def _check(stores: Stores, every_days: int) -> ScheduledCheck | None:
     )
 
 
-def _scheduled(stores: Stores) -> list[Scheduled]:
+def scheduled_offboardings(stores: Stores) -> list[Scheduled]:
     def accounts_in(lane: str) -> list[keys.Key]:
         where = Attr(keys.SORT).begins_with("account#")
         pages = stores.ledger.pages(in_index(keys.DUE, lane), index=keys.DUE, where=where, backwards=True)
@@ -150,74 +148,5 @@ def _scheduled(stores: Stores) -> list[Scheduled]:
 
 
 def overdue(stores: Stores, lanes: Sequence[str] = ()) -> list[Overdue]:
-    """The oldest work that is later than `overdue_seconds`: never reached, or reached and not finished."""
-    listings = [(keys.DUE, lane) for lane in lanes or lane_use.awake(stores)]
-    listings += [(keys.WAITING, why) for why in get_args(WaitingOn) if why != "hold"]
-    return _owed(stores, listings, _late(stores))
-
-
-def _late(stores: Stores) -> int:
-    return clock.now() - stores.config.overdue_seconds * clock.SECOND
-
-
-def _failing(stores: Stores) -> list[Overdue]:
-    late = clock.to_datetime(_late(stores))
-    failing = _owed(stores, [(keys.WAITING, "error"), (keys.WAITING, "provider")], clock.now())
-    return [one for one in failing if one.owed_since > late]
-
-
-def _owed(stores: Stores, listings: list[tuple[Index, str]], late: int) -> list[Overdue]:
-    def candidates(listing: tuple[Index, str]) -> list[tuple[int, keys.Key]]:
-        index, partition = listing
-        page = stores.ledger.page(in_index(index, partition, up_to=late), index=index, limit=limit)
-        return [(row[index.sort], key_of(row)) for row in page.rows]
-
-    limit = max(10, min(_LISTED, _LISTED_IN_ALL // len(listings)))
-    oldest = islice(heapq.merge(*each(candidates, listings, stores.threads)), _LISTED_IN_ALL)
-    rows = stores.ledger.get_many(key for _, key in oldest)
-    in_force = holds.in_force(stores) if rows else []
-    found = (
-        _describe(row)
-        for row in rows.values()
-        if "due_at" in row and _owed_at(row) <= late and not _is_held(row, in_force)
-    )
-    return sorted(found, key=lambda one: one.owed_since)
-
-
-def _owed_at(row: Row) -> int:
-    # Time under a hold is not lateness.
-    counts_from_first_try = row.get("waiting_on") != "hold" and "owed_at" in row
-    return int(row["owed_at" if counts_from_first_try else "due_at"])
-
-
-def _describe(row: Row) -> Overdue:
-    """From the key and the fields that every version has, so that a record of a later one is shown too."""
-    kind, encoded_id, _ = row[keys.SORT].split("#", 2)
-    account = keys.decode(row[keys.PARTITION].split("#")[1])
-    return Overdue(
-        account_id=account,
-        kind=kind,
-        id=account if kind == "account" else keys.decode(encoded_id),
-        state=str(row.get("state")),
-        waiting_on=row.get("waiting_on"),
-        store=row.get("error_store"),
-        error=row.get("error"),
-        attempts=row.get("attempts", 0),
-        owed_since=clock.to_datetime(_owed_at(row)),
-        next_attempt=clock.to_datetime(int(row["due_at"])),
-    )
-
-
-def _is_held(row: Row, in_force: list[Hold]) -> bool:
-    try:
-        record = records.parse(row)
-    except records.UnknownVersion:
-        return False
-    if record.progress is not None and (
-        record.progress.phase != "counting" or record.progress.not_understood
-    ):
-        # It still has members to hide, and a hold excuses no lateness in that.
-        return False
-    # A parent can wait for a hold on something inside it.
-    inside = record.waiting_on == "hold" and any(hold.account == record.account for hold in in_force)
-    return inside or rules.is_held(record, in_force)
+    """The purges that the overdue alarm counts."""
+    return late_purges.overdue(stores, lanes).purges

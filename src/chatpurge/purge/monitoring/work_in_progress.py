@@ -1,4 +1,4 @@
-"""For `run --wait`: is any work still moving? It is asked often, so it stops at the first that is."""
+"""Tells `--wait` whether any purge is still moving. It is asked often, so it stops at the first one."""
 
 import heapq
 from collections.abc import Iterator
@@ -10,19 +10,20 @@ from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, key_of
-from chatpurge.core import clock, keys
+from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.ledger import lane_use
+from chatpurge.purge.repair import retrying
 
-# Of all lanes together.
+# The size of one page of all lanes together.
 _PAGE = 1600
 _READ_AT_ONCE = 25
 
 
 def next_moving(stores: Stores, begun_by: int, deadline: Deadline) -> Row | None:
-    """The purge due soonest, of those begun by this time that wait only for time.
+    """The purge that is due soonest, of those that wait only for time or for the retry that was asked for.
 
-    Later ones are left out, or a wait on a busy deployment would never end.
+    Purges that began after `begun_by` are left out, or a wait on a busy deployment would never end.
     """
     config = stores.config
     one_purge = (config.cooldown_seconds + config.second_pass_seconds) * clock.SECOND
@@ -30,15 +31,20 @@ def next_moving(stores: Stores, begun_by: int, deadline: Deadline) -> Row | None
     lanes = lane_use.names(stores)
     limit = max(_READ_AT_ONCE, _PAGE // len(lanes))
 
+    # A retry makes a purge due by this time, so a failing purge that is due later is not being retried.
+    retries_due_by = clock.now() + rules.poll_interval(config)
+    may_move = Attr("waiting_on").not_exists() | Attr("waiting_on").is_in(list(retrying.FAILURES))
+
     def lane(name: str) -> Iterator[Row]:
         # A large parent counts its members less often, so it can be due later than any of them.
         due = in_index(keys.DUE, name, up_to=clock.now() + one_purge + clock.HOUR)
-        rows = stores.ledger.rows(due, index=keys.DUE, where=Attr("waiting_on").not_exists(), limit=limit)
-        # The first page now, so that the lanes are read side by side.
+        listed = stores.ledger.rows(due, index=keys.DUE, where=may_move, limit=limit)
+        rows = (row for row in listed if "waiting_on" not in row or row["due_at"] <= retries_due_by)
+        # The first page is read here, so that the lanes are read side by side.
         return chain(list(islice(rows, 1)), rows)
 
     def counts(row: Row) -> bool:
-        if "due_at" not in row or "waiting_on" in row:
+        if "due_at" not in row or ("waiting_on" in row and not retrying.awaits_its_retry(row)):
             return False
         if "grace_ends_at" in row:
             # Nobody waits out a grace period of days.
@@ -50,6 +56,6 @@ def next_moving(stores: Stores, begun_by: int, deadline: Deadline) -> Row | None
         if moving := list(filter(counts, stores.ledger.get_many(map(key_of, batch)).values())):
             return min(moving, key=lambda row: (row["due_at"], row[keys.SORT]))
         if deadline.passed:
-            # Not knowing must not pass for having finished.
+            # Time ran out, so the caller must not conclude that all has finished.
             return batch[-1]
     return None

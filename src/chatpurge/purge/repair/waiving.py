@@ -34,7 +34,7 @@ def candidates(
     connection: str | None = None,
     remote_id: str | None = None,
 ) -> tuple[list[Copy], bool]:
-    """Copies whose deletion was tried and failed, so never a living chat's; and if there may be more.
+    """The copies whose deletion was tried and failed, and whether there may be more. None is a living chat's.
 
     With `purge`, a kind and an id, they are only those that this purge waits for.
     """
@@ -56,7 +56,7 @@ def candidates(
 
 
 def _paths_in_request(stores: Stores, request: PurgeRecord) -> Iterator[str]:
-    """Of its open members and, if it names users, of their earlier purges, which it waits for as well."""
+    """The paths of the request's open members, and of its users' earlier purges, which it also waits for."""
     after = None
     while True:
         page, after = members.page(stores, request, after)
@@ -74,7 +74,7 @@ def owners(stores: Stores, account: str, of: Iterable[Copy]) -> dict[str, PurgeR
 
 
 def owner_of(copy: Copy) -> tuple[str, str]:
-    """A kind and an id."""
+    """The kind and the id of the chat, folder or account that the copy belongs to."""
     return next(reversed(keys.path_ids(copy.path).items()), ("account", copy.account))
 
 

@@ -32,6 +32,17 @@ Id = Annotated[
     AfterValidator(lambda value: validate.identifier("an id", value)),
 ]
 
+Fault = Literal["fields", "future_time", "source", "padded_id"]
+
+
+class Malformed(InvalidInput):
+    """An event that no retry could help. `places` names the fields that are wrong."""
+
+    def __init__(self, fault: Fault, places: list[str], why: str = "") -> None:
+        super().__init__(f"malformed event: {', '.join(places)} {why}".rstrip())
+        self.fault: Fault = fault
+        self.places = places
+
 
 class AccountDetail(BaseModel):
     account_id: Id
@@ -81,7 +92,7 @@ def receive_batch(
             receive(pipeline, record.body, int(record.attributes.sent_timestamp))
         except InvalidInput as error:
             logger.warning(str(error), extra={"message_id": record.message_id})
-            # At once, so that the alarm does not wait for retries that cannot help.
+            # The event is moved at once, so that the alarm does not wait for retries that cannot help.
             pipeline.stores.clients["sqs"].send_message(
                 QueueUrl=dead_letters_url,
                 MessageBody=record.body,
@@ -105,23 +116,29 @@ def _place(problem: ErrorDetails) -> str:
     return ".".join(map(str, problem["loc"][1:])) or "body"
 
 
-def receive(pipeline: Pipeline, body: str, queued_at: int) -> None:
-    """Act on one event. Raises `InvalidInput` for one that no retry could help."""
+def checked(pipeline: Pipeline, body: str, queued_at: int) -> AccountOffboarded | UserOffboarded:
+    """Parses an event, and raises `Malformed` if it must not be acted on."""
     try:
         event = Inbound.validate_json(body)
     except ValidationError as error:
-        places = sorted({_place(problem) for problem in error.errors()})
-        raise InvalidInput(f"malformed event: {', '.join(places)}") from None
-    event_at = clock.to_instant(event.time)
-    if event_at > queued_at + _SKEW:
-        raise InvalidInput("malformed event: time is in the future")
+        raise Malformed("fields", sorted({_place(problem) for problem in error.errors()})) from None
+    if clock.to_instant(event.time) > queued_at + _SKEW:
+        raise Malformed("future_time", ["time"], "is in the future")
     if event.source not in pipeline.settings.offboarding_sources:
-        raise InvalidInput("malformed event: source is not among offboarding_sources")
-    account, actor = event.detail.account_id, f"event:{event.account}:{event.source}"
-    # Accepting it would erase nothing, and nobody would learn that the data has stayed.
+        raise Malformed("source", ["source"], "is not among offboarding_sources")
+    account = event.detail.account_id
+    # An id with a stray space would match nothing, and nobody would learn that the data has stayed.
     for kind, given in (("account", account), ("user", event.detail.user_id)):
         if given and given_ids.slips(pipeline, account, cast(given_ids.IdKind, kind), [given]):
-            raise InvalidInput(f"malformed event: {kind}_id has a space or an invisible character at an end")
+            raise Malformed("padded_id", [f"{kind}_id"], "has a space or an invisible character at an end")
+    return event
+
+
+def receive(pipeline: Pipeline, body: str, queued_at: int) -> None:
+    """Acts on one event. Raises `InvalidInput` for one that no retry could help."""
+    event = checked(pipeline, body, queued_at)
+    event_at = clock.to_instant(event.time)
+    account, actor = event.detail.account_id, f"event:{event.account}:{event.source}"
     if isinstance(event, AccountOffboarded):
         pipeline.terms.refresh()
         offboarding.schedule(pipeline.stores, account, event_at, actor=actor)

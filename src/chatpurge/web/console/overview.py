@@ -1,4 +1,4 @@
-"""The console's first page, and steering the pipeline from it: the pause and retries."""
+"""The console's first page, and the pause."""
 
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ from chatpurge.core import clock
 from chatpurge.evidence import report_views
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import pause_and_repair, reading, reporting, schemas
-from chatpurge.web.console.common import form_page, given, ticket_of, who
+from chatpurge.web.console.common import form_page, ticket_of, who
 from chatpurge.web.console.reports import wording
 from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response
@@ -51,17 +51,7 @@ def pause(visit: Visit) -> Response:
 @errors_beside_fields(ask_to_resume)
 def resume(visit: Visit) -> Response:
     body, _ = schemas.SetPause(paused=False, ticket=ticket_of(visit) or None), visit._
-    woken = _woken(visit, visit.run(pause_and_repair.set_pause, body=body))
-    return visit.redirect("overview", notice=_.sentences([_("Erasure is resumed."), *woken]))
-
-
-@console.form("retry", *who(pause_and_repair.retry), under="overview")
-def retry(visit: Visit) -> Response:
-    woken = visit.run(pause_and_repair.retry, body=schemas.Retry(account_id=given(visit, "account")))
-    return visit.redirect("overview", notice=visit._.sentences(_woken(visit, woken)))
-
-
-def _woken(visit: Visit, woken: schemas.Woken) -> list[str]:
-    _ = visit._
-    said = _.plural("{count} purge is tried again now.", "{count} purges are tried again now.", woken.woken)
-    return [said, _("More are waiting: retry once more.")] if woken.more else [said]
+    said = [_("Erasure is resumed.")]
+    if visit.run(pause_and_repair.set_pause, body=body).more:
+        said.append(_("More are waiting: retry once more."))
+    return visit.redirect("overview", notice=_.sentences(said))
