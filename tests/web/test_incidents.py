@@ -222,6 +222,7 @@ def test_work_that_the_eraser_never_reached_is_a_cause_too(world, pages):
         ("error", "NotUnderstood", "plan_source", False),
         ("provider", "UnknownConnection", "waive_copies", False),
         ("provider", "Http429", "retry", True),
+        ("provider", "Postgres:Timeout", "retry", False),
         ("provider", "Http501", "retry", False),
         ("provider", "Langfuse:DeleteLimit", None, True),
         ("provider", "AgentCore:ThrottledException", "retry", True),

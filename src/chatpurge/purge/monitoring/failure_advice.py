@@ -125,6 +125,16 @@ RULES: list[tuple[str, str, Advice]] = [
     ),
     (
         "provider",
+        "Postgres:Timeout",
+        _needs(
+            "retry",
+            "Finding the rows takes too long",
+            "The database has to read a whole table, most likely because an index is missing.",
+            "The command chatpurge connection try names the cause. Correct it, and then retry.",
+        ),
+    ),
+    (
+        "provider",
         "StillRunning OutOfTime Langfuse:DeleteLimit",
         _passes(
             None,
