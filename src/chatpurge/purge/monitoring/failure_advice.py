@@ -145,7 +145,7 @@ RULES: list[tuple[str, str, Advice]] = [
     ),
     (
         "*",
-        "Http408 Http429 Http500 Http50[2-9] Http5[1-9]? *Timeout* *TimedOut Unreachable *ConnectionError "
+        "Http408 Http429 Http500 Http50[2-9] Http5[1-9]? *Timeout* *TimedOut *Unreachable *ConnectionError "
         "*Throttl* *TooManyRequests* SlowDown ProvisionedThroughputExceeded* RequestLimitExceeded "
         "*Internal* *ServiceUnavailable* TransactionConflict* *ShardsFailed *VersionConflict",
         _passes(
@@ -167,7 +167,7 @@ RULES: list[tuple[str, str, Advice]] = [
     ),
     (
         "provider",
-        "Http401 Http403 *AccessDenied* *security_exception",
+        "Http401 Http403 *AccessDenied* *security_exception *:LoginRefused",
         _needs(
             "retry",
             "The connection's key is refused",
