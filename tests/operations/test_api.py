@@ -79,6 +79,8 @@ def test_every_route_answers_as_the_openapi_document_says(make_world):
     call("GET", "/v1/public-key")
     call("GET", "/v1/audit", **acme)
     call("GET", "/v1/status")
+    call("GET", "/v1/failures", **acme)
+    call("POST", "/v1/dead-letters", 404, id="none", action="dismiss", ticket="T")
     call("GET", "/v1/catalogue")
     call("GET", "/v1/discovery")
     call("POST", "/v1/reopenings", **decision)
@@ -106,7 +108,9 @@ def test_a_backend_can_preview_a_period_and_then_set_it(world, sample):
     with pytest.raises(Gone):
         sample.account.chat("old")
     assert set_period()["chats_expiring"] == 0
-    [entry] = world.api("GET", "/v1/audit", account_id="acme")["entries"]
+    entries = world.api("GET", "/v1/audit", account_id="acme")["entries"]
+    hidden, entry = sorted(entries, key=lambda one: one["action"])
+    assert (hidden["action"], hidden["id"]) == ("Chat Hidden", "old")
     assert (entry["actor"], entry["details"]) == (f"{OPERATOR} for admin-1", {"from_days": 28, "to_days": 14})
 
 

@@ -17,6 +17,7 @@ LOOK_UP = {
     "listAccounts",
     "listRequests",
     "search",
+    "getFailures",
     "getRetention",
     "getReceipt",
     "getSignedReceipt",

@@ -52,6 +52,10 @@ _JOBS = {
         "run": ("status:run", "Start the scheduled work now."),
         "pause": ("pause_and_retry:pause", "Stop all erasure."),
         "resume": ("pause_and_retry:resume", "Let erasure go on after a pause."),
+        "dead-letter": (
+            "pause_and_retry:dead_letter_app",
+            "Resolve an offboarding event that `status` lists.",
+        ),
         "retry": ("pause_and_retry:retry", "Try failed work again now."),
         "waive": ("waive:waive", "Give up on what cannot be deleted."),
         "check": ("check:check", "Search the built-in store for stray data."),

@@ -13,6 +13,7 @@ from chatpurge.core.errors import NotFound
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts
 from chatpurge.purge.monitoring.connection_trial import Question, Trial
+from chatpurge.purge.triggers import sweep
 
 logger = Logger(child=True)
 
@@ -35,6 +36,8 @@ class Service:
     start_look: Callable[[], object] = lambda: None
     # Only the eraser can reach the connections.
     ask_eraser: Callable[[Question], Trial] | None = None
+    # The queue of the offboarding events that were not acted on.
+    dead_letters_url: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,14 @@ class Call:
             raise NotFound.coded(
                 "no_account_yet" if from_rows else "no_account", "account_id", account=account
             )
+
+    def sweep_now(self) -> None:
+        """Ask for a sweep of every source. If it cannot be started now, the schedule starts it."""
+        try:
+            sweep.request(self.pipeline)
+            self.service.start_sweep()
+        except Exception as error:
+            logger.warning("The sweep is left to the schedule", extra={"error": error_code(error)})
 
     def nudge(self) -> None:
         """Start the work now. If that fails, the schedule starts it within a minute."""

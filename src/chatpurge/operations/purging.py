@@ -49,11 +49,14 @@ def set_retention(call: Call, body: schemas.SetRetention) -> schemas.RetentionCh
     if not body.dry_run:
         actor = call.actor(body.actor)
         accounts.set_period(call.stores, body.account_id, days, actor=actor, expect_days=body.expect_days)
+        if days < before.days and (going.counts[0] or not going.complete):
+            call.sweep_now()
     return schemas.RetentionChange(
         **dict(_retention(call, body.account_id)),
         from_days=before.days,
         to_days=body.retention_days,
         chats_expiring=going.counts[0],
+        chats_in_apps=going.in_apps[0],
         all_counted=going.complete,
         dry_run=body.dry_run,
     )

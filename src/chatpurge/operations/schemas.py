@@ -103,6 +103,9 @@ class RetentionChange(Retention):
     from_days: int
     to_days: int
     chats_expiring: int = Field(description="Chats that expire at once because of it, attached apps' too.")
+    chats_in_apps: int = Field(
+        description="Those of `chats_expiring` that attached apps show until the sweep hides them."
+    )
     all_counted: bool = Field(
         description="False if an attached app could not be read in time, and is left out."
     )

@@ -44,7 +44,8 @@ class _AreaTranslator(Translator):
 
     def __init__(self, area: str, lang: str, timezone: str = "UTC") -> None:
         super().__init__(area, lang, timezone)
-        self._messages = {**catalogue("web", lang), **self._messages}
+        further = catalogue("incidents", lang) if area == "console" else {}
+        self._messages = {**catalogue("web", lang), **further, **self._messages}
 
 
 class Visit:

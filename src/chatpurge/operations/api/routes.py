@@ -15,6 +15,7 @@ from chatpurge.operations import (
     exporting,
     exposure,
     holds,
+    incidents,
     listing_requests,
     looking_up,
     pause_and_repair,
@@ -121,6 +122,14 @@ ROUTES = [
     Route("POST", "/v1/holds", holds.place_hold, "placeHold", "Place a hold on an account, a user or a chat"),
     Route("POST", "/v1/holds/release", holds.release_hold, "releaseHold", "Release a hold"),
     Route("PUT", "/v1/pause", pause_and_repair.set_pause, "setPause", "Pause or resume all erasure"),
+    Route("GET", "/v1/failures", incidents.get_failures, "getFailures", "The failing purges, and why"),
+    Route(
+        "POST",
+        "/v1/dead-letters",
+        incidents.resolve_dead_letter,
+        "resolveDeadLetter",
+        "Deliver again, or dismiss, an offboarding event that was not acted on",
+    ),
     Route("POST", "/v1/retries", pause_and_repair.retry, "retry", "Try waiting work again now"),
     Route(
         "POST",

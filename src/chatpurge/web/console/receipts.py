@@ -22,6 +22,7 @@ from chatpurge.operations.spreadsheets.writing import ids_as_csv
 from chatpurge.web import receipts
 from chatpurge.web.console.common import MOST_BYTES, MOST_IDS_SHOWN, account_of, form_page, who
 from chatpurge.web.console.id_lists import kept_upload, listed_ids
+from chatpurge.web.console.overview_parts.failures import causes_of
 from chatpurge.web.error_wording import errors_beside_fields
 from chatpurge.web.http import Response, download
 from chatpurge.web.routing import console
@@ -84,6 +85,7 @@ def progress(visit: Visit, errors: dict[str, str] | None = None) -> Response:
         receipt=found,
         words=Wording(found, Translator(receipt_views.DOMAIN, visit._.lang, visit._.timezone)),
         counts=counts,
+        causes=causes_of(visit, found),
         is_under_way=is_under_way(found),
         unmatched=unmatched[:MOST_IDS_SHOWN],
         lacks_names=found.user_id is None if found.users == 1 else len(unmatched) < found.unmatched_users,
