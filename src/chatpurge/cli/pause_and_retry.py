@@ -11,7 +11,7 @@ from chatpurge.cli.status import retry_result
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, moment, shown
 from chatpurge.operations import incidents, pause_and_repair, reading
-from chatpurge.operations.schemas import SetPause, Woken
+from chatpurge.operations.schemas import Retry, SetPause, Woken
 
 
 def mention_the_rest(answer: Woken) -> None:
@@ -50,7 +50,7 @@ def retry(
 ) -> None:
     """Try failed work again now. Cooldowns and holds still apply."""
     client = Client(name)
-    body = pause_and_repair.RetryFailures(account_id=account, store=store, error=error)
+    body = Retry(account_id=account, store=store, error=error)
     answer = client.run(pause_and_repair.retry, body=body)
     said = f"Trying {count(answer.woken, 'record')} again."
     if answer.paused:

@@ -12,6 +12,7 @@ from chatpurge.cli.options import Json, Name, Wait, out, print_json, print_table
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, moment, shown
 from chatpurge.operations import reading
+from chatpurge.operations.schemas import Status
 from chatpurge.purge.monitoring.dead_letters import DeadLetters
 from chatpurge.purge.monitoring.failure_causes import FailureCause, RetryResult, with_own_cause
 from chatpurge.purge.monitoring.late_purges import LISTED_IN_ALL
@@ -92,7 +93,7 @@ def _show_check(check: ScheduledCheck) -> None:
             )
 
 
-def _show_status(status: reading.Overview, as_json: bool, *, in_detail: bool = False) -> None:
+def _show_status(status: Status, as_json: bool, *, in_detail: bool = False) -> None:
     if as_json:
         print_json(status)
         return

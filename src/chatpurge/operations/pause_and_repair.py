@@ -1,7 +1,5 @@
 """Operations that steer the pipeline: the pause, retries, waivers, runs and checks."""
 
-from pydantic import Field
-
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.model import Cause, Copy, PurgeRecord, WaitingOn
@@ -13,16 +11,6 @@ from chatpurge.operations.roles import operation
 from chatpurge.purge.monitoring import status, work_in_progress
 from chatpurge.purge.repair import check, retrying, waiving
 from chatpurge.purge.triggers import offboarding, sweep
-
-
-class RetryFailures(schemas.Retry):
-    store: str | None = Field(None, description="Only the purges that fail at this store or connection.")
-    error: str | None = Field(None, description="Only the purges that fail with this code.")
-
-
-class Retried(schemas.Woken):
-    failing: int = Field(description="How many of `woken` have an error. The status shows their result.")
-    paused: bool = Field(description="If true, nothing is tried until erasure is resumed.")
 
 
 def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) -> schemas.Woken:
@@ -45,7 +33,7 @@ def set_pause(call: Call, body: schemas.SetPause) -> schemas.Pause:
 
 
 @operation("operator")
-def retry(call: Call, body: RetryFailures) -> Retried:
+def retry(call: Call, body: schemas.Retry) -> schemas.Retried:
     stores, account, began = call.stores, body.account_id, clock.now()
     reasons, paused, reopened, more = list(retrying.FAILURES), holds.is_paused(stores), 0, False
     if body.store is None and body.error is None:
@@ -61,7 +49,9 @@ def retry(call: Call, body: RetryFailures) -> Retried:
     if due.failing:
         retrying.save_last(stores, retrying.LastRetry(at=began, purges=due.failing))
     call.nudge()
-    return Retried(woken=due.records + reopened, more=due.more or more, failing=due.failing, paused=paused)
+    return schemas.Retried(
+        woken=due.records + reopened, more=due.more or more, failing=due.failing, paused=paused
+    )
 
 
 @operation("operator")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import InvalidInput
 from chatpurge.core.model import Kind
@@ -19,11 +17,6 @@ from chatpurge.purge.monitoring.dead_letters import DeadLetters
 from chatpurge.purge.progress import purge_progress
 
 _LISTED_HOLDS = 100
-
-
-class Overview(schemas.Status):
-    dead_letters: DeadLetters = Field(description="Offboarding events that were not acted on.")
-    all_clear: bool = Field(description="Erasure is running, and nothing is failing, late or in doubt.")
 
 
 @operation(*STAFF, "app", "admin")
@@ -127,7 +120,7 @@ def get_audit(
 
 
 @operation(*STAFF)
-def get_status(call: Call) -> Overview:
+def get_status(call: Call) -> schemas.Status:
     stores, state = call.stores, status.status(call.pipeline)
     pause = holds.read_pause(stores)
     views = hold_views(call, holds.placed(stores)) if state.holds else []
@@ -140,7 +133,7 @@ def get_status(call: Call) -> Overview:
         *(one.alarms for one in state.stores),
         *(not one.repaired for one in (state.check.examples if state.check else ())),
     )
-    return Overview(
+    return schemas.Status(
         **dict(state),
         pause=pause and schemas.PauseView(**dict(pause) | {"paused_at": clock.to_datetime(pause.paused_at)}),
         holds_on_no_account=useless_holds[:_LISTED_HOLDS],

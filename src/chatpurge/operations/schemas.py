@@ -24,6 +24,7 @@ from chatpurge.core.receipt import Members, ProviderCopy
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.id_lists import IDS_PER_PART, MAX_PARTS
 from chatpurge.purge.monitoring import status
+from chatpurge.purge.monitoring.dead_letters import DeadLetters
 from chatpurge.purge.progress.purges_under_hold import Loss
 from chatpurge.purge.repair.check import Finding
 from chatpurge.retention.store_answers import StoreToAsk
@@ -330,11 +331,18 @@ class SetPause(Body):
 
 class Retry(Body):
     account_id: Id | None = None
+    store: str | None = Field(None, description="Only the purges that fail at this store or connection.")
+    error: str | None = Field(None, description="Only the purges that fail with this code.")
 
 
 class Woken(BaseModel):
     woken: int
     more: bool = Field(description="Time ran out. Call /v1/retries to wake the rest now.")
+
+
+class Retried(Woken):
+    failing: int = Field(description="How many of `woken` have an error. The status shows their result.")
+    paused: bool = Field(description="If true, nothing is tried until erasure is resumed.")
 
 
 class Pause(Woken):
@@ -354,6 +362,8 @@ class Roles(BaseModel):
 class Status(status.Status):
     pause: PauseView | None
     holds_on_no_account: list[HoldView] = Field(description="They keep nothing. At most 100 are listed.")
+    dead_letters: DeadLetters = Field(description="Offboarding events that were not acted on.")
+    all_clear: bool = Field(description="Erasure is running, and nothing is failing, late or in doubt.")
 
 
 class Freed(BaseModel):

@@ -30,7 +30,7 @@ def failures(visit: Visit) -> Response:
 
 @console.form("retry", *who(pause_and_repair.retry), under="overview")
 def retry(visit: Visit) -> Response:
-    body = pause_and_repair.RetryFailures(
+    body = schemas.Retry(
         account_id=given(visit, "account"), store=given(visit, "store"), error=given(visit, "error")
     )
     retried, _ = visit.run(pause_and_repair.retry, body=body), visit._
