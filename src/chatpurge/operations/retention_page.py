@@ -156,7 +156,7 @@ def deletions(
 
 def _recent(stores: Stores, account: str, position: str | None) -> Page[Row]:
     begun = Attr("action").is_in(list(_BEGINNINGS))
-    return Page(*audit.rows_after(stores, account, position or "~", where=begun, backwards=True))
+    return audit.rows_after(stores, account, position or "~", where=begun, backwards=True)
 
 
 def _all(stores: Stores, account: str, position: str | None) -> Page[Row]:

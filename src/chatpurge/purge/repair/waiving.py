@@ -41,7 +41,7 @@ def candidates(
     prefixes: Iterable[str] = _likely_prefixes(stores, account)
     if purge is not None and purge[0] != "account":
         if not (own := records.of_subject(stores, account, *purge)):
-            raise NotFound(f"{purge[0]} {purge[1]!r} of account {account!r} is not being purged")
+            raise NotFound.coded("not_being_purged", kind=purge[0], id=purge[1], account=account)
         prefixes = _paths_in_request(stores, own[0]) if purge[0] == "request" else {one.path for one in own}
     found: dict[str, Copy] = {}
     for prefix in prefixes:
