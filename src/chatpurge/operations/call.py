@@ -19,12 +19,13 @@ logger = Logger(child=True)
 
 # API Gateway gives up after 30 s, so a call starts no more work after this long.
 CALL_SECONDS = 22
-# The share of that for one piece of work. What is left over continues by cursor or in the background.
+# The limit for one piece of work in a call. The rest continues with a cursor or in the background.
 WORK_SECONDS = 8
-# A person is waiting for a page of a list.
+# The limit for one page of a list. It is short, because a person is waiting.
 PAGE_SECONDS = 2
 
-# An admin is a customer's, and is bound to one account. The others are the deployment's managed policies.
+# "admin" is a customer's administrator, who is restricted to one account. Each other role is one of the
+# deployment's managed IAM policies.
 Role = Literal["operator", "auditor", "support", "legal", "export", "app", "admin"]
 
 
@@ -55,7 +56,7 @@ class Principal:
 
     @property
     def sees_holds(self) -> bool:
-        """Whoever is under a hold must not learn it from the chat app or from their admin."""
+        """A person under a legal hold must not learn of it from the chat app or from their admin."""
         return self.role not in ("app", "admin") or (
             self.may_list_holds is not None and self.may_list_holds()
         )
@@ -80,7 +81,7 @@ class Call:
         return caller if on_behalf_of is None else f"{caller} for {on_behalf_of}"
 
     def known_account(self, account: str) -> None:
-        """A mistyped id must not earn a receipt that says all is erased."""
+        """Refuse an unknown account, so that a mistyped id cannot get a receipt that says "erased"."""
         if not accounts.exists(accounts.read(self.stores, account)):
             from_rows = any(one.account is None for one in self.pipeline.settings.sources.values())
             raise NotFound.coded(

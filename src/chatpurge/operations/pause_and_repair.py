@@ -22,7 +22,8 @@ def retry_now(call: Call, reasons: list[WaitingOn], account: str | None = None) 
 @operation("operator")
 def set_pause(call: Call, body: schemas.SetPause) -> schemas.Pause:
     if not body.paused and holds.is_paused(call.stores):
-        # This comes before the pause ends, so that no eraser finds that a grace period is over.
+        # Grace periods are extended before the pause ends. Otherwise an eraser could start an offboarding
+        # whose grace period ran out during the pause.
         for one in status.scheduled_offboardings(call.stores):
             offboarding.leave_time_to_cancel(call.stores, one.account_id, actor=call.actor())
     holds.set_paused(call.stores, body.paused, actor=call.actor(), ticket=body.ticket)
@@ -42,7 +43,8 @@ def retry(call: Call, body: schemas.Retry) -> schemas.Retried:
             reasons.append("pause")
         if account is not None or not holds.in_force(stores):
             reasons.append("hold")
-        # A provider answers "not found" to another project's key, so those copies are retried too.
+        # If a connection had the API key of the wrong project, the provider answered "not found" for copies
+        # that exist. So the copies that were reported missing are retried too.
         reopened, more = missing_copies.try_again(stores, account, call.deadline.at_most(WORK_SECONDS / 2))
     deadline = call.deadline.at_most(2 * WORK_SECONDS)
     due = retrying.make_due(stores, reasons, account, deadline, store=body.store, error=body.error)

@@ -1,4 +1,4 @@
-"""Operations that make data go: periods, deletions, purges and offboarding."""
+"""The operations that erase data: changes of period, deletions, purges and offboarding."""
 
 import uuid
 
@@ -14,8 +14,8 @@ from chatpurge.purge.progress import expiring_chats
 from chatpurge.purge.triggers import offboarding, requests
 from chatpurge.retention import store_answers
 
-# The limit on writes per second does not apply to the API, so it hides only briefly.
-# The eraser hides the rest.
+# The API is not bound by the limit on writes per second, so it spends only this long hiding a request's
+# chats. The eraser hides the rest.
 _HIDING_SECONDS = 1
 
 

@@ -33,18 +33,19 @@ DELETIONS_A_PAGE = 25
 _SECONDS = 3
 # Decisions are copied to the ledger within seconds. Until then, only the audit table has them.
 _NOT_COPIED_YET = clock.HOUR
-# A page is a megabyte, and a large purge can write a hundred pages in that hour, so only a few are read.
+# A large purge can write a hundred 1 MB pages of audit rows in that hour, so only the newest few are read.
 _AUDIT_PAGES = 3
-# A list counts a request's members afresh only up to this many.
-_COUNTED_AFRESH = 200
+# The list recounts a request's members only if it has at most this many. Otherwise it shows the stored state.
+_MOST_RECOUNTED = 200
 _KINDS = ("chat", "file", "folder", "request", "account")
-_BEGINNINGS = ("Chat Hidden", "File Hidden", "Folder Hidden", "Request Received", "Account Hidden")
+_FIRST_ACTIONS = ("Chat Hidden", "File Hidden", "Folder Hidden", "Request Received", "Account Hidden")
 
 
 class Upcoming(BaseModel):
-    # By the number of days from now.
+    # Maps a number of days to how many chats expire within that time.
     within: dict[int, int]
-    # The counts include chats of attached apps, and so those that have expired and are not swept yet.
+    # True if the counts include chats of attached apps. Those include chats that have expired and are not
+    # swept yet.
     in_apps: bool
     complete: bool
 
@@ -61,7 +62,8 @@ class PeriodChange(BaseModel):
     at: datetime
     from_days: int
     to_days: int
-    # The app's id of the admin. None for the provider's own staff and systems, whose ARNs are not shown.
+    # The admin's user id in the app. None if the service's own staff made the change, since their ARNs are
+    # not shown.
     actor: str | None
 
 
@@ -139,7 +141,11 @@ def _change(row: Row) -> PeriodChange:
 def deletions(
     call: Call, account_id: str, view: Literal["recent", "all"] = "recent", cursor: str | None = None
 ) -> Deletions:
-    """The recent ones newest first, from the audit trail, or all that have a receipt, by kind and id."""
+    """List the account's deletions.
+
+    The view "recent" reads the audit trail, newest first. The view "all" lists every purge that still has a
+    receipt, sorted by kind and id.
+    """
     stores, listing = call.stores, ("deletions", account_id, view)
     position = cursors.unseal(stores, cursor, *listing)
     read = partial(_recent if view == "recent" else _all, stores, account_id)
@@ -155,7 +161,7 @@ def deletions(
 
 
 def _recent(stores: Stores, account: str, position: str | None) -> Page[Row]:
-    begun = Attr("action").is_in(list(_BEGINNINGS))
+    begun = Attr("action").is_in(list(_FIRST_ACTIONS))
     return audit.rows_after(stores, account, position or "~", where=begun, backwards=True)
 
 
@@ -175,7 +181,7 @@ def _deletion(stores: Stores, account: str, kind: Kind, subject_id: str) -> Dele
         record = purge_progress.find(stores, account, kind, None if kind == "account" else subject_id)[0]
     except NotFound:
         return None
-    now = purge_progress.of(stores, record, ()) if purge_progress.size(record) <= _COUNTED_AFRESH else None
+    now = purge_progress.of(stores, record, ()) if purge_progress.size(record) <= _MOST_RECOUNTED else None
     deletion = Deletion(
         kind=kind,
         id=account if kind == "account" else subject_id,

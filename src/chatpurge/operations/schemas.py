@@ -46,7 +46,7 @@ _TIME = re.compile(r"\d{4}-.*|0|1\d{9}(\d{3})?(\.\d+)?")
 
 
 def _written_as_a_time(value: object, info: ValidationInfo) -> object:
-    # pydantic takes any number for epoch seconds, so `20260331` would be a day in 1970.
+    # pydantic reads any number as epoch seconds, so `20260331` would become a day in 1970.
     if not _TIME.fullmatch(str(value)):
         raise InvalidInput.coded("not_a_time", info.field_name or "a time")
     return value
@@ -198,7 +198,7 @@ class Counts(BaseModel):
     folders_skipped: bool = Field(
         False, description="More files may stay: with many folders, only a user's known chats are asked."
     )
-    not_understood: int = Field(description="Further chats, in attached apps, that would not be taken.")
+    not_understood: int = Field(description="Further chats, in attached apps, that would not be purged.")
     previewed_at: datetime = Field(description="Send the first page's with the purge.")
     stores: list[StoreToAsk] = Field(description="The outside stores that the purge will ask. Not counted.")
     users_found: list[str] = Field(description="Those of `user_ids` of whom this page found anything.")
@@ -287,7 +287,7 @@ class HoldView(BaseModel):
 
 
 class Covered(BaseModel):
-    """What the built-in store has now, hidden or not. A hold also covers what comes later."""
+    """What the hold covers in the built-in store now, hidden or not. It also covers data created later."""
 
     chats: int
     folders: int
@@ -307,7 +307,7 @@ class Lost(BaseModel):
 
 
 class TooLate(BaseModel):
-    """What the hold would have kept, had it come sooner. It goes back as far as receipts do."""
+    """Data that was erased, or may have been, before the hold was placed. It covers `receipt_days`."""
 
     erased: int
     maybe_erased: int
@@ -367,7 +367,7 @@ class Status(status.Status):
 
 
 class Freed(BaseModel):
-    """What has expired or was deleted, and only this hold keeps from being erased."""
+    """Expired or deleted data that only this hold protects. Releasing the hold erases it."""
 
     total: int
     kinds: dict[str, int]

@@ -126,7 +126,9 @@ class Visit:
     def ask(self, function: Callable[..., Answer], token: str, /, **arguments: Any) -> Answer:
         if not 0 < len(token) <= 100:
             raise SignedOut("there is no session")
-        # A connection can die while the function is idle. A form's first call meets that, so it may retry.
+        # An HTTP connection can drop while the function is idle, and the next request's first call then
+        # fails. For a POST that call is a session function, so those are retried. Other calls in a POST are
+        # not.
         repeatable = self.request.method != "POST" or function in _REPEATABLE
         return backend.ask(self._site.api, token, function, arguments, repeatable=repeatable)
 
@@ -178,7 +180,7 @@ class Visit:
 
     @property
     def navigation(self) -> list[tuple[str, str, bool]]:
-        """Each entry's page, its label, and whether the visit is there."""
+        """Each navigation entry's page name, its label, and whether it is the current page."""
         routes = self.area.routes
         here = routes.get((self.request.method, self.request.name))
         current = (here and here.under) or self.request.name

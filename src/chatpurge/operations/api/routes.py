@@ -1,7 +1,7 @@
 """Every route of the HTTP API, and the operation that answers it.
 
 API Gateway lets a call through if IAM allows its method and path, and tells us no more than the caller's
-ARN. So the path is the proof of a role: only the support policy allows `/support/v1/...`. A call
+ARN. So the path proves the caller's role: only the support policy allows `/support/v1/...`. A call
 to the plain `/v1/...` gets the least powerful of the roles whose policies allow that route.
 """
 
@@ -29,13 +29,13 @@ from chatpurge.operations import (
 from chatpurge.operations.call import Role
 from chatpurge.operations.roles import roles_of
 
-# The roles whose policies name the routes with `/ROLE` before them.
+# Each of these roles calls the API under its own path prefix, such as `/support/v1/purges`.
 PREFIXED: tuple[Role, ...] = ("support", "legal", "auditor", "export")
 
 # Tells a caller which of those roles it has. Each of their policies allows it, with no prefix.
 ROLES = "/v1/roles"
 
-# The pages' function may call this and nothing else. What it may do there is up to a session's token.
+# The only route that the web pages' function may call. The session token in the body decides what is allowed.
 PAGE_CALLS = "/pages/v1/calls"
 
 
@@ -97,7 +97,7 @@ ROUTES = [
         "revokeSessions",
         "Sign out one of the staff, or everyone",
     ),
-    Route("POST", "/v1/previews", purging.preview, "preview", "Count what a purge would take"),
+    Route("POST", "/v1/previews", purging.preview, "preview", "Count what a purge would erase"),
     Route("POST", "/v1/deletions", purging.delete, "delete", "Delete a chat, folder or file for a user"),
     Route(
         "PUT", "/v1/purge-ids", purging.send_purge_ids, "sendPurgeIds", "Send one part of a long list of ids"

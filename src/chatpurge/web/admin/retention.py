@@ -1,7 +1,7 @@
-"""The period: seeing it, and changing it.
+"""The page on which an admin sees and changes the retention period.
 
-The danger is that a shorter period makes chats go for good. So it is saved only from a page that said how
-many, and only if neither that number has grown nor the period has changed since.
+A shorter period erases chats for good. So it is saved only from a confirmation page that showed how many, and
+only if that number has not grown and nobody has changed the period since.
 """
 
 from chatpurge.core.errors import Conflict
@@ -20,7 +20,8 @@ def retention(visit: Visit) -> Response:
 def _period(visit: Visit, *, changed_meanwhile: bool) -> Response:
     account = visit.account
     present = visit.run(purging.get_retention, account_id=account)
-    # A form that is sent again is not saved again, and leads here with the notice of its first time.
+    # A resubmitted form is not saved again, and redirects here with its first success notice. That notice is
+    # wrong if the period has changed since.
     is_outdated = visit.query.get("saved") not in (None, str(present.retention_days))
     if is_outdated:
         visit.notice = ""

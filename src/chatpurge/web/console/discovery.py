@@ -1,4 +1,4 @@
-"""The copies that AWS itself makes, as the last look found them."""
+"""Shows the copies that AWS itself makes, such as backups, as the last discovery run found them."""
 
 from functools import partial
 

@@ -40,7 +40,7 @@ def _kept_users(visit: Visit) -> list[str]:
 
 
 def _only_user(visit: Visit, users: Sequence[str]) -> str | None:
-    """A list of one may also be a part of a longer request's list. Only the request can tell."""
+    """The request's user, if it has just one. A kept list of one id could also be part of a longer list."""
     is_alone = len(users) == 1 and visit.run(reading.get_receipt, **_subject(visit)).users == 1
     return users[0] if is_alone else None
 
@@ -118,7 +118,7 @@ def _fits(visit: Visit, found: Receipt, users: list[str]) -> bool:
 
 @console.page("unmatched-csv", *who(reading.get_receipt), under="accounts")
 def unmatched_csv(visit: Visit) -> Response:
-    """The file is whole or is refused, because one that stops early would pass for the whole list."""
+    """Download all unmatched ids or fail, since a truncated file would be mistaken for the whole list."""
     _, found = visit._, _named_receipt(visit)
     ids = _unmatched(visit, found)
     data = ids_as_csv("user" if found.users else "chat", ids)
