@@ -19,7 +19,7 @@ def chats(path=None):
     if path is None:
         turns = _generated()
     else:
-        lines = Path(path).read_text(encoding="utf-8").splitlines()[:_TURNS]
+        lines = Path(path).read_bytes().splitlines()[:_TURNS]
         turns = [(one["question"], one["answer"]) for one in map(json.loads, lines)]
     return [turns[start : start + TURNS_A_CHAT] for start in range(0, len(turns), TURNS_A_CHAT)]
 

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 
 import chatpurge
 from chatpurge.store.model_calls.recording import tracked
-from tests.provider_mock import Answer, ProviderMock
-from tests.providers.model_mock import KEYS, ModelMock
+from tests.provider_mock import KEYS, Answer, ProviderMock
 from tests.providers.test_recording import Owner
 from tests.simulation.memory_world import MemoryWorld
 
@@ -47,7 +46,7 @@ def mock():
 
 @pytest.fixture
 def aws():
-    with ModelMock("bedrock") as mock:
+    with ProviderMock("bedrock") as mock:
         yield mock
 
 
