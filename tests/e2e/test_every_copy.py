@@ -17,7 +17,6 @@ from tests.connectors.stores import Index
 from tests.e2e.deployed import eventually
 from tests.e2e.evidence import content, without
 from tests.provider_mock import ProviderMock
-from tests.providers.model_mock import ModelMock
 from tests.s3vectors_server import S3VectorsServer
 
 ACME, OTHER = "every-copy", "every-copy-other"
@@ -50,7 +49,7 @@ def stores(deployed):
         search = Index(exits.enter_context(opensearch.running()))
         search.open(exits)
         made = {
-            "tokyo": exits.enter_context(ModelMock("bedrock")),
+            "tokyo": exits.enter_context(ProviderMock("bedrock")),
             "openai": exits.enter_context(ProviderMock("openai")),
             "vectors": exits.enter_context(S3VectorsServer()),
             "search": search,
