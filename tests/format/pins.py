@@ -29,6 +29,7 @@ from chatpurge.ledger.store_proofs import Proof
 from chatpurge.ledger.summaries import Summary, Totals
 from chatpurge.ledger.terms import Edition
 from chatpurge.purge.monitoring.outbound_events import Announcement
+from chatpurge.purge.repair.retrying import LastRetry
 from chatpurge.purge.repair.scheduled_check import CheckRound, Found
 from chatpurge.purge.triggers.sweep import Round
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow
@@ -44,7 +45,7 @@ STORED = [
     *(Summary, Totals, Coverage, CheckRound, Found),
     *(Finding, Look, Answer, Upkeep),
     *(model.FormerOutcome, Backfill, Pause, LaneUse, RootNote, Note, Replaced, Session, SourceWaiver, Proof),
-    *(Edition, Fact, Phrase),
+    *(Edition, Fact, Phrase, LastRetry),
 ]
 RECEIPT = [
     *(receipt.Receipt, receipt.Erased, receipt.Members, receipt.Item, receipt.ProviderCopy, receipt.Stayed),
