@@ -55,7 +55,7 @@ def test_keys_are_tracked_and_deleted_in_bulk_and_no_neighbours_go(world):
     chat = embed(world, "c1", [])
     with world.hook("TransactWriteItems", lambda _: None) as transactions:
         embed(world, "c1", keys)
-    assert transactions.calls == 13
+    assert transactions.calls == 19
     embed(world, "c10", ["c10#0"])
     embed(world, "c1", ["other/c1#0"], account="other")
     chat.delete()

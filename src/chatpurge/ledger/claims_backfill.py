@@ -71,8 +71,8 @@ def _claim_page(stores: Stores, account: str, cursor: str | None) -> Page[Copy]:
     unclaimed = key_claims.unclaimed(stores, map(Copy.model_validate, page.rows))
     # A claim that outlived its pointer would keep the copy for ever.
     groups = [
-        [key_claims.claim(stores, copy), stores.ledger.check(copies.pointer_key(copy), EXISTS)]
-        for copy in unclaimed
+        [*claim, stores.ledger.check(copies.pointer_key(copy), EXISTS)]
+        for copy, claim in zip(unclaimed, key_claims.claim(stores, unclaimed), strict=True)
     ]
     stores.db.commit_each_unless_refused(groups)
     return Page(unclaimed, page.cursor)

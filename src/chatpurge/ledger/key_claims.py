@@ -3,10 +3,15 @@
 The danger is that the purge of one owner deletes what another still needs. So each owner claims the copy in
 the transaction that writes its pointer, and gives up the claim with the pointer. A copy is deleted only when
 `ownership.needs` says that none of its other claimants needs it.
+
+A copy has one main row, with an attribute for each of its first owners. A row holds only 400 KB, so each
+later owner gets an extra row in the same partition. Every change to a claim changes the main row's token.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from boto3.dynamodb.conditions import Attr
@@ -14,14 +19,18 @@ from boto3.dynamodb.conditions import Attr
 from chatpurge.aws.dynamo import ABSENT, Row, Write
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
+from chatpurge.aws.table import in_partition
 from chatpurge.core import keys
 from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Copy, PurgeRecord
 from chatpurge.ledger import holds, ownership, records
 
-# An attribute for each owner, so that claiming is one update and needs no read.
+# The start of a claim's name, which is an attribute of the main row or the sort key of an extra row.
 _OWNER = "by_"
+# Set on the main row once the copy has extra rows, so that other copies cost no query.
+_HAS_EXTRA_ROWS = "has_extra_rows"
+MOST_IN_MAIN_ROW = 20
 # Checking an owner costs a query. A copy with more owners than this is treated as still needed, and is
 # deleted by the purge of one of its last owners.
 _MOST_LOOKED_UP = 20
@@ -53,28 +62,69 @@ def _claimants(row: Row | None) -> dict[str, Any]:
     return {name: value for name, value in (row or {}).items() if name.startswith(_OWNER)}
 
 
+def _extra_key(copy: Copy) -> Key:
+    return Key(key_of(copy).pk, _owner(copy))
+
+
+def _read(stores: Stores, main_keys: Iterable[Key], own: Iterable[Copy] = ()) -> dict[Key, Row]:
+    """The main rows, with the claims of their extra rows added as attributes.
+
+    Only enough extra rows are read to tell that a copy has more than `_MOST_LOOKED_UP` owners. The claims of
+    `own` are always among them. The main rows are read first, so a later change shows in their tokens.
+    """
+    ledger, enough = stores.ledger, _MOST_LOOKED_UP + 1
+    rows = ledger.get_many(main_keys)
+    crowded = {key.pk: row for key, row in rows.items() if _HAS_EXTRA_ROWS in row}
+
+    def first_rows(partition: str) -> list[Row]:
+        return list(islice(ledger.rows(in_partition(partition, _OWNER), limit=enough), enough))
+
+    extra = [row for found in each(first_rows, list(crowded), stores.threads) for row in found]
+    extra += ledger.get_many(key for key in map(_extra_key, own) if key.pk in crowded).values()
+    for row in extra:
+        crowded[row[keys.PARTITION]][row[keys.SORT]] = row["owner"]
+    return rows
+
+
 def has_owner(stores: Stores, *, connection: str, provider: str, kind: str, remote_id: str) -> bool:
-    return bool(_claimants(stores.ledger.get(_claims_key(connection, provider, kind, remote_id))))
+    key = _claims_key(connection, provider, kind, remote_id)
+    return bool(_claimants(_read(stores, [key]).get(key)))
 
 
-def claim(stores: Stores, copy: Copy) -> Write:
-    # A chat's claim holds its account and id, so that others can look up its purge record. Any other kind of
-    # owner keeps the copy until its own pass.
-    chat_id = keys.path_ids(copy.path).get("chat")
-    where = True if chat_id is None else [copy.account, chat_id]
-    changes = {"version": VERSION, "token": records.new_token(), "deleted": None, _owner(copy): where}
-    return stores.ledger.update(key_of(copy), changes)
+def claim(stores: Stores, copies: Sequence[Copy]) -> list[list[Write]]:
+    """For each of these pointers, the writes that claim its copy."""
+    ledger = stores.ledger
+    # This read only chooses where a claim is stored. Either place is right if the row changes meanwhile.
+    rows = ledger.get_many(map(key_of, copies))
+    taken = Counter({key: len(_claimants(row)) for key, row in rows.items()})
+
+    def writes(copy: Copy) -> list[Write]:
+        key, name = key_of(copy), _owner(copy)
+        # A chat's claim holds its account and id, so that others can look up its purge record. Any other kind
+        # of owner keeps the copy until its own pass.
+        chat_id = keys.path_ids(copy.path).get("chat")
+        where = True if chat_id is None else [copy.account, chat_id]
+        changes = {"version": VERSION, "token": records.new_token(), "deleted": None}
+        taken[key] += 1
+        if name in rows.get(key, ()) or taken[key] <= MOST_IN_MAIN_ROW:
+            return [ledger.update(key, changes | {name: where})]
+        return [
+            ledger.update(key, changes | {_HAS_EXTRA_ROWS: True}),
+            ledger.put(_extra_key(copy), {"version": VERSION, "owner": where}),
+        ]
+
+    return list(map(writes, copies))
 
 
-def abandon(stores: Stores, copy: Copy) -> Write:
+def abandon(stores: Stores, copy: Copy) -> list[Write]:
     """Remove the claim of an owner that will never delete the copy, whether or not it has other owners."""
     changes = {"version": VERSION, "token": records.new_token(), _owner(copy): None}
-    return stores.ledger.update(key_of(copy), changes)
+    return [stores.ledger.update(key_of(copy), changes), stores.ledger.delete(_extra_key(copy))]
 
 
 def unclaimed(stores: Stores, pointers: Iterable[Copy]) -> list[Copy]:
     wanted = list(filter(applies_to, pointers))
-    rows = stores.ledger.get_many(map(key_of, wanted))
+    rows = _read(stores, map(key_of, wanted), wanted)
     return [copy for copy in wanted if _owner(copy) not in rows.get(key_of(copy), ())]
 
 
@@ -93,7 +143,8 @@ class Claims:
 
         `cleared` are the purges that have just checked that no other chat has their id.
         """
-        rows = stores.ledger.get_many(map(key_of, filter(applies_to, copies)))
+        wanted = list(filter(applies_to, copies))
+        rows = _read(stores, map(key_of, wanted), wanted)
         chats = {
             (key, name): tuple(where)
             for key, row in rows.items()
@@ -119,21 +170,22 @@ class Claims:
         """Whether the purge of another of its owners has deleted it."""
         return bool(self.rows.get(key_of(copy), {}).get("deleted"))
 
-    def release(self, copy: Copy) -> Write:
-        """The write that removes this owner's claim.
+    def release(self, copy: Copy) -> list[Write]:
+        """The writes that remove this owner's claim.
 
-        It fails if the claims have changed since they were read. Otherwise two owners could each leave the
+        They fail if the claims have changed since they were read. Otherwise two owners could each leave the
         copy to the other.
         """
         ledger, row = self.stores.ledger, self.rows.get(key_of(copy))
         if row is None:
-            return ledger.check(key_of(copy), ABSENT)
+            return [ledger.check(key_of(copy), ABSENT)]
         unchanged = Attr("token").eq(row["token"])
+        extra = [ledger.delete(_extra_key(copy))] if _HAS_EXTRA_ROWS in row else []
         if not self._others(copy):
-            return ledger.delete(key_of(copy), when=unchanged)
+            return [ledger.delete(key_of(copy), when=unchanged), *extra]
         changes = {"token": records.new_token(), _owner(copy): None}
         note = {"deleted": True} if copy.outcome == "deleted" and not self.is_shared(copy) else {}
-        return ledger.update(key_of(copy), changes | note, when=unchanged)
+        return [ledger.update(key_of(copy), changes | note, when=unchanged), *extra]
 
 
 def _being_erased(

@@ -1,6 +1,7 @@
 """The writes that give the eraser a copy to delete: a pointer, a claim, and the owner's purge reopened."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from chatpurge.aws.dynamo import Write
 from chatpurge.aws.stores import Stores
@@ -13,8 +14,8 @@ def write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
     placed = [copy.but(path=path) for copy in made]
     # Two spellings of one id share a claim, and a transaction may write a row only once.
     claimed = {key_claims.key_of(copy): copy for copy in placed if key_claims.applies_to(copy)}
-    claims = (key_claims.claim(stores, copy) for copy in claimed.values())
-    return [*(copies.point(stores, copy) for copy in placed), *claims]
+    claims = key_claims.claim(stores, list(claimed.values()))
+    return [*(copies.point(stores, copy) for copy in placed), *chain(*claims)]
 
 
 def reopen(stores: Stores, owners: Sequence[PurgeRecord]) -> list[Write]:

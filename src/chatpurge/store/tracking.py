@@ -23,8 +23,9 @@ MAX_NAME_BYTES = 512
 # What S3 Vectors allows.
 MAX_KEY_BYTES = 1024
 MAX_IDS = 10_000
-# Each id needs two writes, a pointer and a claim. A transaction holds 100 writes, and the owner needs a few.
-IDS_A_TRANSACTION = 40
+# Each id needs up to three writes, for its pointer and its claim. A transaction holds 100 writes, and the
+# owner needs a few.
+IDS_A_TRANSACTION = 28
 
 
 def track(

@@ -105,7 +105,7 @@ def _attempt_all(pipeline: Pipeline, work: list[Work], results: dict[Key, Copies
             finished.append(done)
             group = copies.write_outcome(stores, done, before)
             if key_claims.applies_to(copy):
-                group.append(claims.release(done))
+                group += claims.release(done)
                 if attempt.outcome == "deleted":
                     working.add(copy.connection)
             if done.outcome == "not_found" and before is None and _should_exist(pipeline, copy, now):

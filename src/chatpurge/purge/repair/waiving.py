@@ -112,7 +112,7 @@ def waive(pipeline: Pipeline, account: str, hopeless: list[Copy], *, actor: str,
                 "chat_id": purge.own_chat_id
             }
         entry = audit.write(stores, "Copy Waived", account, **fields, details=details, announce=True)
-        claims = [key_claims.abandon(stores, copy)] if key_claims.applies_to(copy) else []
+        claims = key_claims.abandon(stores, copy) if key_claims.applies_to(copy) else []
         before = earlier.get(copies.outcome_key(copy))
         groups.append([*copies.write_outcome(stores, copy, before), *claims, entry])
     # Two owners' claims on one key are one row, which a transaction cannot write twice.
