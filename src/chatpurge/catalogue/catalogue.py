@@ -81,7 +81,8 @@ class Catalogue:
             for entry in terms.copies.values()
             if (not entry.kinds or kind in entry.kinds) and (not entry.models or name in entry.models)
         ]
-        # A container that received the content still holds it, even if it belongs to another owner.
+        # A call that only used a container (outcome `seen`) still left its content there, even if the
+        # container belongs to another chat or folder.
         is_stored = outcome in _WHY_STILL_STORED and (outcome != "seen" or kind == "container")
         # A waived copy was not deleted, so a retention that is counted from deletion does not start.
         deleted_at = settled_at if outcome in ("deleted", "not_found") else None

@@ -90,7 +90,7 @@ def for_receipt(client: Client, as_json: bool, user_ids: Sequence[str] = (), **s
 
 
 def for_all(client: Client) -> schemas.Status:
-    """The status once the sweep has ended, and nothing that was begun by then can move."""
+    """Wait until the sweep has ended and no purge started by then can advance. Returns the status."""
     begun_by, quiet = None, 0
     with _bar() as bar:
         task = bar.add_task("Sweeping", total=None)
@@ -106,6 +106,6 @@ def for_all(client: Client) -> schemas.Status:
 
 
 def require_no_trouble(status: schemas.Status) -> None:
-    """Waiting for a hold, the pause or a provider is the pipeline working. An error is not."""
+    """Raise if a purge or a sweep has an error. Waiting for a hold, the pause or a provider is no error."""
     if status.waiting["error"] or any(sweep.errors for sweep in status.sweeps):
         raise ChatpurgeError("some work failed and will be tried again: see `chatpurge status --overdue`")

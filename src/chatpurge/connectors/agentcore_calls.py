@@ -39,7 +39,10 @@ class MemoryCalls:
             return getattr(client, xform_name(operation))(memoryId=self._connection.memory, **arguments)
 
     def listed(self, operation: str, items: str, deadline: float, **arguments: Any) -> Iterator[list[Any]]:
-        """Its pages. Call `GetMemory` first: a missing memory gets the same answer as an unknown actor."""
+        """Yield the pages of a listing.
+
+        Call `GetMemory` first: a missing memory gets the same answer as an unknown actor.
+        """
         following: dict[str, str] = {}
         while True:
             try:

@@ -92,7 +92,7 @@ def _needs_listing(subject: Subject) -> bool:
 
 
 def _source_time(record: dict[str, Any]) -> datetime:
-    """A record is extracted some time after the conversation. Its `timestamp` is the conversation's."""
+    """When the record's conversation took place, which is some time before the record was extracted."""
     created_at: datetime = record["createdAt"]
     return min(created_at, record.get("timestamp") or created_at)
 
@@ -132,7 +132,10 @@ class AgentCoreMemory:
         return [self._count(batch, one) for one in subjects]
 
     def _check_actor_pattern(self, deadline: float) -> None:
-        """Not for a purge, which a memory with only another app's actors would then stop for good."""
+        """Raise `Fault` if the memory has actors and none fits the pattern in the settings.
+
+        A purge must not check this, or a memory with only another app's actors would block it for ever.
+        """
         has_actors = False
         for page in self._memory.listed("ListActors", "actorSummaries", deadline):
             if any(self._actors.fits(one["actorId"]) for one in page):
@@ -231,12 +234,12 @@ class AgentCoreMemory:
         return alone + under_actors
 
     def _note_actor_found(self, subject: Subject) -> None:
-        """A chat is found under its user's actor, which is all that the lookup by user needs."""
+        """Count the lookup by user as working, since the subject was found under its user's actor."""
         if subject.user_id or subject.user_digest:
             self.matching_kinds.add("user")
 
     def _actors_of(self, batch: _Batch, subject: Subject, state: _State) -> Iterator[str]:
-        """Those that may hold something of the subject, and "" each time that `state` has moved on.
+        """Yield the actors that may have data of the subject, and "" each time that `state` has moved on.
 
         The service may stop listing an actor whose events are gone, and a record needs no event. So after
         the memory's actors come those that the records of each namespace name.
@@ -316,7 +319,7 @@ class AgentCoreMemory:
 
     def _sessions_of(self, batch: _Batch, actor: str) -> Iterator[str]:
         with_events = {"actorId": actor, "filter": {"eventFilter": "HAS_EVENTS"}}
-        # All of them before any is emptied, which changes the list.
+        # List all sessions before emptying any, because emptying one changes the list.
         pages = list(self._memory.listed("ListSessions", "sessionSummaries", batch.deadline, **with_events))
         return (one["sessionId"] for page in pages for one in page)
 

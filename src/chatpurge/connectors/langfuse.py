@@ -87,7 +87,7 @@ class _Found:
 
 
 def _graver(*reasons: str | None) -> str | None:
-    """An error comes before a wait for a hold, and that before a trace that is left to another owner."""
+    """The most serious reason why traces stay: an error, then a hold, then another owner."""
     return max(reasons, key=lambda one: {None: 0, SHARED: 1, HELD: 2}.get(one, 3))
 
 
@@ -153,7 +153,10 @@ class Langfuse:
     def _erase_period(
         self, states: dict[Subject, _State], period: Period, owners: Owners, deadline: float
     ) -> dict[Subject, Attempt]:
-        """A subject gets no answer if this period is done and an earlier one is next."""
+        """Search one period, and delete the traces found.
+
+        A subject gets no answer if this period is done and an earlier one is next.
+        """
         with self._breaker.guard(deadline):
             found = self._find(list(states), period, owners, deadline, is_dry_run=False)
         answers, due = {}, {}
@@ -171,7 +174,7 @@ class Langfuse:
         return answers | self._delete(due, states, deadline)
 
     def _outcome(self, subject: Subject, state: _State) -> Attempt:
-        """Once all time has been searched, and nothing is left that may be deleted."""
+        """The subject's outcome, once all time has been searched and nothing is left that may be deleted."""
         if state.stays not in (None, SHARED):
             return state.model_copy(update={"stays": None}).pending(state.stays)
         if not self._is_wholly_visible(subject):
@@ -181,7 +184,10 @@ class Langfuse:
         return Attempt("not_found" if state.asked_at is None else "deleted")
 
     def _is_wholly_visible(self, subject: Subject) -> bool:
-        """Langfuse keeps the traces that its plan no longer shows. A user's or an account's have any age."""
+        """Whether all of the subject's traces are recent enough for the project's plan to show them.
+
+        Langfuse keeps older traces but hides them. A user's or an account's traces can have any age.
+        """
         days = self._connection.visible_days
         if days == "all":
             return True
@@ -259,7 +265,10 @@ class Langfuse:
     def _delete(
         self, due: dict[Subject, set[str]], states: dict[Subject, _State], deadline: float
     ) -> dict[Subject, Attempt]:
-        """Subjects share calls. The smallest come first, so that a day's calls finish as many as they can."""
+        """Ask Langfuse to delete the traces, with several subjects in one call.
+
+        The smallest subjects come first, so that a day's limited calls finish as many as they can.
+        """
         ids = list(dict.fromkeys(id for traces in sorted(due.values(), key=len) for id in sorted(traces)))
         sent: set[str] = set()
         fault = Fault("StillRunning")

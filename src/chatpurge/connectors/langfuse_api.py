@@ -67,7 +67,7 @@ class _OldTraces(BaseModel):
 class Page:
     observations: Sequence[Observation]
     has_more: bool
-    # It is from the API of Langfuse 3, and the observations API may not know its traces.
+    # True if the page is from the API of Langfuse 3. The observations API may not know its traces.
     is_old: bool = False
 
 
@@ -80,7 +80,10 @@ class LangfuseApi:
         self._no_deletes_until = 0
 
     def check_project(self, deadline: float) -> None:
-        """Another project's key is accepted too, and would find nothing, or the wrong traces."""
+        """Raise `Fault` unless the key belongs to the project in the settings.
+
+        Another project's key would find nothing, or the wrong traces.
+        """
         reply = self._get("projects", {}, deadline)
         if reply.status != 200:
             raise Fault(reply.code)
@@ -122,7 +125,7 @@ class LangfuseApi:
     def _observations(
         self, conditions: Sequence[Condition], period: Period, deadline: float
     ) -> Iterator[Page]:
-        """A page may be empty and still not be the last."""
+        """Yield pages of matching observations. A page may be empty and still not be the last."""
         query = {
             "fields": "core,basic,trace_context",
             "limit": OBSERVATIONS_A_PAGE,

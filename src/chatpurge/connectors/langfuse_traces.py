@@ -25,7 +25,10 @@ class TraceNames:
         return self._sessions.name(subject.account, subject.id)
 
     def searches(self, subjects: Sequence[Subject]) -> Iterator[tuple[list[Subject], list[Condition]]]:
-        """They only narrow the reading down. A filter that is ignored must select nothing more."""
+        """Yield groups of subjects, each with the filter that finds their traces.
+
+        A filter only reduces the reading. If the server ignores it, no other trace may be deleted.
+        """
         for kind, column in (("chat", "sessionId"), ("user", "userId")):
             named = defaultdict(list)
             for one in subjects:
@@ -100,6 +103,9 @@ class TraceNames:
         return list(filter(None, (pattern.accounts_in(name) for pattern, name in self._names(trace))))
 
     def _accounts(self, subject: Subject, trace: Trace) -> set[str]:
-        """Those that all its names can mean or, if the names disagree, all that any of them can."""
+        """The accounts that the trace may belong to.
+
+        These are the accounts that fit all its tags and ids or, if none does, those that fit any of them.
+        """
         readings = self._readings(trace) or [{subject.account}]
         return set.intersection(*readings) or set.union(*readings)

@@ -54,7 +54,7 @@ class _Batch:
     deadline: float
     answers: dict[Subject, Attempt]
     found: set[Subject]
-    # Those of which a delete has left fewer documents than there were.
+    # The subjects that had fewer documents after a delete than before it.
     shrinking: set[Subject] = field(default_factory=set)
     has_cold_indexes: bool = False
 
@@ -160,7 +160,7 @@ class OpenSearch:
             if not left:
                 return
             if before is not None:
-                # Whatever the delete said: something may write the documents back.
+                # Trust the new count and not the delete's answer, since the app may write the documents back.
                 if sum(left.values()) >= before:
                     batch.shrinking.clear()
                     raise Fault("StillThere")
@@ -170,7 +170,7 @@ class OpenSearch:
             left = self._matching(list(left), going, deadline)
 
     def _outcome(self, subject: Subject, documents: _Documents | None, batch: _Batch) -> Attempt:
-        """Once nothing is left that may be deleted."""
+        """The subject's outcome, once nothing is left that may be deleted."""
         if documents and documents.held:
             waiting = all_of([documents.all, any_of(documents.held)], but=documents.left_to_others)
             if self._index.count(waiting, batch.deadline):
@@ -204,7 +204,11 @@ class OpenSearch:
         return documents
 
     def _others_named(self, subject: Subject, owners: Owners, deadline: float) -> set[Owner]:
-        """The other owners of the subject's documents, and the chats and users in them that could be held."""
+        """Read from the subject's documents which other accounts, chats, files and so on they name.
+
+        These are the documents' other owners and, if the account has holds, any chat or user that a hold
+        could cover.
+        """
         kinds = {"account", *_owning(subject), *(_HOLDABLE if owners.has_holds(subject.account) else ())}
         unseen = {"user", "folder"} - self.matching_kinds
         fields = {kind: name for kind, name in self._queries.id_fields.items() if kind in kinds | unseen}
@@ -217,7 +221,7 @@ class OpenSearch:
         return (named | {Owner(one, "account", one) for one in accounts}) - subject.own_names()
 
     def _note_matching(self, subject: Subject, ids: dict[OwnerKind, set[str]]) -> None:
-        """`ids` are those that the subject's documents name."""
+        """Add to `matching_kinds` each kind whose field has the expected id in the subject's documents."""
         if subject.id in ids.get(subject.as_owner().kind, ()):
             self.matching_kinds.add(subject.kind)
         if subject.folder_id in ids.get("folder", ()):
@@ -228,7 +232,10 @@ class OpenSearch:
     def _matching(
         self, subjects: Sequence[Subject], query: Callable[[Subject], Query], deadline: float
     ) -> dict[Subject, int]:
-        """Those that match something, with how much. Usually none does, and then it takes one request."""
+        """The number of matching documents of each subject that has any.
+
+        If none has, it takes one request.
+        """
         total = self._index.count(any_of(map(query, subjects)), deadline)
         if not total or len(subjects) == 1:
             return {subjects[0]: total} if total else {}

@@ -45,14 +45,14 @@ class Index:
             if self._connection.created_field:
                 opensearch_mappings.check_date(index["mappings"], self._connection.created_field)
         self._refresh(deadline)
-        # One that was added to the mapping later is empty in the older documents.
+        # A multi-field that was added to the mapping later is empty in the older documents.
         unfilled = [all_of(exists(whole), but=exists(part)) for part, whole in multi_fields.items()]
         if unfilled and self.count(any_of(unfilled), deadline):
             raise Fault("OpenSearch:FieldNotFilled")
         return list(indices)
 
     def may_have_cold_indexes(self, seen: list[str], deadline: float) -> bool:
-        """Amazon's cold storage detaches an index, and a pattern or an alias then silently skips it."""
+        """Whether some of the indexes may be in Amazon's cold storage, where a search silently skips them."""
         name = self._connection.index
         if not self._connection.is_amazons or seen == [name]:
             return False
@@ -98,7 +98,7 @@ class Index:
         return values
 
     def try_rights(self, deadline: float) -> None:
-        """These match nothing, and show that the cluster lets the eraser aggregate and delete."""
+        """Check that the eraser may aggregate and delete, with queries that match nothing."""
         self.ids_in(any_of([]), [self._connection.chat_field], deadline)
         self._call("POST", "_delete_by_query", {"query": any_of([])}, deadline)
 

@@ -7,7 +7,7 @@ from chatpurge.connectors.breaker import Fault
 
 
 def check_keyword(mappings: Mapping[str, Any], name: str, longest_id: int) -> str | None:
-    """Raises `Fault` if it does not. For a multi-field, it gives the field that this one is made from."""
+    """Raise `Fault` unless the field matches ids exactly. For a multi-field, return its parent field."""
     field, made_from = _field(mappings, name)
     # Of a text field, `Chat-1` would find nothing; of a number, `01` would find `1`.
     if field.get("type") != "keyword":

@@ -34,7 +34,10 @@ def any_of(queries: Iterable[Query]) -> Query:
 
 
 def _filled(*fields: str | None) -> list[Query]:
-    """Many apps write an empty string for "no folder", and to OpenSearch such a field exists."""
+    """For each field, a query for the documents in which it is set and not empty.
+
+    Many apps write an empty string for "no folder", and to OpenSearch such a field exists.
+    """
     return [all_of(exists(field), but=[{"term": {field: {"value": ""}}}]) for field in fields if field]
 
 
@@ -67,7 +70,10 @@ class Queries:
         return all_of([*self._by_id(subject), any_of(cases)])
 
     def needed_by(self, needs: Mapping[Owner, Need]) -> list[Query]:
-        """What the purges of these owners would delete, so that what is left to one of them does go."""
+        """Queries for the documents that are left to these other owners.
+
+        They match only what each owner's own purge would delete, so nothing is left for ever.
+        """
         groups = defaultdict(list)
         for owner, need in needs.items():
             groups[owner.account, owner.kind, need.since].append(owner.id)
@@ -78,7 +84,7 @@ class Queries:
         return queries
 
     def naming(self, owners: Iterable[Owner]) -> list[Query]:
-        """What names any of these, even if it belongs to another."""
+        """Queries for the documents that name any of these owners, even those that belong to someone else."""
         groups = defaultdict(list)
         for owner in owners:
             groups[owner.account, owner.kind].append(owner.id)

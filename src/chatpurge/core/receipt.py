@@ -21,7 +21,7 @@ Status = Literal[
 
 
 def _unless_unknown(phrases: Any, validate: Any) -> Any:
-    """A later release may sign codes that this one lacks. Its English is then shown instead."""
+    """Parse the phrases, or give None if a later release signed unknown codes. The English is then shown."""
     try:
         return validate(phrases)
     except ValidationError:

@@ -22,7 +22,7 @@ class Assumed(NamedTuple):
 
 
 def of(history: TermsHistory, records: Sequence[PurgeRecord], erased_at: int | None) -> Assumed:
-    """The records are of one account. `erased_at` is None while it is not known."""
+    """What these subjects of one account leave at assumed models. `erased_at` is None while unknown."""
     if not records:
         return Assumed([], [])
     facts, notes, span = list[Fact](), dict[str, Phrase](), Span.of(*records)
@@ -45,7 +45,10 @@ def longest_days(history: TermsHistory, record: PurgeRecord) -> int:
 def _sources(
     history: TermsHistory, records: Sequence[PurgeRecord], purging: Span
 ) -> Iterator[tuple[SourceTerms, int | None]]:
-    """Each edition of the subjects' sources since the subjects began, and when it was replaced."""
+    """Yield each version of the settings of the subjects' sources, with when it was replaced.
+
+    It goes back to the creation of each source's oldest subject.
+    """
     began: dict[str, int] = {}
     for terms in history.during(purging):
         for record in records:
@@ -60,6 +63,10 @@ def _sources(
 
 
 def _start(record: PurgeRecord, source: SourceTerms) -> int:
-    """A chat may be older than its date, if it came back or is dated by the oldest data that it still has."""
+    """When the subject was created, or 0 if its date cannot be trusted.
+
+    A chat may be older than its date if it came back after an erasure, or is dated by its oldest remaining
+    data.
+    """
     is_dated = record.kind == "chat" and not record.redated and not source.readable_until_erased
     return (record.created_at or 0) if is_dated else 0

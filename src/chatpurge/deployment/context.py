@@ -53,7 +53,7 @@ class _SourcesCursor(Cursor):
 def search_in_turn(
     finders: Mapping[str, Callable[[str | None], SearchPage]], cursor: str | None
 ) -> Iterator[SearchPage]:
-    """The pages of each named source. A page's cursor resumes after it, and the last has none."""
+    """Search the named sources one after another. A page's cursor resumes after it; the last has none."""
     at, names = _SourcesCursor.read(cursor), list(finders)
     # If the cursor's source has been removed, the search starts again. It may repeat chats, but misses none.
     first, position = (names.index(at.source), at.position) if at.source in names else (0, None)
@@ -149,7 +149,10 @@ class Pipeline:
         return is_for_one_user and not (self.settings.chats_table or lost_chats.are_possible(self.stores))
 
     def keep_until(self, record: PurgeRecord, now: int, providers: Iterable[str] = ()) -> int:
-        """A receipt lasts for its period, and at least a day past the last date that it can name."""
+        """When a confirmed purge record, and so its receipt, may expire.
+
+        That is after `receipt_days`, and at least a day past the last date that the receipt can name.
+        """
         days = [self.config.receipt_days, self.findings.receipt_days]
         if assumed := assumed_copies.longest_days(self.terms, record):
             days.append(assumed + 1)

@@ -46,7 +46,8 @@ class AskedStores:
     def _of(self, record: PurgeRecord, editions: Sequence[int]) -> list[ToldStore]:
         told = [one for number in editions for one in self.under(number)]
         if record.edition is None and not self._history.is_recorded_at(record.confirmed_at or 0):
-            # The first release stored no terms. It had only functions, and set `tracked` if it called one.
+            # The first release stored no terms. The only stores that it told of purges were `lambda`
+            # connections, and it set `tracked` if it called one.
             return [one for one in told if one.provider == "lambda" and record.tracked]
         return told
 
@@ -78,12 +79,15 @@ def found_every_id(record: PurgeRecord) -> bool:
 
 
 def can_search_later(parent: PurgeRecord, source: SourceTerms) -> bool:
-    """Where chats have no dates, a later search for a user would also take those made after the request."""
+    """Whether a source that was added after the request can still be searched for it.
+
+    If its chats have no dates, a search by user would also erase chats that were made after the request.
+    """
     return not (parent.by_user and source.if_by_date)
 
 
 def unsearched_sources(history: TermsHistory, parent: PurgeRecord) -> list[str]:
-    """The enforced sources that the parent has not searched, or not with their present settings."""
+    """The sources in `enforce` mode that the parent has not searched with their present settings."""
     if not searches_sources(parent):
         return []
     number = history.listed_under(parent)

@@ -1,4 +1,4 @@
-"""Which of a connection's lookups have ever found anything.
+"""Which of a connection's lookups, such as by chat or by user, have ever found anything.
 
 A store is searched by other settings for each kind of subject. So a find by chat says nothing about the
 lookup by user, and each kind has its own row in `ledger/store_proofs.py`.
@@ -20,8 +20,9 @@ def key(lookup: str, kind: str) -> str:
 
 def proving(provider: str, kind: str) -> Collection[str]:
     """Finding a subject of any of the returned kinds proves that the lookup by `kind` works."""
-    # Every lookup names the account. A function is told about chats, files and folders whether or not it
-    # stores them, so it may rightly never find anything of some of those kinds.
+    # Every lookup includes the account's id, so any find proves the lookup by account. A `lambda` connection
+    # is told about chats, files and folders even if it stores only one of those kinds, so a find of any kind
+    # counts for all three.
     return KINDS if kind == "account" or (provider == "lambda" and kind != "user") else (kind,)
 
 
@@ -32,9 +33,9 @@ def found_at(proofs: Mapping[str, Proof], lookup: str | None, kinds: Collection[
 
 
 def came_too_early(proofs: Mapping[str, Proof], lookup: str | None, answer: Copy) -> bool:
-    """Whether it is a function's empty answer from before the function's first find.
+    """Whether a `lambda` connection answered "not found" before it had ever found anything, and has since.
 
-    A function's code is not among the settings, and may have been corrected between the two.
+    Its code is not among the settings, so it may have been wrong then and corrected later.
     """
     if (answer.provider, answer.outcome) != ("lambda", "not_found"):
         return False

@@ -174,7 +174,7 @@ class Settings(Policy):
         return names
 
     def config(self, resources: Mapping[str, Any]) -> Config:
-        """`resources` has the fields that no setting decides, such as the names of the tables."""
+        """Build the `Config`. `resources` has the fields that no setting decides, such as table names."""
         policy = self.model_dump(include=set(Policy.model_fields))
         return Config.model_validate({**policy, **self.published_names, **resources})
 

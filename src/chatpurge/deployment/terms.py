@@ -61,7 +61,8 @@ class ToldStore(NamedTuple):
     def is_same(self, other: "ToldStore") -> bool:
         if self.place is not None and self.place == other.place:
             return True
-        # A function is only the way to a store, so another function under the same name is the same store.
+        # A `lambda` connection keeps its identity if it is pointed at another Lambda function, because the
+        # function is only the way to the store.
         by_name = self.provider == "lambda" or None in (self.place, other.place)
         return by_name and (self.name, self.provider) == (other.name, other.provider)
 
@@ -122,7 +123,7 @@ class Span(NamedTuple):
 
 
 class TermsHistory:
-    """Safe to share between threads."""
+    """Reads, caches and adds to the editions of the terms. Safe to share between threads."""
 
     def __init__(self, stores: Stores, present: Callable[[], Terms]) -> None:
         self._stores = stores
@@ -215,7 +216,7 @@ class TermsHistory:
         )
 
     def stamped(self, record: PurgeRecord) -> PurgeRecord:
-        """Call it with a record that the eraser is about to save."""
+        """The record, with the present edition's number if it is confirmed. Call it before saving."""
         return record.but(edition=self.number) if record.state == "confirmed" else record
 
     def confirmed_under(self, record: PurgeRecord) -> int:
@@ -227,7 +228,10 @@ class TermsHistory:
         return self.number_at(parent.hidden_at or math.inf) if noted is None else noted
 
     def still_stands(self, record: PurgeRecord, answer: Copy) -> bool:
-        """False if a store must be asked again: the purge was repeated, or its settings have changed."""
+        """Whether a store's answer is still valid.
+
+        It is not if the purge was repeated since, or the store's settings have changed.
+        """
         if (answer.settled_at or 0) < (record.asked_again_at or 0):
             return False
         if (now := self.present.connections.get(answer.connection)) is None:
@@ -254,11 +258,11 @@ class TermsHistory:
         return self._history()[0].since
 
     def is_recorded_at(self, instant: int) -> bool:
-        """False for the time before the first edition, whose terms are only presumed."""
+        """Whether the terms of that time are stored. Those before the first edition are only presumed."""
         return instant + 1 >= self.recorded_since
 
     def told_of(self, record: PurgeRecord) -> dict[str, str]:
-        """The connections that must hear of the record, also if they have been removed since it began."""
+        """The connections that must be told of this purge, including any removed while it was open."""
         span = Span.of(record)
         # A purge that was reopened does not wait for a store that was removed while it was closed.
         during = self.during(span._replace(start=record.asked_again_at or span.start))

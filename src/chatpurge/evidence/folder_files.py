@@ -22,7 +22,7 @@ _CHATS_FOR_A_FOLDER = 16
 
 
 def staying(stores: Stores, now: PurgeProgress) -> int | None:
-    """None if there is too much to count."""
+    """Count the files that the purge leaves in folders. None if there are too many to count."""
     record = now.record
     by_rule = record.by_user or record.created_before is not None
     files = _matching(stores, record) if by_rule else _from_members(stores, now)
@@ -30,7 +30,7 @@ def staying(stores: Stores, now: PurgeProgress) -> int | None:
         return None
     own = {record.key, *(one.record.key for one in now.members or () if one.record)}
     if record.kind == "request" and now.members is None:
-        # There are too many members to read, but the files that the request hid name it.
+        # There are too many members to read, so ask each hidden file's record which request hid it.
         hidden = records.read_many(stores, (one.subject.key for one in files if not one.writes))
         own |= {key for key, one in hidden.items() if one.request_id == record.id}
     # A file that only another purge will erase still counts, since a hold can keep that purge open for years.
@@ -47,7 +47,10 @@ def may_be_anyones(stores: Stores, account: str) -> bool:
 
 
 def _matching(stores: Stores, request: PurgeRecord) -> list[Target] | None:
-    """Counts as the preview does, so it includes the files of earlier chats, and those from no chat."""
+    """The folders' files that match the request's users and date, or None if there are too many.
+
+    Like the preview, it includes the files of chats erased earlier, and those from no chat.
+    """
     account, users = request.account, set(id_lists.user_digests(stores, request))
     before = request.created_before or (request.hidden_at or 0) + 1
 
@@ -62,7 +65,7 @@ def _matching(stores: Stores, request: PurgeRecord) -> list[Target] | None:
 def _in_folders(
     stores: Stores, account: str, is_selected: Callable[[FileRow], bool], most_folders: int | None = None
 ) -> list[Target] | None:
-    """None if the account has too many folders, or a folder too many files."""
+    """The selected files in all folders. None if there are too many folders, or files in one."""
     most = LOOKED_UP if most_folders is None else most_folders
     listing = stores.chats.rows(
         in_partition(keys.account_partition(account), keys.FOLDER_ROWS), attributes=("id",)

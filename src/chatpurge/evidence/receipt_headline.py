@@ -87,7 +87,7 @@ def _requested_for_users(receipt: Receipt, users: int, _: Translator) -> str:
     if receipt.user_id is not None:
         return _("The data requested for user {user}", user=shown(receipt.user_id))
     if receipt.users_not_found is None and users > 1:
-        # It is not known how many of them had any.
+        # It is not known how many of the listed users had any data.
         return _("The data that was found for a list of {count} users", count=_.number(users))
     if receipt.users_not_found and (matched := users - receipt.unmatched_users):
         return _(
@@ -99,7 +99,7 @@ def _requested_for_users(receipt: Receipt, users: int, _: Translator) -> str:
 
 
 def _was_already_gone(receipt: Receipt) -> bool:
-    """False if the request erased anything, even if only in a store that it asked again."""
+    """Whether this is a request that erased nothing, not even in a store that it asked again."""
     asked_at = receipt.hidden_at or receipt.issued_at
     deleted = (one.settled_at for one in receipt.copies if one.outcome == "deleted")
     has_deleted = any(at is not None and at > asked_at for at in deleted)

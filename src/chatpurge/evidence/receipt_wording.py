@@ -163,7 +163,7 @@ class Wording:
         return Step(_("Hidden from users and admins"), receipt.hidden_at, True)
 
     def _lapses(self) -> list[Step]:
-        """The table of remaining copies has each one's day. This is only the last."""
+        """The timeline's step for when the last remaining copy lapses, if any copy remains."""
         receipt, _ = self._receipt, self._translator
         copies, end = receipt.remaining_copies, receipt.last_copy_lapses_at
         if not copies:
@@ -267,7 +267,7 @@ class Wording:
         return [*lines, _("Audit records and this receipt. They have ids and counts, and no content.")]
 
     def copies(self) -> dict[str, list[ProviderCopy]]:
-        """By heading, what is still there first."""
+        """The tracked copies, grouped by heading. The groups that were not deleted come first."""
         _ = self._translator
         ours = [one for one in self._receipt.copies if self.is_ours(one)]
         theirs = [one for one in self._receipt.copies if not self.is_ours(one)]

@@ -83,7 +83,10 @@ def assemble(
     reopened_at: int | None = None,
     history: UserHistory | None = None,
 ) -> Receipt:
-    """`own` are the subject's own records, whose counts and dates are not in the tally of its members."""
+    """Build the receipt from a purge's progress and facts.
+
+    `own` are the subject's own records, whose counts and dates are not in the tally of its members.
+    """
     # The app can write any field of a record. So the receipt names what was asked for, which signing checks.
     account, kind, subject_id = asked_for
     record, tally, is_user = now.record, now.tally or Tally(), scope.kind == "user"
@@ -154,7 +157,7 @@ def with_user_ids(receipt: Receipt, user_ids: Iterable[str]) -> Receipt:
 
 
 def _last_lapse(found: facts.Facts) -> datetime | None:
-    """None unless every copy has an end and every store was asked."""
+    """When the last remaining copy lapses. None unless every copy has an end and no store was missed."""
     ends = [fact.lapses_at for fact in found.remaining if fact.lapses_at is not None]
     was_missed = any(one.answer == "not_asked" and one.may_hold_data for one in found.stores)
     return None if was_missed or len(ends) < len(found.remaining) else max(ends, default=None)

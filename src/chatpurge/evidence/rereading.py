@@ -188,7 +188,7 @@ def _check_stores(pipeline: Pipeline, subjects: Sequence[Subject]) -> None:
 
 
 def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
-    """Read the pointers and outcomes, because a receipt lists copies only if the record says there are some."""
+    """Read the pointers and outcomes, since a receipt lists copies only if the record says it has some."""
     stores = pipeline.stores
     owners = [one for one in records if one.kind != "file"]
     if not owners:
@@ -197,7 +197,10 @@ def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
     any_pending, any_outcome = copies.pending(stores, account, "", 1), copies.outcomes(stores, account, "", 1)
 
     def has_outcomes(record: PurgeRecord) -> bool:
-        """Ignores the outcomes of an earlier subject with this id, which outlive its record by some weeks."""
+        """Whether any copy of this subject has an outcome.
+
+        It ignores those of an earlier subject with this id, which outlive its record by some weeks.
+        """
         found = copies.outcomes(stores, account, keys.own_copies(record.path))
         if not found:
             return False

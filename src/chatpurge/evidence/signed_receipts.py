@@ -69,7 +69,10 @@ def next_part(pipeline: Pipeline, cursor: str, deadline: Deadline) -> SignedPart
 def part_of_user(
     pipeline: Pipeline, account: str, user: str, cursor: str | None, deadline: Deadline, *, with_holds: bool
 ) -> SignedPart:
-    """A user's summary is complete only on its last page, so here it is kept after the items."""
+    """Do one call's share of signing a user's receipt.
+
+    The summary is complete only on the receipt's last page, so it is stored after the items.
+    """
     now = clock.now()
     claim = Claim.of_user(account, user, "hidden", now)
     at = (
@@ -105,7 +108,7 @@ def _listed(at: _Position, items: list[Item]) -> str:
 
 
 def _unfinished(stores: Stores, at: _Position, lines: Sequence[str]) -> SignedPart:
-    """Each line is a JSON document: the summary, or one page of items."""
+    """Store these lines, and answer with a cursor. Each line is JSON: the summary, or a page of items."""
     at = _keep(stores, at, _pieces("".join(f"{line}\n" for line in lines)))
     return SignedPart(text="", cursor=at.model_dump_json(exclude_defaults=True))
 
@@ -166,7 +169,7 @@ def _pieces(text: str) -> list[str]:
 
 
 def _keep(stores: Stores, at: _Position, pieces: Sequence[str]) -> _Position:
-    """Each row gets a random name, so a repeated call overwrites nothing."""
+    """Store the pieces in the ledger. Each row gets a random name, so a repeated call overwrites nothing."""
     for piece in pieces:
         row = {"version": VERSION, "before": at.kept, "text": zlib.compress(piece.encode())}
         row[keys.TTL] = at.ends_at // clock.SECOND + 3600

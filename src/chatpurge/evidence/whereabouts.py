@@ -85,7 +85,7 @@ class Place(BaseModel):
 
 
 def _place(holder: Phrase, what: Phrase, place: str, fate: Fate, own_id: str | None = None) -> Place:
-    """For data that a purge has yet to erase. It is counted if it has an id."""
+    """A `Place` for data that no purge has erased yet. With `own_id`, it counts as one item."""
     end = clock.optional_datetime(fate[1])
     bound: Bound = "until_deleted" if end is None else "up_to"
     fact = Fact(holder=holder, what=what, place=store_named(place), bound=bound, lapses_at=end)
@@ -278,7 +278,10 @@ class Whereabouts:
         return Page(merged(chain(summary, *each(self._left_by, erased, stores.threads))), cursor)
 
     def _with_pending_copies(self, cursor: str | None) -> Page[PurgeRecord]:
-        """The account's summary knows of a copy only once it has an outcome."""
+        """The purge records of the owners on one page of the account's pending copies.
+
+        They are read because the account's summary includes a copy only once it has an outcome.
+        """
         pointers = in_partition(keys.pointers_partition(self._account))
         page = self._stores.ledger.page(pointers, attributes=("path",), limit=_RECORDS_A_PAGE, cursor=cursor)
         owners = {one for row in page.rows for one in list(keys.path_ids(row["path"]).items())[-1:]}

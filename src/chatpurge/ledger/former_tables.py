@@ -9,7 +9,7 @@ PARTITION = "FORMER_TABLES"
 
 
 def gone_at(stores: Stores) -> dict[str, int]:
-    """By the table's name."""
+    """When each former table was found empty or deleted, by the table's name."""
     return {row[keys.SORT]: int(row["gone_at"]) for row in stores.ledger.rows(in_partition(PARTITION))}
 
 

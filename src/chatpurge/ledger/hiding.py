@@ -23,9 +23,9 @@ class Target:
     subject: Subject
     # What hides it, conditional on its being still visible. Empty if it is hidden already.
     writes: Sequence[Write] = ()
-    # The id of which the subject has the digest, if the source has just read it.
+    # The user's plain id, if the source has just read it. The subject has only its digest.
     user_id: str | None = field(default=None, repr=False, compare=False)
-    # Of a user: only what was stored before this goes.
+    # For a subject of kind `user`: only data that was stored before this time is erased.
     created_before: int | None = None
 
 
@@ -87,7 +87,8 @@ def _writes(
         record = new_record(stores, target.subject, cause, urgent=urgent)
         record = record.but(created_before=target.created_before)
     elif target.writes or record.state == "confirmed":
-        # Alive under its tombstone: restored from a backup, or written again by an attached app.
+        # The subject exists again although it was purged: it was restored from a backup, or an attached app
+        # wrote it again.
         is_redated = record.redated or record.created_at != target.subject.created_at
         record = record.but(**dict(target.subject), urgent=urgent, redated=is_redated or None)
         record = revived(stores, record)

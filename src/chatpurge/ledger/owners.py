@@ -27,12 +27,12 @@ class RootNote(Stored):
     source: str
     table: str
     key: tuple[str, ...]
-    # A digest, as in `Subject`.
+    # The digest of the id of the user that the root row names.
     user: str | None = None
     created_at: int | None = None
-    # As in `Chat`.
+    # The earliest time that the chat's date can mean, if that is before `created_at`.
     earliest_at: int | None = None
-    # When a sweep first found no root at `key`. Seeing the chat again removes it.
+    # When a sweep first found no root row at `key`. It is cleared if a sweep finds the chat again.
     missing_at: int | None = None
     # There is a row at `key`, but the mapping does not read it as this chat.
     unclear: bool | None = None

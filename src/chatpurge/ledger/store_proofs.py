@@ -28,7 +28,7 @@ class Proof(Stored):
 
 
 def read(stores: Stores) -> dict[str, Proof]:
-    """By lookup."""
+    """Every store's proof, keyed by its lookup digest."""
     return {row[keys.SORT]: Proof.model_validate(row) for row in stores.ledger.rows(in_partition(PARTITION))}
 
 
@@ -43,7 +43,7 @@ class Proofs:
         self._proven: set[str] = set()
 
     def note(self, lookup: str, *, found: bool) -> None:
-        """Once the store is proven, this makes no call."""
+        """Record a store's first find or first empty answer. Once it is proven, this makes no call."""
         if lookup in self._proven:
             return
         key, ledger = keys.Key(PARTITION, lookup), self._stores.ledger

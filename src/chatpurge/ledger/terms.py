@@ -30,8 +30,9 @@ def editions_from(stores: Stores, number: int) -> list[Edition]:
 
 
 def append(stores: Stores, number: int, text: str) -> None:
-    """Does nothing if somebody else has written an edition of this number."""
-    # From the next instant: a purge that began in this one may have begun under the terms before.
+    """Store a new edition, unless somebody else has already written one with this number."""
+    # The edition starts at the next instant, because a purge that was hidden in this instant may have used
+    # the previous terms.
     edition = Edition(number=number, since=clock.now() + 1, digest=digest(text))
     with suppress(Refused):
         stores.db.commit(

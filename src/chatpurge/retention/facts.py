@@ -54,7 +54,10 @@ class Facts(NamedTuple):
 
 
 def of(pipeline: Pipeline, scope: Scope) -> Facts:
-    """Call `Pipeline.refresh` first."""
+    """Gather the scope's facts, the stores' answers and the receipt's notes.
+
+    Call `Pipeline.refresh` first.
+    """
     remaining, discovery = _remaining(pipeline, scope)
     notes = list(not_covered.notes(pipeline, scope))
     return Facts(remaining, store_answers.of(pipeline, scope), discovery, notes)
@@ -67,7 +70,8 @@ def _remaining(pipeline: Pipeline, scope: Scope) -> tuple[list[Fact], Discovery]
     known = pipeline.terms.remaining(scope.span, under)
     known += (fact for contributor in _BY_THE_LEDGER for fact in contributor(pipeline, scope))
     found, discovery = found_copies.of(pipeline, scope)
-    # Discovery can find a backup that the settings name too. Its line stands, unless theirs ends later.
+    # The settings and discovery can both name one backup. Discovery's fact is used, unless the fact from the
+    # settings ends later.
     ends = {(fact.copy_named, fact.bound): fact.end for fact in found}
     known = [fact for fact in known if fact.end > ends.get((fact.copy_named, fact.bound), -1)]
     return merged([*known, *found]), discovery

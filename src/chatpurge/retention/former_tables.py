@@ -42,7 +42,7 @@ def known(pipeline: Pipeline) -> list[FormerTable]:
         for table in terms.sources[BUILTIN].kept_in[:1]
     }
     if pipeline.settings.chats_table and (first := pipeline.stores.ledger.get(keys.CHATS_TABLE)):
-        # The restore may be older than the history of the terms. A sweep noted the table that it saw first.
+        # The restore may predate the first edition of the terms. The first sweep recorded its table's name.
         left_at.setdefault(first["table"], pipeline.terms.recorded_since)
     former = {name: at for name, at in left_at.items() if at and name != pipeline.config.chats_table}
     gone_at = stored.gone_at(pipeline.stores) if former else {}
@@ -76,7 +76,8 @@ def _is_gone(stores: Stores, name: str) -> bool:
 def holding(pipeline: Pipeline, scope: Scope) -> list[FormerTable]:
     """The former tables that may have kept something of the scope."""
     record = scope.record
-    # A request that searches counts too, since a former table may have chats that the restore has lost.
+    # The request itself counts if it searches for chats, since a former table may have matching chats that
+    # the restored table lacks.
     searches = record.kind == "request" and not known_stores.found_every_id(record)
     purges = [*scope.subjects, *[record] * searches]
     return [table for table in known(pipeline) if any(_may_have_kept(table, one) for one in purges)]

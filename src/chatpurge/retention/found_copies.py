@@ -31,7 +31,7 @@ ANY_REGION = "any Region"
 
 
 class Life(NamedTuple):
-    """When a store had some of a subject. `math.inf` is not known, or not yet."""
+    """The time during which a store had data of a subject. `math.inf` means unknown, or not yet."""
 
     start: float
     end: float
@@ -43,7 +43,7 @@ _Since = Literal["ever", "created", "hidden"]
 
 
 def of(pipeline: Pipeline, scope: Scope) -> tuple[list[Fact], Discovery]:
-    """The facts, and how the last look went in the stores that concern the scope."""
+    """The facts from discovery's findings, and how its last run went in the scope's stores."""
     lives = [(one, _life(one, scope)) for one in scope.subjects]
     by_store: dict[str, list[Life]] = defaultdict(list)
     for store, life in (*_in_sources(pipeline, lives), *_at_bedrock(pipeline, scope, lives)):
@@ -99,7 +99,11 @@ def _starting(life: Life, since: _Since) -> Life:
 def _at_bedrock(
     pipeline: Pipeline, scope: Scope, lives: Sequence[tuple[Subject, Life]]
 ) -> Iterator[tuple[str, Life]]:
-    """One row stands for many calls and has only the time of the last, so its owner's whole life counts."""
+    """Yield each Bedrock Region that the subjects' calls reached, with when it may have had their data.
+
+    One ledger row stands for many calls and has only the time of the last, so the whole life of the call's
+    chat or folder counts.
+    """
     if not lives:
         return
     by_path: dict[str, list[Life]] = defaultdict(list)
@@ -119,7 +123,10 @@ def _at_bedrock(
 
 
 class _Overlaps:
-    """Sorts the lives once, since a request can have thousands of them and an app thousands of exports."""
+    """Finds the lives that overlap a finding in time.
+
+    Sorts the lives once, since a request can have thousands of them and an app thousands of exports.
+    """
 
     def __init__(self, lives: Sequence[Life]) -> None:
         ordered = sorted(lives)
@@ -155,7 +162,8 @@ def _end(finding: Finding, lives: _Overlaps) -> float | None:
     # An erasure reads the bucket back, so nothing that is erased is locked.
     if (last := lives.last_end(finding)) is None or (finding.topic == "object_lock" and lives.are_erased):
         return None
-    # If it went before the first subject was hidden, no receipt has listed it yet, so it may be cut short.
+    # If the finding was gone before the first subject was hidden, no receipt has listed it yet. So it is safe
+    # to drop it or to give it an earlier end.
     if finding.gone_at is not None and finding.gone_at < lives.first_hidden_at:
         if finding.topic in findings.BACKUPS:
             return None

@@ -36,6 +36,6 @@ def assumed(pipeline: Pipeline, scope: Scope) -> list[Fact]:
 
 
 def region_of(pipeline: Pipeline, copy: Copy) -> str | None:
-    """An outcome stores its Region. A pointer is in the Region that its connection has now."""
+    """A copy's Region: the one stored with it or, while it is pending, its connection's present one."""
     connection = pipeline.settings.connections.get(copy.connection)
     return copy.region or (connection.region if connection and copy.settled_at is None else None)

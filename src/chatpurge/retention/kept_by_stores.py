@@ -47,7 +47,7 @@ def declared(pipeline: Pipeline, scope: Scope, terms: Terms) -> Iterator[Fact]:
     subjects, erased_at = scope.subjects, scope.erased_at
     for name, store in terms.stores_of(scope.record.account).items():
         own = [copy for copy in scope.copies.known if copy.connection == name]
-        # A store that was down erased later than we did, and its clock starts then.
+        # A store that was down erased later than we did, so its retention counts from its own erasure.
         since = None
         if erased_at is not None and all(copy.settled_at for copy in own):
             since = max([erased_at, *(copy.settled_at or 0 for copy in own)])
@@ -67,7 +67,10 @@ def declared(pipeline: Pipeline, scope: Scope, terms: Terms) -> Iterator[Fact]:
 
 
 def _has_erased_the_users(subjects: Sequence[PurgeRecord], own: Sequence[Copy]) -> bool:
-    """Judges a request with too many outcomes to read by the account's summary, whose rows have no id."""
+    """Whether the store has erased these users' data, judged by the account's summary.
+
+    This is for a request with too many outcomes to read. A summary row has no id.
+    """
     of_users = [copy for copy in own if copy.kind == "user"]
     if not (
         any(copy.remote_id is None for copy in of_users) and all(copy.outcome in _GONE for copy in of_users)

@@ -103,7 +103,8 @@ class _Answers:
         self._editions = self._history.with_ends(Span(0, None))
         # False only for a request whose members were read.
         self._is_own_subject = any(one is record for one in scope.subjects)
-        # A user's receipt has no stored record. It searches the present sources each time that it is made.
+        # False for a user's receipt, which has no purge record in the ledger. That receipt searches the
+        # present sources each time that it is made.
         self._is_stored = scope.kind == "purge"
 
     @cached_property
@@ -111,7 +112,10 @@ class _Answers:
         return store_proofs.read(self._pipeline.stores)
 
     def _is_proven(self, lookup: str | None) -> bool:
-        """A store that was removed under an earlier release has no lookup digest, and is believed."""
+        """Whether the store has ever found anything under the settings with this digest.
+
+        A store that was removed under an earlier release has no digest, and counts as proven.
+        """
         return lookup is None or self._proofs.get(lookup, store_proofs.Proof()).found_at is not None
 
     def of_sources(self) -> Iterator[StoreAnswer]:
@@ -205,7 +209,7 @@ class _Answers:
                     )
 
     def _of_told(self, store: ToldStore, left_at: int | None) -> _Said | None:
-        """None if the store can have nothing of the subjects."""
+        """One answer of a store for all the subjects, or None if it can have no data of theirs."""
         concerned = [
             one
             for one in self._latest_subjects

@@ -54,7 +54,10 @@ class TrackedCopies(NamedTuple):
 def read(
     stores: Stores, record: PurgeRecord, subjects: Sequence[PurgeRecord] | None, reopened_at: int | None
 ) -> TrackedCopies:
-    """`subjects` is None if they are too many to read. A copy tracked after `reopened_at` is new data."""
+    """Read the pointers and outcomes of the subjects' copies.
+
+    `subjects` is None if they are too many to read. A copy tracked after `reopened_at` is new data.
+    """
     account, paths = record.account, _paths_with_copies(subjects)
     # Pointers are read first. A copy that is deleted between the two reads is then seen twice, not missed.
     pending = _under(stores, partial(copies.pending, stores, account), paths) if reopened_at is None else []
@@ -90,7 +93,10 @@ def read(
 
 
 def _paths_with_copies(subjects: Sequence[PurgeRecord] | None) -> list[str] | None:
-    """None if they are too many. Until its first pass, a record does not say whether it has copies."""
+    """The paths of the subjects that may have copies, or None if they are too many.
+
+    Until its first pass, a record does not say whether it has copies, so it is included.
+    """
     if subjects is None:
         return None
     owners = [one for one in subjects if one.tracked or one.progress or one.state == "hidden"]

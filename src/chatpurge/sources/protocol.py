@@ -25,14 +25,15 @@ class SearchPage:
     not_understood: Sequence[Subject] = ()
     # Why a sweep hides these.
     reason: Reason = "expired"
-    # The kind that an index alone was asked for, as the selection allowed. Some may be missing.
+    # The kind of subject, if any, for which the search took a shortcut that `Selection.by_index` allowed.
+    # Some subjects of that kind may be missing.
     by_index: Literal["chat", "file"] | None = None
 
 
 class SourceTerms(Stored):
-    """What receipts need of a source. It is stored, since they outlast the source."""
+    """What receipts need to know of a source. It is stored, since receipts outlast the source."""
 
-    # What tells it from another source under any name, such as its table.
+    # What identifies the source even if it is renamed, such as its table.
     store: str
     # Its table, first, and its buckets, as discovery's findings name them.
     kept_in: tuple[str, ...] = ()
@@ -41,7 +42,7 @@ class SourceTerms(Stored):
     enforced: bool = True
     # The copies of its chats that erasing does not reach. Their days count from the erasure.
     unreachable: tuple[Fact, ...] = ()
-    # What a receipt says of it when a purge has passed it by.
+    # What a receipt says if a purge skipped the source because it is in `observe` mode.
     if_observed: Fact | None = None
     # What a user's receipt says of it, if it cannot find a user's chats.
     if_by_user: Fact | None = None
@@ -52,7 +53,7 @@ class SourceTerms(Stored):
     # A digest of the settings by which data is looked for in each part: see `ledger/store_proofs.py`.
     # The first part is where its chats are found (its `store`); the others are buckets, as `bucket NAME`.
     lookups: dict[str, str] = {}  # noqa: RUF012
-    # Hiding takes nothing from its app.
+    # True if the app can still read a hidden chat, until it is erased.
     readable_until_erased: bool | None = None
     # From `assume_models`, and filled in by the pipeline: what the models keep, and the notes that name them.
     assumed: tuple[Fact, ...] = ()
@@ -73,7 +74,11 @@ class Source(Protocol):
         """The least time from the start of one scheduled search for expired chats to the next."""
 
     def find_expired(self, cursor: str | None) -> SearchPage:
-        """Also the chats that went without a purge and left provider copies, once that is certain."""
+        """One page of the search for expired chats.
+
+        It includes chats that the app deleted without a purge and that left provider copies, once the source
+        is sure that they are gone.
+        """
 
     def find(self, account: str, selection: Selection, cursor: str | None) -> SearchPage:
         """Everything selected that is not yet erased, hidden or not, by consistent reads unless `by_index`.
@@ -82,7 +87,7 @@ class Source(Protocol):
         """
 
     def still_stored(self, subjects: Sequence[Subject]) -> list[Subject]:
-        """Those that it has not finished erasing. They may be any source's, whatever `source` they name."""
+        """The subjects that this source has not finished erasing, whatever `source` they name."""
 
     def erase(
         self, records: Sequence[PurgeRecord], holds: Sequence[Hold], deadline: Deadline
@@ -95,7 +100,10 @@ class Source(Protocol):
 
 @runtime_checkable
 class Counting(Protocol):
-    """Without it, whoever shortens a period is told that there may be more chats than were counted."""
+    """A source that can count its chats by age.
+
+    If a source cannot, whoever shortens a period is told that there may be more chats than were counted.
+    """
 
     def count_created(
         self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
@@ -108,7 +116,7 @@ class Counting(Protocol):
 
 @runtime_checkable
 class Sharing(Protocol):
-    """Without it, one process does the whole search for expired chats."""
+    """A source whose search for expired chats can be split among workers. Otherwise one process does it."""
 
     def share_out(self, cursor: str, workers: int) -> tuple[list[str], str]:
         """Cursors for `find_expired` that can be followed side by side, and what is left of this one."""

@@ -37,7 +37,7 @@ def is_unusable(column: IdColumn, type: Column, subject: Subject) -> bool:
 
 
 def value_of(column: IdColumn, type: Column, subject: Subject) -> str | None:
-    """None if no row can be told to be the subject's, as when the column is a `uuid` and the id is not."""
+    """The subject's id as this column stores it. None if it cannot, as for a non-UUID in a `uuid` column."""
     id = id_for(column, subject)
     if is_unusable(column, type, subject) or "\0" in id + subject.account:
         return None

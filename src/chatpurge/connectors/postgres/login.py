@@ -33,7 +33,10 @@ class Login:
 
 
 def read(secret: str, connection: PostgresConnection) -> Login:
-    """The settings win over the secret. One that RDS manages holds only a user name and a password."""
+    """Build the login from the secret and the settings, which win where both have a value.
+
+    A secret that RDS manages holds only a user name and a password.
+    """
     try:
         given, startup = (json.loads(secret), {}) if secret.startswith("{") else _from_url(secret)
         user, password = given["username"], given.get("password")
@@ -73,7 +76,10 @@ def _from_url(text: str) -> tuple[dict[str, str | int | None], dict[str, str]]:
 
 
 def tls_context(host: str, connection: PostgresConnection) -> ssl.SSLContext | None:
-    """None for no TLS. A URL's `sslmode` is ignored, since the usual `require` verifies nothing."""
+    """The TLS context, or None for no TLS.
+
+    A URL's `sslmode` is ignored, since the usual `require` verifies nothing.
+    """
     is_local = host in LOOPBACK and connection.ca is None
     mode = connection.tls or ("off" if is_local else "verify")
     if mode == "off":

@@ -75,13 +75,13 @@ class Session:
         self._connection, self._deadline = connection, deadline
 
     def run(self, sql: str, **parameters: object) -> list[list[Any]]:
-        """Call it inside `transaction`. A parameter is written `:name`."""
+        """Run one statement. Call it inside `transaction`. A parameter is written `:name`."""
         with _as_fault():
             return self._connection.run(sql, **parameters) or []
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[None]:
-        """An error rolls it back. Its settings end with it, so a pooler such as PgBouncer is no problem.
+        """A transaction that an error rolls back. Its settings end with it, so PgBouncer can pool it.
 
         Under REPEATABLE READ, a cascade that meets a row which the statement could not see is an error.
         So a row that the app adds after our checks is never deleted unseen.

@@ -97,12 +97,12 @@ class Statements:
                 yield subject, rows, Owner(subject.account, kind, id)
 
     def delete_unreferenced(self, rows: Rows, limit: int) -> Deleted:
-        """Up to `limit` rows to which no other row points."""
+        """Delete up to `limit` rows to which no other row points."""
         where = self._conditions()
         return self._delete(where, self._unreferenced(where, rows, limit), [rows.relation])
 
     def delete_with_dependents(self, rows: Rows, limit: int) -> Deleted:
-        """For foreign keys that form a cycle: up to `limit` rows, with all rows that point to them."""
+        """Delete up to `limit` rows, with all rows that point to them. It is for cycles of foreign keys."""
         where = self._conditions()
         return self._delete(
             where, self._with_dependents(where, rows, limit), self._layout.below(rows.relation)
@@ -157,7 +157,7 @@ class Statements:
         )
 
     def _unreferenced(self, where: Conditions, rows: Rows, limit: int) -> list[str]:
-        """Defines `chosen` and `blocked`."""
+        """SQL that defines `chosen` as rows to which no other row points, and `blocked` as empty."""
         free = [
             f"NOT EXISTS (SELECT FROM {key.child.quoted} c WHERE {joined(key, 'c', 't')})"
             for key in self._layout.keys_to(rows.relation)
@@ -168,7 +168,7 @@ class Statements:
         ]
 
     def _with_dependents(self, where: Conditions, rows: Rows, limit: int) -> list[str]:
-        """Defines `chosen` and `blocked`."""
+        """SQL that defines `chosen`, the rows to delete with their dependents, and `blocked` subjects."""
 
         def is_row(alias: str, relation: Relation) -> str:
             return f"r.tab = {self._number(relation)} AND {alias}.ctid = r.tid AND {alias}.tableoid = r.rel"

@@ -93,7 +93,10 @@ class _Unanswered:
 
 
 def is_behind(pipeline: Pipeline, parent: PurgeRecord) -> bool:
-    """Whether a store has been added, enforced or corrected since the parent listed its members."""
+    """Whether the parent must list its members again, because the settings have changed since it did.
+
+    That is so if a store was added, switched to `enforce` mode, or given other settings to search by.
+    """
     history, account = pipeline.terms, parent.account
     if (then := history.listed_under(parent)) >= history.number:
         return False

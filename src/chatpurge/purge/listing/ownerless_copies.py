@@ -30,8 +30,7 @@ def hide_named(pipeline: Pipeline, request: PurgeRecord, chat_ids: Iterable[str]
     """
     stores, account = pipeline.stores, request.account
     if any(one.account in (None, account) and not one.enforced for one in pipeline.settings.sources.values()):
-        # The chat may be alive in a source that is only observed. The receipt says that this source was
-        # skipped.
+        # The chat may be alive in a source in `observe` mode. The receipt says that this source was skipped.
         return
     marked = owners.marked_among(stores, account, chat_ids)
     left = [one for one in owners.rowless(stores, marked) if not one.is_builtin]

@@ -23,7 +23,7 @@ from chatpurge.sources.protocol import SearchPage
 
 
 def erase_waived(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> dict[Key, PassResult]:
-    """A record without a waiver gets no result."""
+    """Erase our own table's rows for the records whose source is waived. The others get no result."""
     stores = pipeline.stores
     waived = [record for record in records if record.source in pipeline.terms.waived_sources(record)]
     results = {record.key: PassResult() for record in waived}

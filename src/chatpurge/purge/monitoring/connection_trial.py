@@ -63,7 +63,7 @@ def run(pipeline: Pipeline, question: Question) -> Trial:
     mode = connection.mode if isinstance(connection, SearchedStore) else "enforce"
     trial = Trial(connection=question.connection, provider=connection.provider, mode=mode)
     trial.keeps = [one.what for one in connector.keeps]
-    owners, trial.complete = _chats(pipeline, question)
+    owners, trial.complete = _chats(pipeline, question, deadline.at_most(_SEARCH_SECONDS))
     if question.user_id is not None and "user" in connector.kinds:
         digest = keys.user_digest(question.account_id, question.user_id)
         user = Owner(account=question.account_id, kind="user", id=digest, user=digest)
@@ -90,28 +90,29 @@ def run(pipeline: Pipeline, question: Question) -> Trial:
             )
         )
     if found := {one.kind for one in trial.subjects if one.items}:
-        # The settings match what the app writes, so from now on an empty answer means something.
+        # Finding data proves that the settings match how the app writes its ids. From now on, an empty answer
+        # from this store can be trusted.
         store_health.note_found(pipeline, question.connection, found)
     return trial
 
 
-def _chats(pipeline: Pipeline, question: Question) -> tuple[list[Target], bool]:
+def _chats(pipeline: Pipeline, question: Question, deadline: Deadline) -> tuple[list[Target], bool]:
     """The chats to try, and whether those are all of the user's chats."""
     chat_ids = None if question.chat_id is None else (question.chat_id,)
-    deadline, is_whole = Deadline(_SEARCH_SECONDS), True
+    is_complete = True
     found: dict[str, Target] = {}
     for page in pipeline.search(
         question.account_id, Selection(chat_ids=chat_ids, user=question.user_id), None
     ):
         found |= {one.subject.id: one for one in page.targets if one.subject.kind == "chat"}
-        is_whole &= not page.errors
+        is_complete &= not page.errors
         if len(found) > MAX_CHATS or (page.cursor is not None and deadline.passed):
-            is_whole = False
+            is_complete = False
             break
     if question.chat_id is not None and not found:
-        # The store may hold a chat that no source does any longer.
-        return [Target(Owner(account=question.account_id, kind="chat", id=question.chat_id))], is_whole
-    return list(found.values())[:MAX_CHATS], is_whole
+        # The outside store may still have data of a chat that no source has any more.
+        return [Target(Owner(account=question.account_id, kind="chat", id=question.chat_id))], is_complete
+    return list(found.values())[:MAX_CHATS], is_complete
 
 
 def _subjects(

@@ -261,7 +261,10 @@ RULES: list[tuple[str, str, Advice]] = [
 
 
 def advice_for(waiting_on: str | None, error: str | None) -> Advice:
-    """A purge that waits on nothing, or on a hold that was released, is waiting for the eraser."""
+    """The advice of the first rule that matches.
+
+    A purge that waits on nothing, or on a hold that was released, is waiting for the eraser.
+    """
     reason = waiting_on if waiting_on in ("error", "provider", "pause") else "eraser"
     return next(
         advice

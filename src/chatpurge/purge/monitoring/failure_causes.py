@@ -78,7 +78,7 @@ def _cause(purges: list[Overdue], complete: bool) -> FailureCause:
 
 
 def last_retry(stores: Stores, failing: Found) -> RetryResult | None:
-    """None if nobody has retried a failing purge in the last hour."""
+    """What came of the last retry of failing purges, or None if there was none in the last hour."""
     retry = retrying.read_last(stores)
     if retry is None or clock.now() > retry.at + _RETRY_IS_SHOWN_FOR:
         return None

@@ -36,7 +36,8 @@ def next_moving(stores: Stores, begun_by: int, deadline: Deadline) -> Row | None
     may_move = Attr("waiting_on").not_exists() | Attr("waiting_on").is_in(list(retrying.FAILURES))
 
     def lane(name: str) -> Iterator[Row]:
-        # A large parent counts its members less often, so it can be due later than any of them.
+        # A large request, folder or account is checked less often, so it can be due later than all its
+        # members.
         due = in_index(keys.DUE, name, up_to=clock.now() + one_purge + clock.HOUR)
         listed = stores.ledger.rows(due, index=keys.DUE, where=may_move, limit=limit)
         rows = (row for row in listed if "waiting_on" not in row or row["due_at"] <= retries_due_by)
@@ -47,7 +48,7 @@ def next_moving(stores: Stores, begun_by: int, deadline: Deadline) -> Row | None
         if "due_at" not in row or ("waiting_on" in row and not retrying.awaits_its_retry(row)):
             return False
         if "grace_ends_at" in row:
-            # Nobody waits out a grace period of days.
+            # `--wait` must not wait through an offboarding's grace period, which lasts for days.
             return bool(row["grace_ends_at"] <= begun_by + one_purge)
         return bool(row.get("hidden_at", 0) <= begun_by)
 

@@ -21,7 +21,10 @@ _MOST_USERS = 1000
 def of_request(
     stores: Stores, request: PurgeRecord, members: Collection[Key] = ()
 ) -> list[PurgeRecord] | None:
-    """None if they cannot be looked up. A receipt then lists the copies of the whole account."""
+    """The purge records of the earlier chats of the request's users, leaving out `members`.
+
+    None if they cannot be looked up. A receipt then lists the copies of the whole account.
+    """
     found = indexed(stores, id_lists.user_digests(stores, request), request.hidden_at)
     if found is None:
         return None

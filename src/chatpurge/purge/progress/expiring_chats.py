@@ -1,4 +1,4 @@
-"""How many of an account's readable chats a cutoff would expire, in every source that is enforced."""
+"""How many of an account's readable chats a cutoff would expire, in every source in `enforce` mode."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -36,7 +36,7 @@ class Purges(NamedTuple):
 
 
 def covered(stores: Stores, hold: Hold, deadline: Deadline) -> Purges:
-    """Open and finished purges alike."""
+    """The purges that the hold covers, whether open or finished."""
     spellings = holds.in_both_spellings([hold])
     found: dict[keys.Key, PurgeRecord] = {}
     pages = _candidates(stores, spellings)
@@ -53,7 +53,10 @@ def covered(stores: Stores, hold: Hold, deadline: Deadline) -> Purges:
 
 
 def _candidates(stores: Stores, spellings: list[Hold]) -> Iterator[list[Row]]:
-    """Pages of records. In a large account the due ones come early, since a batch may be at them."""
+    """Yield pages of the records that the hold may cover.
+
+    In a large account the due ones come early, since a batch may be erasing them now.
+    """
     hold, ledger = spellings[0], stores.ledger
     partition = keys.record(hold.account, "chat", "-").pk
 
@@ -84,7 +87,7 @@ def _candidates(stores: Stores, spellings: list[Hold]) -> Iterator[list[Row]]:
 
 
 def loss(record: PurgeRecord, hold: Hold) -> Loss | None:
-    """None if the hold came in time for all of it."""
+    """Whether the subject was, or may have been, erased despite the hold. None if the hold came in time."""
     if record.state in ("erased", "confirmed"):
         return "erased"
     has_begun = record.rows or record.objects or record.uploads or record.waiting_on in ("error", "provider")

@@ -59,7 +59,7 @@ class _SeesIds(Protocol):
 
 
 def note_answers(pipeline: Pipeline, answers: Iterable[tuple[Copy, Attempt | None]]) -> None:
-    """Call it with what the connections of one batch answered."""
+    """Record, from one batch's answers, which connections found data and which found none."""
     found: dict[str, set[str]] = defaultdict(set)
     empty: dict[str, set[str]] = defaultdict(set)
     for copy, attempt in answers:
@@ -75,7 +75,7 @@ def note_answers(pipeline: Pipeline, answers: Iterable[tuple[Copy, Attempt | Non
 
 
 def note_found(pipeline: Pipeline, connection: str, kinds: Collection[str] = ("chat",)) -> None:
-    """Note finds of these kinds of subject, and of those whose ids the connector has seen on its way."""
+    """Record that the connection has found these kinds of subject, and any in its `matching_kinds`."""
     connector = pipeline.connectors.get(connection)
     if isinstance(connector, Observed):
         connector = connector.store
@@ -107,7 +107,10 @@ def problems(pipeline: Pipeline) -> list[StoreProblem]:
 def _unproven(
     proofs: Mapping[str, store_proofs.Proof], provider: str, lookup: str
 ) -> list[tuple[str | None, int]]:
-    """A lookup that no purge has used has given no empty answer, and so is no problem."""
+    """The connection's lookups that have only ever found nothing, each with its first empty answer's time.
+
+    None stands for the whole connection. A lookup that no purge has used is left out.
+    """
     empty = {
         kind: proof.empty_at
         for kind in lookup_proofs.KINDS

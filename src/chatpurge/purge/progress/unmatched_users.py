@@ -50,7 +50,10 @@ class ListedUsers:
 
 
 def of(pipeline: Pipeline, now: PurgeProgress) -> list[UserNotFound] | None:
-    """None while the request is still searching, and if the user of one of its members is not known."""
+    """The request's users for whom nothing was found.
+
+    None while the request is still searching, or if the user of one of its members is not known.
+    """
     request = now.record
     if not (request.by_user and now.complete and now.tally) or now.tally.outcomes.get("not_understood"):
         return None
@@ -79,7 +82,8 @@ def _without_own_data(pipeline: Pipeline, now: PurgeProgress, users: Sequence[st
 
     def has_none(user: str) -> bool:
         own = answers[Subject(account=request.account, kind="user", id=keys.digest(user, request.id)).path]
-        # A store that was only observed, or could not see all that it keeps, has not found the user either.
+        # A store in `observe` mode, or one that could not search all its data, also counts as finding
+        # nothing.
         is_found = any(one.outcome == "deleted" or one.error == SHARED for one in own)
         return not is_found and {one.connection for one in own}.issuperset(awaited)
 

@@ -48,7 +48,8 @@ def preview(
         # No index has all of a user's files, so those that would go are always looked for in each folder.
         selection = selection.but(by_index=("chat",) if selection.with_files else ("chat", "file"))
     if selection.folder_id is not None and not selection.with_files:
-        # Files that stay are only counted, so the search for those of erased chats may stop early.
+        # The folder's files will stay and are only counted. Here `by_index` uses no index: it lets the search
+        # for them stop after one page.
         selection = selection.but(by_index=("file",))
     # Each search is paired with whether the purge would erase the files that it finds.
     searches = [(selection, selection.with_files or selection.everything or selection.file_id is not None)]
