@@ -1,10 +1,9 @@
 """The guarantees, as checks of the stores against the model."""
 
 from collections import defaultdict
-from datetime import datetime
 
 from chatpurge import Conflict, Gone
-from tests.simulation.leftovers import check_listed, leftovers, names_store
+from tests.simulation.leftovers import before_reopening, check_listed, leftovers, names_store
 from tests.simulation.product import clock
 from tests.simulation.receipt_cache import ReceiptCache
 from tests.simulation.receipts import ConfirmedReceipts
@@ -182,16 +181,7 @@ class Guarantees:
         if receipt is None or receipt["state"] not in ("erased", "confirmed"):
             return
         final = whole and receipt["state"] == "confirmed"
-        left = left_of(things, late=final, copies=final)
-        if receipt["reopened_at"] is not None:
-            reopened_at = clock.to_instant(datetime.fromisoformat(receipt["reopened_at"]))
-            left = [
-                (thing, piece)
-                for thing, piece in left
-                if (thing.entered_at if thing.kind == "copy" else thing.created_at) < reopened_at
-                # The offboarding cannot be opened again over a living account, so the owner's purge is.
-                if not (thing.pieces[piece] and thing.came_back_at >= reopened_at)
-            ]
+        left = before_reopening(receipt, left_of(things, late=final, copies=final))
         name = f"{receipt['kind']} {receipt['id']}"
         # A late write to such a source is for the chat's own purge to erase, and this receipt must say so.
         for thing, piece in [one for one in left if one[0].place in unreached and _is_late_in_app(*one)]:

@@ -5,6 +5,9 @@ owner shares, or what is in a store that was not asked. The model alone says wha
 searched for it.
 """
 
+from datetime import datetime
+
+from tests.simulation.product import clock
 from tests.simulation.violation import require
 
 _TRACKED = ("provider", "vector")
@@ -35,7 +38,22 @@ def _speaks_for(model, outer, began, thing, piece):
     return not (outer.kind in ("folder", "account") and is_from_earlier_purge and piece[0] not in _TRACKED)
 
 
+def before_reopening(receipt, left):
+    """An offboarding's receipt does not speak for what arrived after its account was reopened."""
+    if receipt["reopened_at"] is None:
+        return left
+    reopened_at = clock.to_instant(datetime.fromisoformat(receipt["reopened_at"]))
+    return [
+        (thing, piece)
+        for thing, piece in left
+        if (thing.entered_at if thing.kind == "copy" else thing.created_at) < reopened_at
+        # The offboarding cannot be opened again over a living account, so the owner's purge is.
+        if not (thing.pieces.get(piece) and thing.came_back_at >= reopened_at)
+    ]
+
+
 def check_listed(receipt, left):
+    left = before_reopening(receipt, left)
     missing = [(thing, piece) for thing, piece in left if not _is_listed(receipt, thing, piece)]
     require(not missing, f"false receipt: {receipt['kind']} {receipt['id']} does not list {missing}")
 
