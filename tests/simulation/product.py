@@ -24,7 +24,7 @@ from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.export import archive, writing
 from chatpurge.evidence.export.scope import Scope
-from chatpurge.ledger import coverage, history
+from chatpurge.ledger import coverage, history, key_claims
 from chatpurge.purge.erasing import batch, lanes
 from chatpurge.purge.repair import late_uploads, scheduled_check
 from chatpurge.purge.triggers import inbound_events, sweep
@@ -74,6 +74,7 @@ class Product:
             mock.patch.object(expiry, "ACCOUNTS_AT_LEAST", 0),
             mock.patch.multiple(search, FEW_CHATS=1, FOLDERS_AT_ONCE=2),
             mock.patch.object(user_indexes, "PAGE", 2),
+            mock.patch.object(key_claims, "MOST_IN_MAIN_ROW", 1),
         ):
             self._world._exits.enter_context(patch)
 
