@@ -676,3 +676,21 @@ def test_a_users_receipt_says_that_things_of_unknown_user_exist(world, outside):
         assert receipt["stayed"]["of_unknown_user"] == ["chats", "folder_files"]
         assert "data whose user is unknown" in text(receipt)
         assert "ユーザーが不明なデータ" in text(receipt, "ja").replace(" ", "")
+
+
+def test_a_waiver_for_an_earlier_chat_with_the_same_id_does_not_spare_the_new_chat(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    outside.is_down = True
+    world.account().chat("c10").delete()
+    world.run_for(hours=1)
+    assert world.cli("waive", "acme", "--connection", "search", "--ticket", "T-9", "--yes").code == 0
+    outside.is_down = False
+    world.run_for(hours=3)
+    assert answers(world.receipt(chat_id="c10")) == {"search": "waived"}
+    world.advance(days=401)
+    world.lapse()
+
+    world.account().create_chat(user="u3", chat_id="c10").delete()
+    world.run_for(hours=3)
+    assert outside.held == {("chat", "c1")}
+    assert answers(world.receipt(chat_id="c10")) == {"search": "answered"}

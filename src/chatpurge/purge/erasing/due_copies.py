@@ -160,6 +160,9 @@ def unanswered(pipeline: Pipeline, work: Sequence[Work], earlier: dict[Key, Copy
             # This key comes from `_keys_to_try_again`. Another worker may have deleted it since it was
             # listed.
             return (answer.settled_at or 0) >= owner.pass_began
+        if (answer.settled_at or 0) < (owner.record.hidden_at or 0):
+            # The answer is about an earlier chat with the same id, whose outcomes outlive its record.
+            return False
         if not pipeline.terms.still_stands(owner.record, answer):
             return False
         # A waiver or an `undeletable` answer is final, unless the store erased a part and may have more.
