@@ -1,5 +1,8 @@
 """However long a purge waits, and whoever uses its ids later, its receipt says what happened."""
 
+from contextlib import contextmanager
+from functools import partial
+
 import pytest
 
 from chatpurge.core import clock, keys
@@ -184,3 +187,89 @@ def test_a_copy_that_may_well_be_gone_makes_no_connection_suspect(connect, kind,
     world.settle()
     assert listed(world.receipt(chat_id="c1")) == {"gone": "not_found"}
     assert missing_copies.suspect_connections(world.stores) == {}
+
+
+@contextmanager
+def key_of_another_project(provider):
+    objects = dict(provider.objects)
+    provider.objects.clear()
+    yield
+    provider.objects.update(objects)
+
+
+def delete_a_chat_with_a_copy(world, store_copy, chat_id):
+    [chat] = chats(world, chat_id)
+    store_copy(world.account(), chat_id=chat_id)
+    chat.delete()
+    world.settle()
+
+
+def test_an_old_response_is_tried_again_once_a_young_one_has_made_the_key_suspect(
+    connect, provider, store_copy
+):
+    world = connect()
+    chats(world, "old")
+    store_copy(world.account(), chat_id="old")
+    world.advance(days=31)
+    [young] = chats(world, "young")
+    store_copy(world.account(), chat_id="young")
+    with key_of_another_project(provider):
+        world.settle()
+        assert missing_copies.suspect_connections(world.stores) == {}
+        young.delete()
+        world.settle()
+    delete_a_chat_with_a_copy(world, store_copy, "later")
+    assert provider.stored() == set()
+
+
+def test_a_copy_that_is_really_gone_is_tried_again_only_once(connect, store_copy):
+    world, confirmed_at = connect(), []
+    for chat_id in ("c1", "c2"):
+        [chat] = chats(world, chat_id)
+        world.account().track(connection="main", remote_id=f"gone-{chat_id}", chat_id=chat_id)
+        chat.delete()
+        world.settle()
+        delete_a_chat_with_a_copy(world, store_copy, f"after-{chat_id}")
+        confirmed_at.append(record(world, "c1")["confirmed_at"])
+    assert confirmed_at[0] == confirmed_at[1]
+
+
+def test_a_copy_that_was_shared_at_first_and_then_missed_is_tried_again(connect, provider, store_copy):
+    world = connect()
+    first, second = chats(world, "c1", "c2")
+    copy = store_copy(world.account(), "file", chat_id="c1")
+    track = partial(world.account().track, connection="main", kind="file", remote_id=copy)
+    track(chat_id="c2")
+    first.delete()
+    world.settle()
+    second.delete()
+    world.advance(minutes=10)
+    held = place_hold(world, chat_id="c1")
+    track(chat_id="c1")
+    world.settle()
+    with key_of_another_project(provider):
+        release_hold(world, held)
+        world.settle()
+    assert listed(world.receipt(chat_id="c1")) == {copy: "not_found"}
+    delete_a_chat_with_a_copy(world, store_copy, "later")
+    assert provider.stored() == set()
+
+
+def test_a_retry_just_before_the_outcome_is_written_does_not_forget_the_copy(
+    connect, provider, store_copy, monkeypatch
+):
+    world, note = connect(), missing_copies.note
+    [chat] = chats(world, "c1")
+    store_copy(world.account(), chat_id="c1")
+
+    def note_and_retry(stores, *arguments):
+        note(stores, *arguments)
+        missing_copies.try_again(stores, None, clock.Deadline(60))
+
+    with key_of_another_project(provider), monkeypatch.context() as patch:
+        patch.setattr(missing_copies, "note", note_and_retry)
+        chat.delete()
+        world.settle()
+    world.api("POST", "/v1/retries")
+    world.settle()
+    assert provider.stored() == set()

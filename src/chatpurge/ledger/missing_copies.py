@@ -12,23 +12,22 @@ from contextlib import suppress
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
+from chatpurge.aws.dynamo import ABSENT, Refused, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, Copy
-from chatpurge.ledger import copies, pointers, records
+from chatpurge.core.model import VERSION, Copy, Subject
+from chatpurge.ledger import pointers
 
 PAGE = 100
+# An old copy that is missing makes no connection suspect, so the key may have been wrong for a while before.
+_LOOK_BACK = 7 * clock.DAY
 
 
-def note(stores: Stores, missing: Sequence[Copy], working: Collection[str]) -> None:
-    """List the missing copies and mark their connections as suspect.
-
-    `working` are the connections that have just deleted something, and so are not suspect.
-    """
+def note(stores: Stores, missing: Sequence[Copy], suspect: Collection[str]) -> None:
+    """List the missing copies, and mark these connections as suspect."""
     now = clock.now()
     stores.ledger.put_many(
         {
@@ -41,8 +40,8 @@ def note(stores: Stores, missing: Sequence[Copy], working: Collection[str]) -> N
             for copy in missing
         }
     )
-    for connection in sorted({copy.connection for copy in missing} - set(working)):
-        row = {"version": VERSION, "since": now, "retry_from": f"{now:013d}"}
+    for connection in sorted(suspect):
+        row = {"version": VERSION, "since": now, "retry_from": f"{now - _LOOK_BACK:013d}"}
         with suppress(Refused):
             stores.db.commit(stores.ledger.put(keys.suspect_connection(connection), row, when=ABSENT))
 
@@ -63,7 +62,7 @@ def try_again_at(stores: Stores, working: Collection[str]) -> None:
     for key, suspect in suspects.items():
         since = _of(keys.decode(key.sk)) & KeyCondition(keys.SORT).gt(suspect["retry_from"])
         page = stores.ledger.page(since, limit=PAGE)
-        _point_again(stores, page.rows)
+        _point_again(stores, page.rows, int(suspect["since"]))
         unchanged = Attr("retry_from").eq(suspect["retry_from"])
         with suppress(Refused):
             stores.db.commit(
@@ -89,27 +88,34 @@ def _of(connection: str) -> ConditionBase:
     return in_partition(keys.missing_copy(connection, 0, "-", "-").pk)
 
 
-def _point_again(stores: Stores, rows: Sequence[Row]) -> int:
+def _point_again(stores: Stores, rows: Sequence[Row], suspect_since: int = 0) -> int:
     def again(row: Row) -> bool:
+        # The pointer is read first, because the eraser replaces it with the outcome.
+        if stores.ledger.get(Key(keys.pointers_partition(row["account"]), row["outcome_key"])) is not None:
+            return False
         stored = stores.ledger.get(Key(keys.outcomes_partition(row["account"]), row["outcome_key"]))
         if stored is None or stored["outcome"] != "not_found":
             stores.db.commit(stores.ledger.delete(key_of(row)))
             return False
-        return _reopen(stores, Copy.model_validate(stored))
+        listed_at = int(row[keys.SORT].partition("#")[0])
+        if listed_at < stored["settled_at"] < suspect_since:
+            # It was already tried again before this suspicion arose.
+            return False
+        _track_again(stores, Copy.model_validate(stored))
+        return True
 
     # One after another, since the copies of one chat or request would all change its record.
     return sum(map(again, rows))
 
 
-def _reopen(stores: Stores, outcome: Copy) -> bool:
+def _track_again(stores: Stores, outcome: Copy) -> None:
     """The eraser checks the owner's holds and the copy's other owners, as it does for a late copy."""
-    kind, owner_id = list(keys.path_ids(outcome.path).items())[-1]
-    for _ in tries():
-        owners = records.of_subject(stores, outcome.account, kind, owner_id)
-        if not owners or stores.ledger.get(copies.pointer_key(outcome)) is not None:
-            return False
-        writes = pointers.write(stores, [outcome.as_pointer()], outcome.path)
-        with suppress(Refused):
-            stores.db.commit(*writes, *pointers.reopen(stores, owners))
-            return True
-    return False
+    # The owner may have no purge record. An offboarding also deletes the copies of chats that it never found.
+    ids = keys.path_ids(outcome.path)
+    kind, owner_id = list(ids.items())[-1]
+    folder_id = ids.get("folder") if kind == "chat" else None
+    owner = Subject.model_validate(
+        {"account": outcome.account, "kind": kind, "id": owner_id, "folder_id": folder_id}
+    )
+    policy = pointers.policy_for_tracking(stores, outcome.account)
+    pointers.track(stores, policy, owner, [outcome.as_pointer()])

@@ -1,16 +1,104 @@
-"""The writes that give the eraser a copy to delete: a pointer, a claim, and the owner's purge reopened."""
+"""The writes that give the eraser a copy to delete: a pointer, a claim, and the owner's purge reopened.
+
+The transaction that writes the pointer also changes the owner's purge record, or checks that there is none.
+So a pass that began before the pointer existed can never confirm the record.
+"""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 
-from chatpurge.aws.dynamo import Write
+from boto3.dynamodb.conditions import Attr
+
+from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
-from chatpurge.core.model import Copy, PurgeRecord
-from chatpurge.ledger import copies, key_claims, records
+from chatpurge.core.errors import Conflict
+from chatpurge.core.keys import Key
+from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, PurgeRecord, Subject
+from chatpurge.ledger import accounts, audit, copies, hiding, key_claims, owners, records
 
 
-def write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
+def policy_for_tracking(stores: Stores, account: str) -> AccountPolicy:
+    policy = accounts.ensure(stores, account)
+    if policy.closed_at is None and not {account, None}.isdisjoint(stores.config.sources.values()):
+        # The settings attach an app to this account. The account's row says so only after a function has come
+        # across the account.
+        policy = policy.but(attached=True)
+    return policy
+
+
+def track(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> None:
+    """Write pointers in one transaction, whether their owner lives, is being purged or is gone."""
+    for _ in tries(20):
+        with suppress(Refused):
+            if _record(stores, policy, owner, made):
+                return
+    raise Conflict(f"the purge record of {owner.kind} {owner.id!r} kept changing; track the copy again")
+
+
+def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> bool:
+    """Write the pointers. Returns False if a purge of the owner began meanwhile, so the caller must retry."""
+    if known := records.of_subject(stores, owner.account, owner.kind, owner.id):
+        stores.db.commit(*_write(stores, made, known[0].path), *_reopen(stores, known))
+        return True
+    row = None
+    if owner.kind == "copy":
+        alive, proof_of_absence = policy.closed_at is None, []
+    else:
+        own_row = owners.own_row(owner)
+        row = stores.chats.get(own_row)
+        if row is not None and owner.kind == "chat":
+            owner = owner.but(
+                folder_id=row.get("folder_id"), user=keys.user_digest(owner.account, row["user"])
+            )
+        # An attached app's chats are in its own table, so a missing row does not mean that the chat is gone.
+        alive = row is not None or (owner.kind == "chat" and _may_live_in_an_app(stores, policy))
+        proof_of_absence = [stores.chats.check(own_row, ABSENT)]
+    pointing = _write(stores, made, owner.path)
+    if not alive:
+        # If nothing says whose chat it was, a hold on any user has to cover it.
+        owner = owner.but(user=owner.user or UNKNOWN_USER) if owner.kind == "chat" else owner
+        record = hiding.new_record(stores, owner, Cause(reason="late_copy"), urgent=True).but(tracked=True)
+        stores.db.commit(
+            *pointing, records.save(stores, record), audit.about(stores, record, "Hidden"), *proof_of_absence
+        )
+        return True
+    writes = [*pointing, records.no_tombstone(stores, owner.key)]
+    if owner.kind != "copy":
+        # The marker tells the eraser that this owner has pointers, which saves a query for each owner that
+        # has none. It also lets a purge find them if a restore from backup has lost the owner's row.
+        marker_key = keys.tracked_marker(owner.account, owner.kind, owner.id)
+        if row is not None:
+            marker = owner.model_dump(include={"folder_id", "user"}, exclude_none=True)
+            writes.append(stores.ledger.put(marker_key, {"version": VERSION, **marker}))
+        else:
+            writes.append(_mark_attached_chat(stores, marker_key, owner.user))
+    stores.db.commit(*writes)
+    # The key of an attached chat's purge record is known only to its source, so the transaction could not
+    # check that there is none. That is checked here, afterwards.
+    return not (policy.attached and records.of_subject(stores, owner.account, owner.kind, owner.id))
+
+
+def _mark_attached_chat(stores: Stores, marker: Key, user: str | None) -> Write:
+    """A call that names no user keeps the one that an earlier call named. Two users make it unknown."""
+    if user is None:
+        return stores.ledger.update(marker, {"version": VERSION})
+    earlier = (stores.ledger.get(marker) or {}).get("told_user")
+    unchanged = Attr("told_user").not_exists() if earlier is None else Attr("told_user").eq(earlier)
+    told = user if earlier in (None, user) else UNKNOWN_USER
+    return stores.ledger.update(marker, {"version": VERSION, "told_user": told}, when=unchanged)
+
+
+def _may_live_in_an_app(stores: Stores, policy: AccountPolicy) -> bool:
+    if not policy.attached or policy.closed_at is None:
+        return bool(policy.attached)
+    # Until it is confirmed, the offboarding covers every pointer of the account. Afterwards nothing would.
+    offboarding = records.read(stores, keys.record(policy.account, "account", str(policy.generation)))
+    return offboarding is None or offboarding.state != "confirmed"
+
+
+def _write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
     placed = [copy.but(path=path) for copy in made]
     # Two spellings of one id share a claim, and a transaction may write a row only once.
     claimed = {key_claims.key_of(copy): copy for copy in placed if key_claims.applies_to(copy)}
@@ -18,7 +106,7 @@ def write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
     return [*(copies.point(stores, copy) for copy in placed), *chain(*claims)]
 
 
-def reopen(stores: Stores, owners: Sequence[PurgeRecord]) -> list[Write]:
+def _reopen(stores: Stores, purges: Sequence[PurgeRecord]) -> list[Write]:
     """The writes that reopen these purges and their confirmed requests.
 
     Each write changes the record's token, so a pass that began before the new pointer cannot confirm the
@@ -26,12 +114,12 @@ def reopen(stores: Stores, owners: Sequence[PurgeRecord]) -> list[Write]:
     """
     wanted = {
         keys.record(one.account, "request", one.request_id)
-        for one in owners
+        for one in purges
         if one.request_id and one.confirmed_at
     }
     requests = [one for one in records.read_many(stores, wanted).values() if one.state == "confirmed"]
     return [
         step
-        for record in (*owners, *requests)
+        for record in (*purges, *requests)
         for step in records.save_step(stores, record, rules.reopened(record, clock.now()).but(tracked=True))
     ]

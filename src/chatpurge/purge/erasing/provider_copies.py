@@ -108,12 +108,12 @@ def _attempt_all(pipeline: Pipeline, work: list[Work], results: dict[Key, Copies
                 group += claims.release(done)
                 if attempt.outcome == "deleted":
                     working.add(copy.connection)
-            if done.outcome == "not_found" and before is None and _should_exist(pipeline, copy, now):
+            if done.outcome == "not_found" and (before is None or before.outcome != "not_found"):
                 missing.append(done)
             writes.append((result, group))
     # The summary is written before the outcomes, so that a crash cannot leave an outcome out of it.
     copies.note_usage(stores, finished)
-    missing_copies.note(stores, missing, working)
+    _note_missing(pipeline, missing, working, now)
     failures = stores.db.commit_each([group for _, group in writes])
     for (result, _), failure in zip(writes, failures, strict=True):
         if failure is not None:
@@ -148,21 +148,23 @@ def _answered(copy: Copy, attempt: Attempt, before: Copy | None, claims: Claims)
     )
 
 
-def _should_exist(pipeline: Pipeline, copy: Copy, now: int) -> bool:
-    """Whether the provider's terms say that the copy should still be stored.
+def _note_missing(pipeline: Pipeline, not_found: Sequence[Copy], working: set[str], now: int) -> None:
+    """List the copies that their provider's terms say may still be stored.
 
-    A completion may never have been stored, and containers and caches expire.
+    A completion may never have been stored, and containers and caches expire, so those are not listed. A copy
+    that is kept for "at least 30 days" may exist after them, but its absence is then no sign of a wrong key.
     """
-    terms = pipeline.catalogue.providers.get(copy.provider)
-    return (
-        terms is not None
-        and copy.kind != "cache"
-        and any(
-            entry.if_not_found is None and (not entry.days or now < copy.tracked_at + entry.days * clock.DAY)
-            for entry in terms.copies.values()
-            if entry.stored and copy.kind in entry.kinds
-        )
-    )
+    missing, suspect = [], set()
+    for copy in not_found:
+        terms = pipeline.catalogue.providers.get(copy.provider)
+        entries = terms.copies.values() if terms is not None and copy.kind != "cache" else ()
+        kept = [one for one in entries if one.stored and copy.kind in one.kinds and one.if_not_found is None]
+        if any(not one.days or now < copy.tracked_at + one.days * clock.DAY for one in kept):
+            missing.append(copy)
+            suspect.add(copy.connection)
+        elif any(one.bound == "at_least" for one in kept):
+            missing.append(copy)
+    missing_copies.note(pipeline.stores, missing, suspect - working)
 
 
 def with_outcome(pipeline: Pipeline, owner: PurgeRecord, copy: Copy, now: int) -> Copy:
