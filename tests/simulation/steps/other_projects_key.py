@@ -89,9 +89,12 @@ class OtherProjectsKey(Feature):
         return not (copy.copy_kind == "container" or is_old_response or has_lapsed)
 
     def _check_receipts(self):
-        for copy in self.sim.sharing.not_found():
+        for copy, missed_at in self.sim.sharing.not_found().items():
             owner = copy.owner
             if owner.kind == "account" or not owner.recorded or copy.outlived_at:
+                continue
+            if owner.recorded_at >= missed_at + self.world.config.receipt_days * DAY:
+                # An offboarding tried the copy, and its outcome had lapsed before the chat's own purge began.
                 continue
             receipt = self.product.receipt(owner.account, owner.kind, owner.id)
             outcomes = [one["outcome"] for one in receipt["copies"] if one["remote_id"] == copy.id]
