@@ -122,7 +122,7 @@ def test_without_node_the_demo_says_so_in_one_line(tmp_path):
 
 
 def test_without_the_deploy_extra_the_demo_says_so_in_one_line():
-    hide = "import sys; sys.modules.update(aws_cdk=None, cryptography=None, uv=None)"
+    hide = "import sys; sys.modules.update(aws_cdk=None, uv=None)"
     script = f"{hide}; from chatpurge.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "demo"], capture_output=True, text=True)
     (line,) = done.stderr.splitlines()

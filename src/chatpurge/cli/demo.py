@@ -195,12 +195,12 @@ def _state(client: Client, chat_id: str) -> str | None:
 def _show_chats(readable: set[str]) -> None:
     out.print()
     print_table(
-        ("   Chat", "Folder", "Age", "Now"),
+        ("Chat", "Folder", "Age", "Now"),
         (
             (
-                f"   {chat.title}",
+                chat.title,
                 chat.folder_name,
-                f"{chat.age_days:2} days",
+                f"{chat.age_days} days",
                 "readable" if chat.id in readable else "gone",
             )
             for chat in CHATS
