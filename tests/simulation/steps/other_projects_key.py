@@ -81,12 +81,10 @@ class OtherProjectsKey(Feature):
         ]
 
     def _must_be_tried_again(self, copy, missed_at):
-        """A container expires by itself, and nothing leads to a copy once its purge's record has lapsed."""
+        """A container expires by itself, and a missed copy is listed for a retry only for `receipt_days`."""
         is_old_response = copy.copy_kind == "response" and missed_at >= copy.created_at + _RESPONSE_LIFE
-        # The model does not follow the record of a copy that names no chat or folder.
         is_long_ago = clock.now() >= missed_at + self.world.config.receipt_days * DAY
-        has_lapsed = copy.outlived_at or (copy.owner.kind == "account" and is_long_ago)
-        return not (copy.copy_kind == "container" or is_old_response or has_lapsed)
+        return not (copy.copy_kind == "container" or is_old_response or copy.outlived_at or is_long_ago)
 
     def _check_receipts(self):
         for copy, missed_at in self.sim.sharing.not_found().items():
