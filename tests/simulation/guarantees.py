@@ -79,6 +79,9 @@ class Guarantees:
 
     def check_pointer_went_last(self, thing):
         left = [one for one in left_of([thing], late=False, copies=False) if one[1] not in thing.own_rows]
+        if thing.kind == "revision" and thing.chat.recorded:
+            # The chat's purge finds its rows by their partition, and deletes them in any order.
+            left = [one for one in left if one[1][0] != "chats"]
         require(not left, f"nothing left: the row of {thing} went before {left}")
 
     def check_record(self, row):
