@@ -37,6 +37,11 @@ def test_every_provider_has_a_region_and_kinds_and_survives_json():
                 "account": "a",
             },
             "f": {"provider": "lambda", "function": "erase-embeddings"},
+            "p": {
+                "provider": "postgres",
+                "secret": "app-db",
+                "tables": [{"table": "Message", "account": "tenantId", "chat": "chatId"}],
+            },
         }
     )
     assert {c.provider for c in connections.values()} == set(KINDS)
