@@ -1,5 +1,6 @@
 """Running many calls at once, so that one failure stays one failure."""
 
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -18,8 +19,26 @@ def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
 
 
 def _start(pool: ThreadPoolExecutor, call: Callable[[T], R], item: T) -> Future[R]:
-    """The thread gets the caller's context, which holds the invocation's deadline."""
-    return pool.submit(copy_context().run, call, item)
+    """Start the call in the pool, with the caller's context, which holds the invocation's deadline.
+
+    If no thread can be started, as after an app's main thread has ended, the caller's thread makes the call.
+    """
+    result: Future[R] = Future()
+    context, claimed = copy_context(), threading.Lock()
+
+    def run_once() -> None:
+        # A pool that fails to start a thread keeps the call queued, and one of its threads may still run it.
+        if claimed.acquire(blocking=False):
+            try:
+                result.set_result(context.run(call, item))
+            except BaseException as error:
+                result.set_exception(error)
+
+    try:
+        pool.submit(run_once)
+    except RuntimeError:
+        run_once()
+    return result
 
 
 def each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
@@ -50,16 +69,8 @@ def together(*calls: Callable[[], Any], threads: int) -> list[Any]:
     if threads == 1:
         return [call() for call in calls]
     with ThreadPoolExecutor(threads) as pool:
-        results = [_started_or_later(pool, call) for call in calls[1:]]
+        results = [_start(pool, lambda one: one(), call).result for call in calls[1:]]
         return [result() for result in (*calls[:1], *results)]
-
-
-def _started_or_later(pool: ThreadPoolExecutor, call: Callable[[], R]) -> Callable[[], R]:
-    try:
-        return pool.submit(copy_context().run, call).result
-    except RuntimeError:
-        # Python starts no thread once the main thread has ended, but an app's other threads may still work.
-        return call
 
 
 def overlapping(call: Callable[[T], R], items: Iterable[T], at_once: int) -> Iterator[R]:

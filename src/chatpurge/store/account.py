@@ -13,7 +13,7 @@ from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
 from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, audit, records, sweep_times
-from chatpurge.sources.builtin.expiry import count_created
+from chatpurge.sources.builtin import counting
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow, SubjectRow
 from chatpurge.store import encoding, files, listing, messages, parents, tracking, visibility
 from chatpurge.store.chat import Chat, check_title
@@ -21,6 +21,7 @@ from chatpurge.store.folder import Folder
 from chatpurge.store.listing import ChatPage
 
 MAX_SETTINGS_BYTES = 64 * 1024
+_COUNTING_SECONDS = 10
 
 
 class Account:
@@ -59,7 +60,8 @@ class Account:
         validate.period(days, self._stores.config)
         now = clock.now()
         policy = accounts.require_open(accounts.read(self._stores, self.id))
-        going = count_created(self._stores, self.id, rules.cutoff(policy, now), now - days * clock.DAY)
+        after, up_to = rules.cutoff(policy, now), now - days * clock.DAY
+        [going] = counting.readable(self._stores, self.id, after, [up_to], clock.Deadline(_COUNTING_SECONDS))
         accounts.require_as_expected(policy, days, going, expect_days, expect_expiring)
         if not dry_run:
             accounts.set_period(self._stores, self.id, days, actor=actor, expect_days=expect_days)

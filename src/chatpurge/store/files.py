@@ -162,9 +162,11 @@ def create(
 
 def living_folder(stores: Stores, account: str, field: str, folder: FolderHandle | str) -> str:
     row = getattr(folder, "_row", None)
-    if isinstance(row, FolderRow) and row.account != account:
-        raise InvalidInput(f"{field} must be a folder of the chat's or file's own account")
-    folder_id = validate.identifier(field, row.id if isinstance(row, FolderRow) else cast(str, folder))
+    if isinstance(row, FolderRow):
+        if row.account != account:
+            raise InvalidInput(f"{field} must be a folder of the chat's or file's own account")
+        return visibility.reread_folder(stores, row).id
+    folder_id = validate.identifier(field, cast(str, folder))
     return visibility.View(stores, account, folders=[folder_id]).folder(folder_id).id
 
 

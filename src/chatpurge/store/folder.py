@@ -23,7 +23,7 @@ class Folder:
         return f"Folder({self.id!r})"
 
     def _open(self) -> FolderRow:
-        return visibility.View(self._stores, self._row.account, folders=[self._row.id]).folder(self._row.id)
+        return visibility.reread_folder(self._stores, self._row)
 
     def rename(self, name: str) -> None:
         changes = encoding.label_fields("name", files.check_name(name))

@@ -92,7 +92,7 @@ def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, change
         if isinstance(owner, ChatRow):
             shown: ChatRow | FolderRow = visibility.reread(stores, owner)
         else:
-            shown = visibility.View(stores, owner.account, folders=[owner.id]).folder(owner.id)
+            shown = visibility.reread_folder(stores, owner)
         if all(getattr(shown, name) == value for name, value in changes.items()):
             return
         # What a restore has put back is not shown, but a hold may need it like any other old content.

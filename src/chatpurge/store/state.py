@@ -282,16 +282,9 @@ class State:
                 self._stores.db.commit(*writes)
         except Refused as refusal:
             if "chat" in refusal.labels:
-                self._catch_up(chat)
+                # This raises `Gone`, unless the chat's row was only upgraded or backdated.
+                self._chat = visibility.reread(self._stores, chat)
             return False
         if chat.version != FORMAT_VERSION:
             self._chat = chat.but(version=FORMAT_VERSION)
         return True
-
-    def _catch_up(self, before: ChatRow) -> None:
-        """The chat's row has changed. Raises `Gone` unless the chat was only upgraded or backdated."""
-        # A later chat with the same id is younger. This one can only become older: see `backdating`.
-        now = visibility.reread(self._stores, before)
-        if now.created_at > before.created_at:
-            raise Gone(f"chat {before.id!r} is gone")
-        self._chat = now

@@ -18,7 +18,7 @@ def delete(stores: Stores, row: SubjectRow, actor: str | None) -> None:
     cause = Cause(reason="deleted", actor=validate.optional_identifier("actor", actor))
     for left in tries():
         found = targets_at(stores, type(row), [row.key], singly=True)
-        targets = [target for target in found if target.writes]
+        targets = [target for target in found if target.writes and row.is_same_as(target.subject)]
         failure = next(iter(hiding.hide(stores, targets, cause, urgent=True).failures.values()), None)
         if failure is None:
             return

@@ -127,9 +127,19 @@ class View:
 
 
 def reread(stores: Stores, chat: ChatRow) -> ChatRow:
-    """The chat as it is now. Raises `Gone` if it is."""
+    """Read the chat's row again. Raises `Gone` if the chat was deleted or has expired."""
     folders = [chat.folder_id] if chat.folder_id else []
-    return View(stores, chat.account, chats=[chat.id], folders=folders).chat(chat.id)
+    return _same(chat, View(stores, chat.account, chats=[chat.id], folders=folders).chat(chat.id))
+
+
+def reread_folder(stores: Stores, folder: FolderRow) -> FolderRow:
+    return _same(folder, View(stores, folder.account, folders=[folder.id]).folder(folder.id))
+
+
+def _same(before: AnyRow, now: AnyRow) -> AnyRow:
+    if not before.is_same_as(now.subject):
+        raise Gone(f"{before.subject.kind} {before.id!r} is gone")
+    return now
 
 
 def require_writable(stores: Stores, chat: ChatRow) -> None:

@@ -231,12 +231,3 @@ def _oldest_copy(stores: Stores, account: str) -> int | None:
         accounts.add_to_directory(stores, account, keys.TRACKING_ACCOUNTS)
     own = first(keys.ACCOUNT_COPIES)
     return None if own is None else int(own.removeprefix(keys.ACCOUNT_COPIES).split("-")[0])
-
-
-def count_created(stores: Stores, account: str, after: int, up_to: int) -> int:
-    """The chats in this span that are not hidden, by the index."""
-    if up_to <= after:
-        return 0
-    span = KeyCondition(keys.BY_AGE.sort).between(after + 1, up_to)
-    chats = in_index(keys.BY_AGE, keys.account_partition(account)) & span
-    return sum(page.count for page in stores.chats.pages(chats, index=keys.BY_AGE, count_only=True))

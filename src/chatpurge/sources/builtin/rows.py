@@ -71,6 +71,8 @@ class SubjectRow(Stored):
     revisions: int | None = None
     # Never stored. If a restore has put the row back: the stamps of what readers must leave out.
     replaced: frozenset[str] = Field(frozenset(), exclude=True)
+    # Never stored. When this process read the row.
+    read_at: int = Field(default_factory=clock.now, exclude=True)
 
     @property
     def key(self) -> Key:
@@ -79,6 +81,11 @@ class SubjectRow(Stored):
     @property
     def subject(self) -> Subject:
         raise NotImplementedError
+
+    def is_same_as(self, current: Subject) -> bool:
+        """False if `current` only reuses this row's id, as it may once the purge record's TTL has run out."""
+        existed = (current.created_at or 0) <= max(self.read_at, self.created_at)
+        return existed and current.user == self.subject.user
 
     def index_keys(self) -> Row:
         return {}

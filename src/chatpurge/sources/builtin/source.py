@@ -23,7 +23,7 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
 from chatpurge.core.phrases import Say, text
 from chatpurge.ledger import accounts, findings, open_markers, records, replacements
-from chatpurge.sources.builtin import expiry, old_content, search
+from chatpurge.sources.builtin import counting, expiry, old_content, search
 from chatpurge.sources.builtin.erasing import Footprint, anything_in, erase
 from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow
 from chatpurge.sources.protocol import SearchPage, SourceTerms
@@ -128,7 +128,7 @@ class BuiltinSource:
     def count_created(
         self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
     ) -> list[int] | None:
-        return [expiry.count_created(self._stores, account, after, cutoff) for cutoff in cutoffs]
+        return [counting.in_index_by_age(self._stores, account, after, cutoff) for cutoff in cutoffs]
 
     def erase(
         self, records: Sequence[PurgeRecord], holds: Sequence[Hold], deadline: Deadline
