@@ -82,7 +82,7 @@ threading.Thread(target=work).start()
 
 
 def test_parallel_calls_work_after_the_main_thread_has_ended():
-    ran = subprocess.run(  # noqa: S603
+    ran = subprocess.run(
         [sys.executable, "-c", AFTER_THE_MAIN_THREAD], capture_output=True, text=True, check=True
     )
     assert (ran.stdout, ran.stderr) == ("[1, 2] [3, 4]\n", "")

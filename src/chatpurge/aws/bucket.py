@@ -18,7 +18,7 @@ from chatpurge.core import clock
 
 MAX_DELETE = 1000
 _MAX_LISTED = 1000
-# Reading this many neighbours' names takes less time than one more call.
+# A shared listing reads up to this many names for each prefix, which is quicker than one more call.
 _NEIGHBOURS_A_PREFIX = 50
 
 
@@ -86,7 +86,7 @@ class Bucket:
         enough: int | None = 1,
         one_key: bool = False,
     ) -> tuple[list[Entry], bool]:
-        """Whole pages until `enough` entries are kept, and whether more follow.
+        """List versions or uploads until `enough` pass `keep`. Returns them, and whether more follow.
 
         A prefix of None is the whole bucket. To go on erasing, delete the entries and list again: paging
         while deleting can skip some.
@@ -103,8 +103,8 @@ class Bucket:
     def found_empty(self, siblings: Sequence[str]) -> set[str]:
         """Those of the prefixes that one listing shows to hold no version and no delete marker.
 
-        They end in a slash, and are the same up to the slash before it. S3 then names each that holds
-        anything once, in order. Of those past the end of its page, nothing is known.
+        The prefixes must be siblings, such as `chats/a/` and `chats/b/`. S3 lists the occupied ones in order,
+        so a prefix past the end of the page does not count as empty.
         """
         parents = {parent_of(prefix) for prefix in siblings}
         if len(parents) != 1 or "" in parents or not all(prefix.endswith("/") for prefix in siblings):
@@ -135,7 +135,7 @@ class Bucket:
     def _pages(
         self, kind: type, prefix: str | None, after: str | None
     ) -> Iterator[tuple[list[_Listed], bool]]:
-        """Each with whether another follows."""
+        """Yield each page of a listing, with whether another follows."""
         if prefix == "":
             raise ValueError("an empty prefix would list the whole bucket")
         operation, id_name, parts = _LISTINGS[kind]
@@ -158,13 +158,13 @@ class Bucket:
                 markers[f"{id_name}Marker"] = next_id
 
     def versions_before(self, key: str, version_id: str | None) -> list[Version]:
-        """The key's versions that are older than this one, or all of them. None if this one has gone."""
+        """The key's versions that are older than this one, or all. Empty if this version has gone."""
         found, _ = self.entries(Version, key, keep=key.__eq__, enough=None, one_key=True)
         # S3 lists them newest first.
         return found if version_id is None else list(dropwhile(lambda one: one.id != version_id, found))[1:]
 
     def sizes(self, prefix: str) -> dict[str, int]:
-        """Of the objects that can be read, by key."""
+        """The size of each current object under the prefix, by key."""
         sizes: dict[str, int] = {}
         resume: dict[str, Any] = {}
         while True:
@@ -175,7 +175,7 @@ class Bucket:
             resume = {"ContinuationToken": page["NextContinuationToken"]}
 
     def abort(self, uploads: Sequence[Upload]) -> dict[Upload, str]:
-        """Returns the error code of each that S3 refused."""
+        """Abort unfinished uploads, and return the error code of each that S3 refused."""
         refused = {}
         for upload in uploads:
             try:

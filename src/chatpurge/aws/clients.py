@@ -32,7 +32,7 @@ _CONFIG = Config(
     read_timeout=20,
     max_pool_connections=128,
 )
-# This package builds every request to DynamoDB and S3, and AWS checks them too. So botocore need not.
+# This package builds every request to DynamoDB and S3, and AWS validates them, so botocore need not.
 _DYNAMODB = _CONFIG.merge(Config(parameter_validation=False))
 # Without the addressing style, presigned URLs would name S3's global host and not the Region's.
 _S3 = _DYNAMODB.merge(Config(signature_version="s3v4", s3={"addressing_style": "virtual"}))
@@ -91,7 +91,7 @@ def sign(request: AWSRequest, credentials: Credentials | None, service: str, reg
 
 
 def error_code(error: BaseException) -> str:
-    """All that may be kept of an error: its message can quote a key or a value."""
+    """An error's code or class name. Only this may be logged, since its message can quote content."""
     if isinstance(error, ClientError):
         return str(error.response.get("Error", {}).get("Code", "ClientError"))
     return type(error).__name__

@@ -21,7 +21,7 @@ from chatpurge.core.keys import PARTITION, SORT
 
 Row = dict[str, Any]
 Name = TypeVar("Name")
-# Is told the read units of each call, after it.
+# A callback that gets the read units of each call, after the call.
 Meter = Callable[[float], None]
 
 MAX_BATCH_WRITE = 25
@@ -33,7 +33,7 @@ _TRIES = 8
 CONFLICT_TRIES = 30
 _FAILED = ("ConditionalCheckFailed", "ConditionalCheckFailedException")
 _CONFLICTS = ("TransactionConflict", "TransactionConflictException")
-# As reasons of a cancelled transaction. The SDK itself retries a plain write that was throttled.
+# Reasons for a cancelled transaction that mean throttling. The SDK retries only plain writes by itself.
 _THROTTLES = ("ThrottlingError", "ProvisionedThroughputExceeded", "RequestLimitExceeded")
 
 EXISTS = Attr(PARTITION).exists()
@@ -63,7 +63,7 @@ class Write:
 
     @property
     def row(self) -> str:
-        """Which row it is about. Only our own tables are put to."""
+        """The table and key of the row. A `Put` is always to one of our own tables, whose keys are known."""
         key = self.request.get("Key") or {name: self.request["Item"][name] for name in (PARTITION, SORT)}
         return repr((self.request["TableName"], sorted(key.items())))
 
@@ -83,7 +83,7 @@ class Refused(ChatpurgeError):
 
 
 class Busy(Conflict, ClientError):
-    """DynamoDB kept turning a write away. It is botocore's error too, which callers may be catching."""
+    """DynamoDB kept turning a write away. It is also a `ClientError`, which callers may be catching."""
 
     def __init__(self, error: ClientError, contended: set[str]) -> None:
         ClientError.__init__(self, error.response, error.operation_name)
@@ -191,7 +191,7 @@ class Dynamo:
         """
 
         def read_some(left: Sequence[Row]) -> tuple[list[Row], list[Row]]:
-            """Items, and fewer keys than were asked for. Large rows come back a megabyte at a time."""
+            """Read at least one of the keys. Returns the items found, and the keys that are still unread."""
             for _ in tries():
                 request = {"Keys": left, "ConsistentRead": True, **options}
                 answer = self._read("batch_get_item", meter, RequestItems={table: request})
@@ -207,7 +207,7 @@ class Dynamo:
                 found += items
             return found
 
-        # Side by side, metered reads would all be sent before the first was paid for.
+        # A meter limits the rate by sleeping after each read, which works only if reads go one at a time.
         batches = each(read, chunks(keys, MAX_BATCH_GET), 1 if meter else self.threads)
         return [item for batch in batches for item in batch]
 
@@ -224,7 +224,7 @@ class Dynamo:
         """Delete up to 25 items, and return an error code for each that DynamoDB kept handing back."""
         self.pace(units)
         left = self._write_batch(table, [{"DeleteRequest": {"Key": key}} for key in keys.values()])
-        # By value, since DynamoDB may spell a number otherwise than it was sent.
+        # Keys are compared by value, since DynamoDB may return the number 1.0 as 1.
         left_keys = [unmarshal(request["DeleteRequest"]["Key"]) for request in left]
         return {name: "Unprocessed" for name, key in keys.items() if left and unmarshal(key) in left_keys}
 

@@ -1,4 +1,4 @@
-"""Running many calls at once, so that one failure stays one failure."""
+"""Running many calls at once, in threads."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -74,7 +74,7 @@ def together(*calls: Callable[[], Any], threads: int) -> list[Any]:
 
 
 def overlapping(call: Callable[[T], R], items: Iterable[T], at_once: int) -> Iterator[R]:
-    """The results in any order. An item is drawn only when there is room to start on it."""
+    """Run up to `at_once` calls at a time, and yield results in any order. `items` is read lazily."""
     if at_once == 1:
         yield from map(call, items)
         return
@@ -98,7 +98,7 @@ def in_shared_batches(
     """Fill batches across groups, and return the error code of each entry that failed.
 
     `call` returns the entries that failed inside a successful response. Where a whole call fails,
-    each group's part is sent alone, so that one group's trouble is not charged to its neighbours.
+    each group's part is sent alone, so that one group's error does not fail the others.
     """
     groups = {entry: group for group, own in entries.items() for entry in own}
 

@@ -147,7 +147,7 @@ class Table:
         add: Mapping[str, int] | None = None,
         when: ConditionBase | None = None,
     ) -> Write:
-        """A change to None removes the attribute."""
+        """Set the attributes in `changes` and add to those in `add`. A change to None removes one."""
         e = _Expressions()
         clauses = {
             "SET": [

@@ -33,5 +33,5 @@ class Throttle:
         return True
 
     def pay(self, seconds: float) -> None:
-        """For a call whose cost is known only afterwards. Up to one second's worth may stay owed."""
+        """Charge a call's cost after the call. This sleeps only when more than one second is owed."""
         self.wait({None: seconds}, ahead=1 - seconds)

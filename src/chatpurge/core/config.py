@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from chatpurge.core.keys import FIRST_LANES, MOST_LANES
 
 DEFAULT_NAME = "chatpurge"
-# Of the built-in store's rows. The library connects only to a deployment of its own format version.
+# The format of the built-in store's rows. The library connects only to a deployment of the same version.
 FORMAT_VERSION = 2
 
 Days = Annotated[int, Field(ge=1, le=3650)]
@@ -39,7 +39,7 @@ class Policy(BaseModel):
 
     @property
     def sweep_workers(self) -> int:
-        """Hiding is a fraction of a purge's work, and each worker needs room under the write cap."""
+        """How many workers share a sweep. Hiding is little work, and each worker needs write capacity."""
         return max(1, min(self.lanes // 8, self.purge_write_units // 1000))
 
 
@@ -63,11 +63,11 @@ class Config(Policy):
     # Connection name to provider name.
     providers: dict[str, str] = {}
     # The `openai` connections that point elsewhere, each with the provider there if it is known.
-    # None if an earlier release deployed the stack, or if it did not fit.
+    # None if an earlier release deployed the stack, or if the list did not fit into the SSM parameter.
     compatible: dict[str, str | None] | None = None
-    # The Region of each `bedrock` connection. None in the same cases.
+    # The Region of each `bedrock` connection. None for the same reasons as `compatible`.
     regions: dict[str, str] | None = None
-    # Each mapped source's account, or None where the rows say.
+    # The account of each attached app, or None if each of the app's rows names its own account.
     sources: dict[str, str | None] = {}
-    # An outside store may need a user's id, so an open purge carries it and not only its digest.
+    # True if an outside store needs users' ids. An open purge then keeps the id, and not only its digest.
     keeps_user_ids: bool = False

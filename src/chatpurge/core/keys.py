@@ -13,7 +13,8 @@ from typing import NamedTuple
 PARTITION, SORT, TTL = "pk", "sk", "expires_at"
 # The TTL of a row that an open purge needs. It is the start of the year 2200.
 NO_LAPSE = 7_258_118_400
-# The numbers of requested lanes and of bulk lanes. Older libraries always write to the first four.
+# The default and the largest number of lanes in each group, requested and bulk. A lane is a share of the due
+# work. Older libraries always write to the first four lanes.
 FIRST_LANES, MOST_LANES = 4, 256
 
 _PLAIN = re.compile(r"[A-Za-z0-9_-]+")
@@ -31,7 +32,7 @@ class Index(NamedTuple):
 
 BY_AGE = Index("by_age", "age_key", "created_at")
 BY_USER = Index("by_user", "user_key", "created_at")
-# A chat enters it with its first message. Every release takes `user_key` off a chat that it hides.
+# A chat enters this index with its first write. It leaves when it is hidden, which removes its `user_key`.
 BY_ACTIVITY = Index("by_activity", "user_key", "active_at")
 BY_FILE = Index("by_file", "file_key", "created_at")
 BY_ORIGIN = Index("by_origin", "origin_key", "created_at")
@@ -43,9 +44,9 @@ LEDGER_INDEXES = (DUE, WAITING, PURGES_BY_USER)
 
 # The ledger partitions that the chat app may touch, as IAM `dynamodb:LeadingKeys` patterns.
 APP_LEDGER_PARTITIONS = ("ACCOUNT#*", "PURGE#*", "COPY#*")
-# Accounts borrow the due index under this lane, so that a sweep finds those that are due without a scan.
+# Accounts are in the due index under this lane name, so that a sweep finds the due ones without a scan.
 ACCOUNTS_LANE = "accounts"
-# Ledger partitions with a row for each account that a sweep has met, and for each that has had a pointer.
+# Two ledger partitions that list accounts: all that a sweep has seen, and those that have tracked a copy.
 DIRECTORY, TRACKING_ACCOUNTS = "ACCOUNTS", "ACCOUNTS#tracking"
 
 
@@ -122,7 +123,10 @@ def message_id(account: str, chat_id: str, identifier: str) -> Key:
 
 
 def state(account: str, chat_id: str, framework: str, name: str | None, ids: Sequence[str]) -> Key:
-    """Also the start of the keys that have more ids or, with no name, of all. A name may be content."""
+    """The key of a value of state. With fewer ids or no name, it is the prefix of a group of values.
+
+    The name may be content, so the key holds only its digest.
+    """
     parts = () if name is None else (digest(account, chat_id, name), *ids)
     return Key(chat_partition(account, chat_id), _join("STATE", framework, *parts) + "#")
 
@@ -204,7 +208,7 @@ ACCOUNT_COPIES = "copy/"
 PAUSE = Key("CONTROL", "PAUSE")
 LOST_CHATS = Key("CONTROL", "LOST_CHATS")
 CHATS_TABLE = Key("CONTROL", "CHATS_TABLE")
-# In a partition of its own, which is all that the scheduled check may write.
+# The progress and the findings of the scheduled check.
 CHECK = Key("CHECK", "ROUND")
 CURSOR_SECRET = Key("CONTROL", "CURSORS")
 SEAL_SECRET = Key("CONTROL", "SEALS")
@@ -213,10 +217,10 @@ CLAIMS_BACKFILL = Key("CONTROL", "CLAIMS_BACKFILL")
 LANE_USE = Key("CONTROL", "LANES")
 HISTORY = "HISTORY"
 FINDINGS = "FOUND"
-# It sorts after every entry, so that one query reads it with the new ones.
+# Discovery's latest run. The key sorts after every findings entry, so one query reads it with the new ones.
 LAST_LOOK = Key(FINDINGS, "LOOK")
 FINDINGS_UPKEEP = Key(f"{FINDINGS}#upkeep", "STATE")
-# What receipts are made of, and lapses with them.
+# The partitions from which receipts are built. Their rows' TTL runs out when the receipt's does.
 RECEIPT_PARTITIONS = ("PURGE#", "OUTCOME#", "MEMBERS#", "IDS#")
 
 
@@ -233,7 +237,7 @@ def listed_account(directory: str, account_id: str) -> Key:
 
 
 def open_markers(account_id: str, folder_id: str | None) -> Key:
-    """The start of the keys of an account's own markers, or of a folder's."""
+    """The key prefix of the rows that mark an account or a folder as open: see `ledger/open_markers.py`."""
     parent = "account" if folder_id is None else _join("folder", folder_id)
     return Key(account(account_id).pk, f"OPEN#{parent}#")
 
@@ -269,9 +273,9 @@ def _shard(partition: str, number: int) -> str:
 
 
 def sharded(key: Key, by: Key, lane_count: int) -> Key:
-    """For rows that come in the order of their sort keys, which DynamoDB cannot spread by itself.
+    """Spread rows over several partitions, which DynamoDB cannot do for rows written in sort key order.
 
-    Every four lanes share a shard, that of the record `by`. So four lanes need only the plain key.
+    There is one shard for every four lanes, and the lane of the record `by` picks it.
     """
     return Key(_shard(key.pk, _lane_number(by, lane_count) // FIRST_LANES), key.sk)
 
@@ -285,7 +289,7 @@ def members_partition(account_id: str, kind: str, subject_id: str) -> str:
 
 
 def not_understood_members(search: int) -> str:
-    """The start of their sort keys. They stand apart, since one can share its key with a hidden chat."""
+    """The sort key prefix of members whose data a search could not read. Their ids can clash with others."""
     return f"DOUBT#{search}#"
 
 
@@ -310,7 +314,7 @@ def usage_partition(account_id: str) -> str:
 
 
 def owner_path(kind: str, subject_id: str, folder_id: str | None = None) -> str:
-    """Where an owner's copies sort. A chat's sort under its folder, and all under the account."""
+    """The sort key prefix of an owner's copies. A chat's prefix starts with its folder's, if it has one."""
     if kind == "account":
         return ""
     inside = f"folder/{encode(folder_id)}/" if folder_id is not None and kind != "folder" else ""
@@ -341,7 +345,7 @@ def root_note(account_id: str, chat_id: str) -> Key:
 
 
 def key_claims(connection: str, remote_id: str, *kind: str) -> Key:
-    """The key has an empty account id, which no account can have. For a vector, leave out `kind`."""
+    """The row of claims on a copy, which all accounts share. For a vector, leave out `kind`."""
     return Key(f"COPY##{digest(connection, remote_id, *kind)}", "CLAIMS")
 
 
@@ -386,7 +390,7 @@ def pace(second: int, counter: int = 0) -> Key:
 
 
 def summaries_partition(account_id: str | None) -> str:
-    """With no account, that of all accounts together."""
+    """The partition of an account's daily totals or, with no account, of all accounts' together."""
     return "SUMMARY" if account_id is None else _join("SUMMARY", account_id)
 
 
@@ -399,7 +403,7 @@ def summary(account_id: str | None, day: int, lane_name: str, slot: int) -> Key:
 
 
 def history_partition(account_id: str | None) -> str:
-    """With no account, that of the whole deployment."""
+    """The partition of an account's history or, with no account, of the deployment's."""
     return HISTORY if account_id is None else _join(HISTORY, account_id)
 
 

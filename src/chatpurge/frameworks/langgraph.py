@@ -1,7 +1,7 @@
 """A LangGraph checkpointer whose threads are chats.
 
 A checkpoint is one value of the chat's state, and so is what each task wrote after it. Those writes sort
-just above their checkpoint, so the last row alone answers for a thread that is at rest.
+just above their checkpoint, so one row is enough to load a thread that has no run in progress.
 """
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
@@ -53,7 +53,7 @@ _Saved = Sequence[Entry]
 @dataclass
 class _Thread:
     state: State
-    # Whether its own user has called this checkpointer for it.
+    # Whether the thread's owner has already used it through this checkpointer.
     admitted: bool = False
 
 
@@ -96,7 +96,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         return None
 
     def _require_user(self, state: State, config: RunnableConfig) -> None:
-        """With no user from anywhere, the call is the app's own, like `account.chat`, and is allowed."""
+        """Refuse another user's thread. A call that names no user is the app's own, and is allowed."""
         thread, owner, user = self._thread(state.chat.id), state.chat.user, self._caller(config)
         if user is None and self._user != ANONYMOUS and not (thread.admitted and may_follow_a_read(config)):
             user = self._user
@@ -157,7 +157,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         }
 
         def merged(stored: bytes) -> bytes:
-            """An error, an interrupt or a resume replaces the last. Of other writes, the first stays."""
+            """Add the new writes. Only an error, an interrupt or a resume replaces a stored write."""
             old = dict(self._load(stored))
             changes = {number: write for number, write in new.items() if number < 0 or number not in old}
             return self._dump([*(old | changes).items()]) if changes else stored
@@ -220,7 +220,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        """The newest first in each namespace. With no `thread_id`, it reads every thread that it may."""
+        """List checkpoints, newest first in each namespace. With no `thread_id`, in all allowed threads."""
         found = self._listed(config or {}, setting(before or {}, "checkpoint_id") or None)
         wanted, most = (filter or {}).items(), limit and max(limit, 0)
         return islice((one for one in found if all(one.metadata.get(k) == v for k, v in wanted)), most)
@@ -257,7 +257,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             self._account.chat(validate.identifier("thread_id", as_id(thread_id))).delete()
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """A new thread gets the source's user and folder. Any target gets its age, and expires no later."""
+        """Copy a thread. The target expires no later than the source. A new one gets its user and folder."""
         source, target = self._state(source_thread_id), self._state(target_thread_id)
         chat = source.open()
         with suppress(Conflict):
@@ -274,7 +274,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             target.put(entry.name, entry.ids, *source.values([entry]), usually_new=True)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        """The chats live on. What is pruned is erased after the cooldown, unless a hold keeps it."""
+        """Delete checkpoints but keep the chats. Erasure follows the cooldown, unless a hold stops it."""
         validate.choice("strategy", strategy, ("keep_latest", "delete"))
         if isinstance(thread_ids, str):
             raise InvalidInput("thread_ids must be a list of ids, not one string")
@@ -296,7 +296,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def _superseded(
         self, state: State, entries: Sequence[Entry], newest: Mapping[str, str]
     ) -> Sequence[Entry]:
-        """All below a namespace's last checkpoint, but for the ancestors that rebuild a `DeltaChannel`.
+        """The entries before a namespace's last checkpoint, except ancestors that a `DeltaChannel` needs.
 
         `newest` has the id of the last checkpoint of each namespace.
         """
@@ -366,7 +366,7 @@ def _config(state: State, namespace: str, checkpoint_id: str) -> RunnableConfig:
 
 
 def _checkpoints(entries: Iterable[Entry]) -> Iterator[_Saved]:
-    """A task's writes can be stored before their checkpoint is. Until it is, they are passed over."""
+    """Group each checkpoint with its tasks' writes. Writes whose checkpoint is not stored yet are skipped."""
     tasks: list[Entry] = []
     for entry in entries:
         if len(entry.ids) > 1:

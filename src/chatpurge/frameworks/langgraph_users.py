@@ -12,7 +12,7 @@ _CHECKPOINTER = "__pregel_checkpointer"
 
 
 def as_id(value: object) -> str | None:
-    """Apps also use numbers and UUIDs."""
+    """An id as text, since apps also use numbers and UUIDs."""
     return None if value is None else str(value)
 
 
@@ -30,7 +30,7 @@ def is_run(config: RunnableConfig) -> bool:
 
 
 def may_follow_a_read(config: RunnableConfig) -> bool:
-    """To read a checkpoint's ancestors and subgraphs, LangGraph builds configs of its own, with no user."""
+    """Whether LangGraph may have built this config itself, with no user, to read an ancestor or subgraph."""
     return not is_run(config) and bool(setting(config, "checkpoint_id") or checkpointer_of(config))
 
 

@@ -21,7 +21,7 @@ __all__ = ["Session"]
 
 # In a message's metadata: the item's fields beside its role and content, or True if the content is the item.
 _ITEM = "openai_agents_item"
-# The most that `chat.messages` takes. The SDK asks for 2**31 - 1 items to mean all, and SQLite takes -1 so.
+# The most that `chat.messages` takes. A larger or negative limit means all, as in the SDK's sessions.
 _LARGEST_LIMIT = 1_000_000
 
 
@@ -68,11 +68,11 @@ class Session(SessionABC):
         await await_session_mutation(aio.in_thread(self._append, list(map(_as_message, items))))
 
     def _append(self, said: Sequence[tuple[str, Any, Any]]) -> None:
-        # Together, since a model refuses a history that has a tool's call without its output.
+        # One transaction, since a model refuses a history that has a tool's call without its output.
         self._chat._row = messages.append_all(self._chat._stores, self._chat._row, said)
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _Tail:
-        """Without this, the SDK compacts by clearing the session and adding to it, and a crash loses all."""
+        """Let the SDK replace the last items. It would otherwise clear and refill, and a crash loses all."""
         found = await aio.in_thread(self._last, limit + 1)
         tail = found[-limit:]
         return _Tail(list(map(_as_item, tail)), len(found) <= limit, partial(self._replace_suffix, tail))
@@ -83,7 +83,7 @@ class Session(SessionABC):
         def replace() -> bool:
             if not old or _versions(self._last(len(old))) != _versions(old):
                 return False
-            # The new items first, so that a crash in between leaves too much and not too little.
+            # The new items are added before the old ones are deleted, so that a crash loses nothing.
             self._append(said)
             for message in reversed(old):
                 with suppress(Gone):
@@ -115,7 +115,7 @@ def _versions(found: Sequence[Message]) -> list[object]:
 
 
 def _as_message(item: Mapping[str, Any]) -> tuple[str, Any, Any]:
-    """Its role, content and metadata. What was said is kept as an app would append it."""
+    """An SDK item as a message's role, content and metadata, in the form that an app would append."""
     rest = {_ITEM: {name: value for name, value in item.items() if name not in ("role", "content")}}
     if "content" in item:
         # The rest may not fit into metadata, or may not be plain JSON.

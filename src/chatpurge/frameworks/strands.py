@@ -1,7 +1,7 @@
 """A Strands session manager whose session is a chat.
 
-The conversation is the chat's messages, also what has left the model's context. An agent is restored from its
-snapshot, which is in the chat's state and names those of the messages that are still in that context.
+The chat's messages hold the whole conversation, even what has left the model's context. An agent is restored
+from its snapshot, which is in the chat's state and names the messages that are still in that context.
 """
 
 import builtins
@@ -84,7 +84,7 @@ class SessionManager(SnapshotSessionManager):
         """Delete the chat. Its id cannot be used again."""
         await aio.in_thread(self._chat.delete)
         if self._agent_archive is not None:
-            # What a context manager put in a storage of the agent's own.
+            # Strands' context manager may have archived messages outside the chat.
             await self._delete_archive_data()
 
 

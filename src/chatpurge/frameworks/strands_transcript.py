@@ -34,11 +34,11 @@ class Transcript:
         # The ids of the chat's messages, oldest first, by tracking id and the digest of their content.
         self._ids: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._known: set[str] = set()
-        # Those that `catch_up` stored, for which an event may be still to come.
+        # The messages that `catch_up` stored. Strands may still send an event for them.
         self._caught_up: dict[str, Message] = {}
 
     def add(self, message: Message, history: Sequence[Message], agent_id: str) -> None:
-        """`history` is the agent's messages, with this one among them."""
+        """Store a message that Strands has added. `history` is the agent's messages, including this one."""
         tracking_id = _tracking_id(message)
         if self._caught_up.pop(tracking_id, None) is message:
             return
@@ -65,7 +65,7 @@ class Transcript:
             self._caught_up[_tracking_id(message)] = message
 
     def add_if_put_back(self, history: Sequence[Message], agent_id: str) -> None:
-        """An app can also send a question again by putting it at the end of `agent.messages`."""
+        """Store a question that the app sent again by putting it at the end of `agent.messages`."""
         for last in history[-1:]:
             is_question = last["role"] == "user" and not any("toolResult" in one for one in last["content"])
             if is_question and (used := self._used_ids(_tracking_id(last))):
@@ -96,7 +96,7 @@ class Transcript:
             ids.append(message_id)
 
     def _is_stored(self, message: Message) -> bool:
-        """Also if the app has deleted it since."""
+        """Whether the message was ever stored, even if the app has deleted it since."""
         tracking_id = _tracking_id(message)
         return tracking_id in self._known or bool(self._used_ids(tracking_id))
 
@@ -106,14 +106,14 @@ class Transcript:
         return [*takewhile(lambda one: table.get(keys.message_id(chat.account, chat.id, one)), ids)]
 
     def _extends_last_message(self, message: Message, message_id: str) -> bool:
-        """Strands merges a continuation into the last message, and announces the result as a new one."""
+        """Whether this is the last message with more content, which Strands announces as a new message."""
         for last in self._chat.messages(last=1):
             old, new = as_blocks(last.content), message["content"]
             return last.id == message_id and len(old) < len(new) and _digest(old) == _digest(new[: len(old)])
         return False
 
     def _without_the_chats_own(self, given: list[Message]) -> list[Message]:
-        """An app may start an agent with the last messages of this very chat."""
+        """Drop the leading messages that the chat already ends with. An app may start an agent with them."""
         stored = self._chat.messages(last=len(given))
         ends = [(one.role, _digest(as_blocks(one.content))) for one in stored]
         starts = [(one["role"], _digest(one["content"])) for one in given]
@@ -123,7 +123,7 @@ class Transcript:
         return given[shared:]
 
     def taken_out_of(self, data: bytes) -> bytes:
-        """The snapshot to store. Content that differs from the chat's, such as a summary, stays in it."""
+        """Replace a snapshot's content with message ids. Other content, such as a summary, stays."""
         snapshot, history = _parsed(data)
         later: Counter[tuple[str, str]] = Counter()
         for message in reversed(history):
@@ -144,7 +144,7 @@ class Transcript:
         return _serialized(snapshot)
 
     def _put_back(self, message: dict[str, Any], recent: Mapping[str, messages.Message]) -> bool:
-        """False if the chat no longer has it."""
+        """Fill in a snapshot message's content. Returns False if the chat no longer has the message."""
         message_id = message.pop(_REFERENCE, None)
         if message_id is None:
             if not (used := self._used_ids(_tracking_id(message))):
@@ -173,12 +173,12 @@ class Transcript:
 
 
 def as_blocks(content: Any) -> Any:
-    """An app's own messages, and a graph's task, may be plain text."""
+    """Content as Strands' list of blocks. An app's own messages, and a graph's task, may be plain text."""
     return [{"text": content}] if isinstance(content, str) else content
 
 
 def _tracking_id(message: Any) -> str:
-    """Strands gives one in the same way to a message that has none."""
+    """The message's tracking id. A message that has none is given one, as Strands would do."""
     if not message.get("tracking_id"):
         message["tracking_id"] = str(uuid.uuid4())
     tracking_id: str = message["tracking_id"]
@@ -194,7 +194,7 @@ def _message_id(tracking_id: str, earlier_uses: int) -> str:
 
 
 def _digest(content: object) -> str:
-    """The same for a message's content, and for that content as a snapshot or the chat gives it back."""
+    """A hash of content, which is the same whether it comes from a message, a snapshot or the chat."""
     return hashlib.sha256(json.dumps(encode_bytes_values(content)).encode()).hexdigest()
 
 
@@ -208,4 +208,4 @@ def _parsed(data: bytes) -> tuple[Any, list[dict[str, Any]]]:
 
 
 def _serialized(snapshot: object) -> bytes:
-    return encoding.with_halves_escaped(json.dumps(snapshot, ensure_ascii=False)).encode()
+    return encoding.with_surrogates_escaped(json.dumps(snapshot, ensure_ascii=False)).encode()

@@ -2,8 +2,8 @@
 
 The dangers are to delete what nobody asked for, and to call a subject gone while some of it is left. So
 the loop deletes only the entries that the source has just read for that subject, and only a reading that
-finds nothing ends a subject's job. What is read again after it was deleted is an error. It knows nothing of
-cooldowns or holds, which its callers have checked. It keeps no cursor, because what is left is the cursor.
+finds nothing ends a subject's job. An entry that is listed again after its deletion is an error. Callers must
+check cooldowns and holds. The loop needs no cursor, because each read returns only what is still there.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -40,7 +40,7 @@ def of_versions(bucket: Bucket) -> Deleter:
     return Deleter("s3", "objects", MAX_DELETE, bucket.delete)
 
 
-# What may be deleted in one turn, in any order.
+# The entries that one read found, by their deleter. They may be deleted in any order.
 Layer = Mapping[Deleter, Sequence[Hashable]]
 
 
@@ -113,7 +113,7 @@ def drain(
 
 
 def _delete(deleter: Deleter, jobs: Sequence[Job], threads: int) -> set[Job]:
-    """Returns the jobs of which some entry was not deleted."""
+    """Delete the jobs' entries of one kind. Returns the jobs of which some entry was not deleted."""
     doomed = {job: job.layer[deleter] for job in jobs}
     failed = in_shared_batches(deleter.delete, doomed, size=deleter.batch_size, threads=threads)
     unfinished = set()

@@ -97,7 +97,7 @@ class Account:
         created_at: datetime | None = None,
         metadata: Any = None,
     ) -> Chat:
-        """`created_at` is for imports."""
+        """Create a chat for a user. Give `created_at` only when importing an older chat."""
         now = clock.now()
         row = ChatRow(
             account=self.id,
@@ -146,7 +146,7 @@ class Account:
         return Chat(self._stores, view.chat(chat_id), view.policy)
 
     def open_chat(self, chat_id: str, *, user: str, title: str = "") -> Chat:
-        """Get it, or create it. Raises `Gone` if it was deleted, and `Conflict` if it is another user's."""
+        """Get or create a chat. Raises `Gone` if it was deleted, and `Conflict` if it is another user's."""
         validate.identifier("user", user)
         try:
             chat = self.chat(chat_id)
@@ -167,7 +167,7 @@ class Account:
         cursor: str | None = None,
         order: Literal["created", "activity"] = "created",
     ) -> ChatPage:
-        """Living chats, the one that was last created or written to first."""
+        """List living chats, the newest first. With `order="activity"`, the last one written to is first."""
         validate.choice("order", order, ("created", "activity"))
         validate.optional_identifier("user", user)
         validate.optional_identifier("folder_id", folder_id)

@@ -11,7 +11,7 @@ from chatpurge.store import revisions, visibility
 
 
 def backdate(stores: Stores, account: str, chat_id: str, created_at: int) -> None:
-    """A chat that is older already stays as it is."""
+    """Move a chat's time of creation back to `created_at`, unless the chat is older already."""
     for _ in tries():
         view = visibility.View(stores, account, chats=[chat_id])
         chat = view.chat(chat_id)
@@ -30,7 +30,7 @@ def backdate(stores: Stores, account: str, chat_id: str, created_at: int) -> Non
 
 
 def _relisted(stores: Stores, folder: FolderRow, chat: ChatRow, created_at: int) -> list[Write]:
-    """A folder lists a chat under its time of creation. The app may not delete a row, so the eraser does."""
+    """The writes that move a chat to its new date in its folder's listing. The eraser deletes the old row."""
     old, new = (
         keys.folder_member(chat.account, folder.id, at, chat.id) for at in (chat.created_at, created_at)
     )

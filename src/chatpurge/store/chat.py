@@ -36,7 +36,7 @@ def check_title(title: str) -> str:
 
 
 class Chat:
-    """`title` and `expires_at` are as they were when the chat was fetched."""
+    """One chat. `title` and `expires_at` are as they were when the chat was fetched."""
 
     def __init__(self, stores: Stores, row: ChatRow, policy: AccountPolicy) -> None:
         self._stores = stores
@@ -62,7 +62,7 @@ class Chat:
         self.title = title
 
     def set_metadata(self, metadata: Any) -> None:
-        """Replace it whole."""
+        """Replace the chat's metadata as a whole."""
         text = messages.metadata_text(metadata)
         revisions.replace_fields(self._stores, self._row, "metadata", {"metadata": text})
         self.metadata = encoding.from_json(text or "null")
@@ -80,7 +80,7 @@ class Chat:
         before: str | None = None,
         after: str | None = None,
     ) -> list[Message]:
-        """In order. `before` and `after` are ids, and `last` or `first` is how many of those between."""
+        """The messages, oldest first. `before` and `after` are message ids; `first` or `last` is a count."""
         if first is not None and last is not None:
             raise InvalidInput("give first or last, not both")
         for name, most in (("first", first), ("last", last)):
@@ -94,7 +94,7 @@ class Chat:
         return found
 
     def edit_message(self, message_id: str, content: Any, metadata: Any = None) -> Message:
-        """It keeps its place, its role and, unless new is given, its metadata."""
+        """Replace a message's content. It keeps its place and role, and by default its metadata."""
         validate.identifier("message_id", message_id)
         return editing.edit(self._stores, self._row, message_id, content, metadata)
 
@@ -107,7 +107,7 @@ class Chat:
         editing.truncate(self._stores, self._row, messages.number_of(row))
 
     def attach(self, name: str, data: bytes, content_type: str | None = None) -> File:
-        """The file is the folder's if the chat is in one, and then it outlives the chat."""
+        """Store a file. If the chat is in a folder, the folder owns the file, which outlives the chat."""
         known = files.described(name, content_type, len(files.check_data(data)))
         chat = self._open()
         row = files.create(self._stores, chat.account, known, folder_id=chat.folder_id, chat=chat)
@@ -122,7 +122,7 @@ class Chat:
         return files.presign_upload(self._stores, row, max_bytes)
 
     def write_scratch(self, name: str, data: bytes) -> File:
-        """Write a file that is always the chat's. The same name again overwrites it."""
+        """Write a file that goes with the chat, even in a folder. The same name again overwrites it."""
         files.check_name(name)
         files.check_data(data)
         return scratch.write(self._stores, self._row, name, data)
@@ -134,11 +134,11 @@ class Chat:
         return access
 
     def sandbox_files(self) -> list[SandboxFile]:
-        """What a sandbox has written with those credentials, by name."""
+        """The files that a sandbox has written with the credentials of `scratch_access`, sorted by name."""
         return scratch.sandbox_files(self._stores, self._row)
 
     def files(self) -> list[File]:
-        """Its scratch files and its attachments, also those that its folder owns. Oldest first."""
+        """The chat's scratch files and attachments, even those that its folder owns. Oldest first."""
         chat = self._open()
         rows = files.rows_in(self._stores, keys.chat_partition(chat.account, chat.id))
         if chat.folder_id is not None:
@@ -156,7 +156,7 @@ class Chat:
         """The chat as text or, with `to_folder`, as a file of that folder, which has no retention period."""
         validate.choice("format", format, export.EXTENSIONS)
         chat = self._open()
-        # Before the messages, whose read checks that the chat is still alive.
+        # The saved state is read first, because reading the messages then checks that the chat is alive.
         saved = saved_conversation.current_messages(self._stores, chat)
         document = export.render(chat, self.messages(), format, saved)
         if to_folder is None:

@@ -17,11 +17,11 @@ from chatpurge.store.account import Account
 
 
 class NoDeployment(ChatpurgeError):
-    """Not a `NotFound`: an app must never take a wrong name for a deleted chat."""
+    """No usable deployment has this name. Apps would take a `NotFound` for a deleted chat."""
 
 
 class Deployment:
-    """Safe to share between threads."""
+    """A connection to one deployment. It is safe to share between threads."""
 
     def __init__(self, stores: Stores) -> None:
         self._stores = stores

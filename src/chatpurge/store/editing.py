@@ -54,7 +54,7 @@ def delete(stores: Stores, chat: ChatRow, message_id: str) -> None:
 
 
 def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
-    """Deletes from the last message backwards, so an interrupted call leaves no gap and can be repeated."""
+    """Delete the messages from number `first` on. The last goes first, so an interruption leaves no gap."""
     visibility.reread(stores, chat)
     last = messages.last_number(stores, chat)
     while True:
@@ -70,13 +70,13 @@ def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
 
 
 def _placeholder(old: Row) -> Row:
-    """The app's policy does not allow deleting a row. So the row is emptied, and the eraser deletes it."""
+    """The empty row that replaces a deleted message. IAM lets only the eraser delete the row itself."""
     kept = {name: old[name] for name in ("role", "created_at")}
     return kept | {"content": '""', "nonce": uuid.uuid4().hex, "deleted": True}
 
 
 def _replace(stores: Stores, chat: ChatRow, changes: Sequence[tuple[Row, Row]]) -> bool:
-    """False if somebody else changed one of the rows first."""
+    """Replace each old row with its new one. Returns False if another writer changed one of them first."""
     chat = visibility.reread(stores, chat)
     writes = [chat.writing(stores, add=replacements.ONE_MORE)]
     kept = []

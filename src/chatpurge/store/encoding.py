@@ -1,8 +1,7 @@
 """Turning what an app hands in into text that DynamoDB can hold, and back into an equal value.
 
-Real chats hold two things that JSON in UTF-8 does not: bytes, and half of a character (a lone surrogate),
-which a stream leaves when it is cut inside an emoji. Both are stored so that any reader still gets JSON.
-So are NaN and the infinities, which an agent's tool can return.
+Real chats hold values that JSON in UTF-8 cannot: bytes, NaN, the infinities, and lone UTF-16 surrogates. A
+stream leaves a lone surrogate when it is cut inside an emoji. All of these are stored as valid JSON.
 """
 
 import base64
@@ -19,8 +18,8 @@ from chatpurge.core.errors import InvalidInput
 # Far below the depth at which reading a value back, or exporting it, would overflow the stack.
 MAX_DEPTH = 100
 
-# An escaped backslash is matched too, so that the text after it is not mistaken for an escape.
-_ESCAPED_HALF = re.compile(r"\\\\|\\u(d[89a-f][0-9a-f]{2})")
+# Matches an escaped surrogate. It also matches an escaped backslash, so that a `u` after one is left alone.
+_ESCAPED_SURROGATE = re.compile(r"\\\\|\\u(d[89a-f][0-9a-f]{2})")
 # An error quotes a key only if it looks like a field's name. Any other may be content.
 _FIELD_NAME = re.compile(r"[A-Za-z0-9_.+-]{1,40}")
 
@@ -36,7 +35,7 @@ class _NonFinite:
 def allowing_non_finite(content: Any) -> Any:
     """The content in a form that `to_json` accepts with its NaN and infinities. It is read back as it was.
 
-    An app can be told to fix such a value. An agent's run cannot: its tool has had its effect by then.
+    Agent frameworks need this: once a tool has run and returned NaN, it is too late to refuse the value.
     """
     return _with_non_finite_as(_NonFinite, content)
 
@@ -44,7 +43,7 @@ def allowing_non_finite(content: Any) -> Any:
 def for_reading(value: object, indent: int | None = None) -> str:
     """JSON that any parser accepts, with bytes in base64, and NaN and the infinities as text."""
     text = json.dumps(_with_non_finite_as(str, value), ensure_ascii=False, indent=indent, default=in_base64)
-    return with_halves_escaped(text)
+    return with_surrogates_escaped(text)
 
 
 def _with_non_finite_as(stand_in: Callable[[str], object], value: Any, depth: int = 0) -> Any:
@@ -60,7 +59,7 @@ def _with_non_finite_as(stand_in: Callable[[str], object], value: Any, depth: in
 
 
 def to_json(field: str, value: object, *, max_bytes: int, nonce: str | None = None) -> str:
-    """Bytes are accepted with a fresh `nonce`, which marks them so that no other value can pass for them."""
+    """Check a value and return it as JSON. With a random `nonce`, bytes are accepted and tagged with it."""
 
     def marked(data: object) -> dict[str, str]:
         if nonce is not None and isinstance(data, _NonFinite):
@@ -75,8 +74,8 @@ def to_json(field: str, value: object, *, max_bytes: int, nonce: str | None = No
     except (TypeError, ValueError, RecursionError):
         _check(field, value, allowed)
         raise InvalidInput(f"{field} holds a number that JSON cannot") from None
-    # The size first: it is the quicker of the two checks.
-    text = validate.text(f"{field} (as JSON)", with_halves_escaped(text), max_bytes=max_bytes)
+    # The size is checked before the structure, because that check is quicker.
+    text = validate.text(f"{field} (as JSON)", with_surrogates_escaped(text), max_bytes=max_bytes)
     _check(field, value, allowed)
     return text
 
@@ -88,8 +87,8 @@ def from_json(text: str, nonce: str | None = None) -> Any:
         return base64.b64decode(value[bytes_mark]) if bytes_mark in value else value
 
     bytes_mark, float_mark = f"base64:{nonce}", f"float:{nonce}"
-    # Left to the parser, two halves that stand side by side would come back as one character.
-    text = _ESCAPED_HALF.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
+    # Surrogates are unescaped here, because the JSON parser would join two adjacent ones into one character.
+    text = _ESCAPED_SURROGATE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
     return json.loads(text, object_hook=unmarked if nonce else None)
 
 
@@ -97,12 +96,12 @@ def in_base64(data: bytes | bytearray) -> str:
     return base64.b64encode(data).decode()
 
 
-def with_halves_escaped(json_text: str) -> str:
+def with_surrogates_escaped(json_text: str) -> str:
     return json_text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """With U+FFFD for each half of a character, so that it can be written as UTF-8."""
+    """Replace each lone surrogate with U+FFFD, so that the text can be written as UTF-8."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -114,15 +113,15 @@ def check_label(field: str, value: str, *, max_bytes: int, min_bytes: int = 1) -
 
 
 def label_fields(field: str, value: str) -> dict[str, Any]:
-    """The label as every release can show it and, where that differs, as it was given."""
+    """The row's fields for a label: its printable form and, if that differs, the exact text as JSON."""
     shown = printable(value)
-    exact = None if shown == value else with_halves_escaped(json.dumps(value, ensure_ascii=False))
+    exact = None if shown == value else with_surrogates_escaped(json.dumps(value, ensure_ascii=False))
     return {field: shown, f"{field}_json": exact}
 
 
 def label(shown: str, exact_json: str | None) -> str:
     exact: str = from_json(exact_json) if exact_json else shown
-    # A library that knows only the plain field leaves the other behind when it renames.
+    # An older library renames only the plain field. The JSON field is then out of date, and is ignored.
     return exact if printable(exact) == shown else shown
 
 

@@ -17,7 +17,7 @@ _TEXT_TYPES = ("text", "input_text", "output_text")
 
 
 def render(chat: ChatRow, messages: Sequence[Message], format: str, saved: Sequence[Said] = ()) -> str:
-    """`saved` are the messages that an agent framework keeps in the chat's state."""
+    """The chat as Markdown or JSON. `saved` are the messages that an agent framework keeps in its state."""
     if format == "json":
         listed = [*map(message_fields, messages), *map(saved_fields, saved)]
         return _json(chat_fields(chat) | {"messages": listed}) + "\n"
@@ -42,7 +42,7 @@ def message_fields(message: Message) -> dict[str, Any]:
 
 
 def saved_fields(said: Said) -> dict[str, Any]:
-    """A framework does not save when each message was written."""
+    """The JSON fields of a framework's message. It has no date, since frameworks save none."""
     return {"role": said.role, "content": said.content, "created_at": None}
 
 
@@ -74,7 +74,7 @@ def _block(block: Any) -> str:
 
 
 def _is_text_block(block: object) -> bool:
-    """OpenAI and Anthropic give it a type. Bedrock and Gemini give it no other field."""
+    """Whether a content block is text. OpenAI and Anthropic give it a type; Bedrock and Gemini do not."""
     return (
         isinstance(block, dict)
         and isinstance(block.get("text"), str)

@@ -139,7 +139,7 @@ def create(
     user: str | None = None,
     scratch: bool = False,
 ) -> FileRow:
-    """Write a file's row. It comes before the object, so that no object is ever without a pointer."""
+    """Write a file's row. It comes before the object, so that every object has a row that names it."""
     origin = (
         {"chat_id": chat.id, "chat_created_at": chat.created_at, "user": chat.user}
         if chat
@@ -149,7 +149,7 @@ def create(
     row = FileRow.model_validate(own | origin | known | {"folder_id": folder_id, "scratch": scratch})
     writes = [stores.chats.put(row.key, row.stored(), when=ABSENT)]
     if chat is not None and scratch:
-        # Refused if another was made since `chat` was read, since that one may have the same name.
+        # Refused if another scratch file was made after `chat` was read. It may have the same name.
         count = Attr("scratch_files")
         unchanged = count.eq(chat.scratch_files) if chat.scratch_files else count.not_exists()
         changes = {"scratch_files": (chat.scratch_files or 0) + 1}
@@ -191,14 +191,14 @@ def copy(
             {"Bucket": bucket.name, "Key": key}, bucket.name, row.object_key, extra, Config=_COPYING
         )
         copied = _written(stores, row, size)
-        # A purge of the source with its files may have looked before the row was there.
+        # The original is checked again, since a purge of it may have searched before the copy's row existed.
         require_source()
         return copied
 
 
 @contextmanager
 def _or_deleted(stores: Stores, row: FileRow) -> Iterator[None]:
-    """If writing a new file's bytes fails, its row goes too: a folder would list it for ever."""
+    """If writing a new file's bytes fails, delete its row, which a folder would otherwise list for ever."""
     try:
         yield
     except Exception:
@@ -214,7 +214,7 @@ def fill(stores: Stores, row: FileRow, data: bytes) -> File:
 
 
 def write(stores: Stores, row: FileRow, data: bytes) -> tuple[File, str]:
-    """The file, and the id of its new version."""
+    """Store a file's bytes. Returns the file and the id of its new S3 version."""
     answer = stores.bucket.client.put_object(
         Bucket=stores.bucket.name, Key=row.object_key, Body=data, **_headers(row)
     )
@@ -261,7 +261,7 @@ def rows_in(stores: Stores, partition: str) -> list[FileRow]:
 
 
 def living_rows(stores: Stores, account: str, rows: Sequence[FileRow]) -> list[FileRow]:
-    """Oldest first."""
+    """The rows of the files that are not gone, oldest first."""
     view = visibility.of_files(stores, account, rows)
     alive = []
     for row in sorted(rows, key=lambda row: (row.created_at, row.id)):

@@ -33,7 +33,7 @@ class Folder:
     def attach(
         self, name: str, data: bytes, content_type: str | None = None, *, user: str | None = None
     ) -> File:
-        """Name the `user`, and a hold on them or a purge of them with files covers this file too."""
+        """Store a file. With `user`, a hold on that user covers it, as does their purge with files."""
         known = files.described(name, content_type, len(files.check_data(data)))
         validate.optional_identifier("user", user)
         folder = self._open()

@@ -40,7 +40,7 @@ class _Position(NamedTuple):
 
 
 def _parse(cursor: str) -> _Position:
-    # It comes back from a browser, so it may be anything.
+    # A cursor comes back from a browser, so it may be anything.
     if isinstance(cursor, str) and (parts := _CURSOR.fullmatch(cursor)):
         with suppress(ValueError):
             return _Position(int(parts[1]), validate.identifier("cursor", keys.decode(parts[2])))
@@ -145,9 +145,9 @@ def _activity(chat: Chat) -> _Position:
 
 
 def _from_indexes(stores: Stores, account: str, user: str, limit: int, after: _Position | None) -> ChatPage:
-    """Merges two indexes, since a chat that was never written to is only in the index of users.
+    """A page of a user's chats by activity. Chats that were never written to come from the index of users.
 
-    The index of activity may round a chat's time up to the end of a step, and only the chat's row has the
+    The index of activity may round a chat's time up to five minutes, and only the chat's row has the
     exact time. So chats are read until no further entry of the index could belong on the page.
     """
 

@@ -1,4 +1,4 @@
-"""Fitting a message into a Markdown document, so that it can neither forge a turn nor swallow the next."""
+"""Fitting a message into a Markdown document, so that it can neither fake another message nor hide one."""
 
 import re
 from collections.abc import Collection
@@ -17,7 +17,7 @@ _NEXT_TURN = "\n\n## next"
 
 
 def one_line(text: str) -> str:
-    """For a heading of the document itself."""
+    """Put text on one line and escape it, for use in a heading."""
     return re.sub(r"[\\<]", r"\\\g<0>", " ".join(text.split()))
 
 
@@ -58,7 +58,7 @@ def _stays_in_its_turn(text: str, roles: Collection[str]) -> bool:
     return (
         [token.map for token in tokens if _is_high_heading(token)] == [[last_line, last_line + 1]]
         and not any(map(_has_html, tokens))
-        # Even in a code block: the document is also read as plain text.
+        # A role's heading is unsafe even in a code block, since people also read the file as plain text.
         and not any(line.startswith("## ") and _names_a_role(line, roles) for line in text.splitlines())
     )
 

@@ -31,7 +31,7 @@ _APPEND_TRIES = 40
 # If reading messages side by side with their chat takes longer than this, the chat is checked again.
 _OVERLAP = clock.SECOND
 MAX_METADATA_BYTES = 8 * 1024
-# The id of a message that was given none. It says where the message is, and is never made twice.
+# The id that the library gives a message if the app gave none: its number and a random part.
 _OWN_ID = re.compile(r"msg-([0-9]{1,10})-[0-9a-f]{8}")
 NOT_DELETED = Attr("deleted").not_exists()
 
@@ -85,7 +85,7 @@ def _new_row(
 def append(
     stores: Stores, chat: ChatRow, role: str, content: Any, message_id: str | None, metadata: Any
 ) -> tuple[Message, ChatRow]:
-    """Also returns the chat's row with its new count. Pass that to the next append, which saves a read."""
+    """Add a message. Returns it with the chat's updated row, which saves the next append a read."""
     with _new_row(stores, chat, role, content, metadata, message_id) as (row, text):
         after = _commit(stores, chat, [row], message_id)
     if after is None:
@@ -95,7 +95,7 @@ def append(
 
 
 def append_all(stores: Stores, chat: ChatRow, said: Sequence[tuple[str, Any, Any]]) -> ChatRow:
-    """Each is a role, content and metadata. Up to `MOST_ROWS` are stored together or not at all."""
+    """Add messages, each given as role, content and metadata. Up to `MOST_ROWS` share one transaction."""
     with ExitStack() as stack:
         new = [stack.enter_context(_new_row(stores, chat, *one))[0] for one in said]
         for some in chunks(new, revisions.MOST_ROWS):
@@ -104,9 +104,9 @@ def append_all(stores: Stores, chat: ChatRow, said: Sequence[tuple[str, Any, Any
 
 
 def _commit(stores: Stores, handle: ChatRow, new: Sequence[Row], message_id: str | None) -> ChatRow | None:
-    """Returns the chat's row with its new count, or None if the message's id was used before.
+    """Store new messages. Returns the chat's updated row, or None if the message's id was used before.
 
-    The first try relies on the count in the handle, which the transaction checks.
+    The first try relies on the count in `handle`, the caller's copy of the row. The transaction checks it.
     """
     if message_id is not None and _is_own_id(stores, handle, message_id):
         return None
@@ -168,7 +168,7 @@ def as_revision(chat: ChatRow, row: Row) -> Row:
 
 
 def _is_own_id(stores: Stores, chat: ChatRow, message_id: str) -> bool:
-    """Whether a living message goes by this id that the library made. No row notes such an id as used."""
+    """Whether the library gave this id to a living message. Only ids from the app have a `SEEN` row."""
     with suppress(Gone, NotFound):
         return bool(
             _OWN_ID.fullmatch(message_id) and find(stores, visibility.reread(stores, chat), message_id)
@@ -191,7 +191,7 @@ def id_of(row: Row) -> str:
 
 
 def find(stores: Stores, chat: ChatRow, message_id: str) -> Row:
-    """Raises `Gone` if it was deleted."""
+    """The row of the message with this id. Raises `Gone` if the message was deleted."""
     seen = stores.chats.get(keys.message_id(chat.account, chat.id, message_id))
     own = _OWN_ID.fullmatch(message_id)
     row = None
@@ -230,7 +230,7 @@ def read(
     after: str | None,
     before: str | None,
 ) -> tuple[list[Message], ChatRow]:
-    """Also returns the chat's row as it is now. Raises `Gone` if the chat went before the read ended."""
+    """Read messages, and return them with the chat's current row. Raises `Gone` if the chat is gone."""
 
     def wanted_rows(chat: ChatRow) -> list[Row]:
         ends = {}
@@ -275,7 +275,7 @@ def _is_whole(found: Sequence[Row], chat: ChatRow, first: int | None, last: int 
 
 
 def from_rows(stores: Stores, chat: ChatRow, found: Sequence[Row]) -> list[Message]:
-    """Skips a row whose object was erased, since a restore can bring back the row of a deleted message."""
+    """Turn rows into messages. A row whose S3 object was erased is skipped: a restore can bring one back."""
 
     def fetch(nonce: str) -> str | None:
         bucket, key = stores.bucket, keys.message_object(chat.account, chat.id, nonce)

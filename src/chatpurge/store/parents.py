@@ -1,4 +1,7 @@
-"""Creating a row only while its account, folder and chat are still alive."""
+"""Creating a row only while its account, folder and chat are still alive.
+
+Writers that conflict on a parent's row check one of its markers instead: see `ledger/open_markers.py`.
+"""
 
 import random
 from collections.abc import Sequence
@@ -22,7 +25,7 @@ class _Parent(NamedTuple):
 
 
 def create_under(stores: Stores, account: str, folder_ids: Sequence[str | None], *writes: Write) -> None:
-    """Commit the writes unless the account or a folder went. A write named `chat` counts as a parent too."""
+    """Commit the writes. Raises `Gone` if the account or a folder is gone, or a write named `chat` fails."""
     folders = list(filter(None, dict.fromkeys(folder_ids)))
     crowded: set[str] = set()
     for left in tries(CONFLICT_TRIES):
@@ -65,7 +68,7 @@ def _parents(stores: Stores, account: str, folders: Sequence[str], slot: int) ->
 
 
 def _require_living(stores: Stores, account: str, folders: Sequence[str]) -> None:
-    """A marker stays after its parent is hidden. The new row is then purged with that parent."""
+    """Raise `Gone` if a parent is hidden, which its marker does not show. Its purge erases the new row."""
     view = visibility.View(stores, account, folders=folders)
     accounts.require_open(view.policy)
     for folder_id in folders:

@@ -1,9 +1,9 @@
 """Replacing content without destroying it.
 
-The danger is that an edit destroys what a hold covers, or leaves it for as long as its chat lives. So
-the old content moves to rows that no reader looks at, in the same transaction that writes the new content
-and a purge record for those rows. The eraser then treats them like anything else: after the cooldown, and
-not under a hold. The ledger also notes what was replaced, in case a restore puts it back.
+The danger is that an edit destroys what a hold covers, or leaves it for as long as its chat lives. So the
+old content moves to a revision: rows that no reader looks at, with a purge record of their own. That happens
+in the transaction that writes the new content. The eraser deletes a revision after the cooldown, unless a
+hold covers it. The ledger also notes what was replaced, in case a restore puts it back.
 """
 
 import uuid
@@ -29,10 +29,13 @@ MOST_ROWS = 40
 def keep(
     stores: Stores, owner: ChatRow | FolderRow, old: Sequence[Row], *, in_rows: bool = True
 ) -> list[Write]:
-    """Commit these with the writes that replace the content, on condition that its owner is visible.
+    """The writes that save old content as a revision, and schedule its erasure.
 
-    Each of `old` says `what` it was. It may name an `object` under the chat's prefix, with the version that
-    it was `replaced_by`, and the sort key of a `placeholder` row. Those are erased with it.
+    Commit them in the transaction that replaces the content, with a condition that the owner is visible.
+
+    Each row in `old` has `what`, such as "message" or "title". It may also have `object` (a key under the
+    chat's prefix), `replaced_by` (that object's new version) and `placeholder` (the sort key of an emptied
+    row). The old object and the placeholder are erased with the revision.
 
     If a message, a value of state or a field is replaced, add `replacements.ONE_MORE` to the owner's row.
     `in_rows` is false for a message whose row was never stored.
@@ -87,7 +90,7 @@ def object_name(chat: ChatRow, key: str) -> str:
 
 
 def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, changes: Row) -> None:
-    """Change a title, a name or metadata. `changes[what]` is the content, and the rest goes with it."""
+    """Change a title, a name or metadata. `changes` has the field `what` and any related fields."""
     for _ in tries():
         if isinstance(owner, ChatRow):
             shown: ChatRow | FolderRow = visibility.reread(stores, owner)

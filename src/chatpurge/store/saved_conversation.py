@@ -41,9 +41,9 @@ class Said(NamedTuple):
 
 @dataclass
 class SavedConversation:
-    # As the agent has it now.
+    # The messages and values that the agent has now.
     current: list[Said] = field(default_factory=list)
-    # What is stored beside that: in earlier steps, other branches and subgraphs. The oldest comes first.
+    # What only earlier steps, other branches and subgraphs hold. The oldest comes first.
     other: list[Said] = field(default_factory=list)
     # How many values only the app can decode, because it encrypts or pickles them.
     unreadable: int = 0
@@ -56,14 +56,14 @@ def current_messages(stores: Stores, chat: ChatRow) -> list[Said]:
 
 
 def everything(stores: Stores, chat: ChatRow) -> SavedConversation:
-    """Each message and value once."""
+    """All the messages and values that frameworks saved in a chat, without duplicates."""
     reader = _Reader(stores, chat)
     current = sorted(reader.latest_state(), key=lambda one: not one.is_message)
     shown = set(map(fingerprint, current))
     other: dict[str, Said] = {}
     for said in reader.newest_first():
         if (key := fingerprint(said)) not in shown:
-            # Met again, it is older than it seemed.
+            # Reading goes from new to old, so a duplicate moves to the place of its oldest occurrence.
             other.pop(key, None)
             other[key] = said
     return SavedConversation(current, [*other.values()][::-1], len(reader.unreadable))
@@ -102,7 +102,7 @@ class _Reader:
         return None
 
     def _checkpoint(self, checkpoint_id: str | None) -> tuple[Any, list[Entry]]:
-        """Of the root graph, with the entries of what its tasks wrote. With no id, the newest."""
+        """A checkpoint of the root graph, with the entries of its tasks' writes. With no id, the newest."""
         entries = self._langgraph.entries("", [checkpoint_id] if checkpoint_id else [], first_page=8)
         for _, of_checkpoint in groupby(entries, lambda entry: entry.ids[0]):
             *of_tasks, last = of_checkpoint
@@ -141,7 +141,7 @@ class _Reader:
         return [said for of_channel in by_channel.values() for said in of_channel]
 
     def newest_first(self) -> Iterator[Said]:
-        # The root graph last, so that its order is the one that counts.
+        # The root graph is read last, so that it decides the order of messages that a subgraph also has.
         in_subgraphs = (entry for entry in self._langgraph.entries() if entry.name)
         for entry in chain(in_subgraphs, self._langgraph.entries("")):
             yield from reversed([*_all_said(self._channels(entry))])
@@ -156,7 +156,7 @@ class _Reader:
 
 
 def _with_text_keys(value: Any) -> Any:
-    """MessagePack allows keys that JSON does not."""
+    """Turn every key into text, since MessagePack allows keys that JSON does not."""
     if isinstance(value, dict):
         return {str(key): _with_text_keys(inner) for key, inner in value.items()}
     return [_with_text_keys(inner) for inner in value] if isinstance(value, list | tuple) else value
@@ -190,7 +190,7 @@ def _overwritten_with(value: Any) -> Any:
 
 
 def _as_message(channel: str, value: Any) -> Said | None:
-    """In any of the forms that LangChain takes a message in."""
+    """The value as a message, if it has any of the forms that LangChain accepts for one."""
     match value:
         case str() if channel == "messages":
             return Said("user", value)
@@ -211,7 +211,7 @@ def _as_message(channel: str, value: Any) -> Said | None:
 
 
 def _after_write(before: list[Said], channel: str, value: Any) -> list[Said]:
-    """As LangGraph's reducer for messages does it: an id that is there already is replaced or removed."""
+    """Apply a write to a channel as LangGraph does: a message with a known id is replaced or removed."""
     after = [] if _overwritten_with(value) is not None else before
     for said in _said_in(channel, value):
         place = next((n for n, one in enumerate(after) if said.id and one.id == said.id), len(after))
@@ -223,7 +223,7 @@ def _after_write(before: list[Said], channel: str, value: Any) -> list[Said]:
 
 
 def _with_strands_bytes(value: dict[str, Any]) -> Any:
-    """As base64 alone, which is how an export gives a message's bytes."""
+    """Unwrap Strands' encoding of bytes to plain base64, which is how an export gives bytes."""
     return value.get("data") if value.get("__bytes_encoded__") is True else value
 
 

@@ -81,7 +81,7 @@ def _rows(stores: Stores, chat: ChatRow) -> list[FileRow]:
 
 
 def _overwrite(stores: Stores, chat: ChatRow, row: FileRow, data: bytes) -> File:
-    """The revision covers every older version of the object, also one that a crashed write left."""
+    """Write a new version, and schedule the erasure of all older ones, even one that a crashed write left."""
     file, version = files.write(stores, row, data)
     name = revisions.object_name(chat, row.object_key)
     old = {"what": "file", "id": row.id, "object": name, "replaced_by": version}
@@ -90,7 +90,7 @@ def _overwrite(stores: Stores, chat: ChatRow, row: FileRow, data: bytes) -> File
 
 
 class SandboxFile:
-    """`name` is its key under the sandbox's `uri`."""
+    """A file that a sandbox wrote. `name` is its key under the sandbox's `uri`."""
 
     def __init__(self, stores: Stores, chat: ChatRow, name: str, size: int) -> None:
         self._stores, self._chat = stores, chat

@@ -38,7 +38,7 @@ _FIRST_BATCH, _LARGEST_BATCH = 1, 64
 
 @dataclass(frozen=True)
 class Entry:
-    """Where a value is. `State.values` reads it."""
+    """The key and the row of one value. Pass it to `State.values` to get the value."""
 
     name: str = field(repr=False)
     ids: tuple[str, ...]
@@ -58,7 +58,7 @@ def _entry(row: Row) -> Entry:
 
 
 def _batches(groups: Iterable[Sequence[Entry]]) -> Iterator[list[Sequence[Entry]]]:
-    """Batches start small, since a caller may want only one. A value in S3 can be huge, and ends a batch."""
+    """Gather groups into batches that start small and grow. A value in S3 can be huge, and ends a batch."""
     batch, size = [], _FIRST_BATCH
     for group in groups:
         batch.append(group)
@@ -72,7 +72,7 @@ def _batches(groups: Iterable[Sequence[Entry]]) -> Iterator[list[Sequence[Entry]
 class State:
     """One framework's values in one chat. A key is a name, which may be content, and ids that sort under it.
 
-    Keep one for as long as the chat is in use: it remembers what never changes, which saves calls.
+    Keep one `State` for as long as the chat is in use. It caches the chat's row, which saves calls.
     """
 
     def __init__(
@@ -81,12 +81,12 @@ class State:
         self._stores, self._framework = stores, framework
         self._account, self._chat_id = account, validate.identifier("chat_id", chat_id)
         self._chat = known
-        # Every write meets the others on the chat's row. Waiting here is cheaper than a failed transaction.
+        # Every write updates the chat's row, so parallel writes conflict. Waiting is cheaper than retrying.
         self._committing = threading.RLock()
         self._waiting: deque[_Insert] = deque()
 
     def open(self) -> ChatRow:
-        """The chat as it is now. Raises `Gone` if it is."""
+        """Read the chat's row again. Raises `Gone` if the chat was deleted or has expired."""
         folders = [self._chat.folder_id] if self._chat and self._chat.folder_id else []
         view = visibility.View(self._stores, self._account, chats=[self._chat_id], folders=folders)
         self._chat = view.chat(self._chat_id)
@@ -94,7 +94,7 @@ class State:
 
     @property
     def chat(self) -> ChatRow:
-        """As it was last read. Its user and folder never change."""
+        """The chat's row as it was last read. Its user and folder never change."""
         return self._chat or self.open()
 
     def _key(self, name: str | None, ids: Sequence[str] = ()) -> Key:
@@ -112,10 +112,10 @@ class State:
         before: str | None = None,
         first_page: int = _LARGEST_PAGE,
     ) -> Iterator[Entry]:
-        """Those whose key starts like this and goes on with an id less than `before`. The last comes first.
+        """List the entries under `name` and `ids`, highest key first. The next id must be below `before`.
 
         Every row of a page is paid for, so `first_page` is how many the caller expects to need.
-        It does not check that the chat is alive. Before handing anything out, call `values` or `open`.
+        This does not check that the chat is alive. Before handing anything out, call `values` or `open`.
         """
         start = self._key(name, ids)
         listing = in_partition(*start)
@@ -183,7 +183,7 @@ class State:
         merge: Callable[[bytes], bytes] | None = None,
         usually_new: bool = False,
     ) -> None:
-        """If the key has a value, `merge` makes the new one from it. `usually_new` saves a read."""
+        """Store a value. `merge` makes it from the key's old value, if any. `usually_new` saves a read."""
         key, chat = self._key(name, ids), self._writable()
         fields, is_small = {"name": name, "ids": list(ids)}, len(value) <= SPILL_BYTES
         if usually_new and is_small and self._insert(_Insert(key, fields | self._store(value))):
@@ -197,7 +197,7 @@ class State:
                 read_first, wanted = True, value
                 if old and revisions.is_current(self.chat, old) and (merge is not None or "content" in old):
                     [before] = self._values([_entry(old)])
-                    # Reading it has read the chat again, which may have shown that a restore put it back.
+                    # `_values` has read the chat again, and may have found that a restore put this row back.
                     is_current = revisions.is_current(self.chat, old)
                     if is_current and (wanted := value if merge is None else merge(before)) == before:
                         return
@@ -215,7 +215,7 @@ class State:
         raise too_many_writers("chat", self._chat_id)
 
     def _insert(self, own: _Insert) -> bool:
-        """Commit it together with the other new rows that are waiting, as those of parallel tasks are.
+        """Commit a new row in one transaction with the rows that other threads are waiting to insert.
 
         Returns False if it may not have been stored: a key was in use, or the shared transaction failed.
         """
@@ -261,7 +261,7 @@ class State:
         return self.chat
 
     def _commit(self, changes: Sequence[tuple[Key, Row | None, Row]]) -> bool:
-        """Each is a key, its row as it was read, and its new row. False if somebody else was first."""
+        """Write each key's new row over its old one. Returns False if another writer was first."""
         table, chat, now = self._stores.chats, self.chat, clock.now()
         writes, kept = [], []
         for key, old, new in changes:

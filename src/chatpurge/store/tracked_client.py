@@ -1,4 +1,4 @@
-"""`tracked`, for the store's own handles."""
+"""Wrapping a model provider's client, so that its calls are tracked for a chat, a folder or an account."""
 
 from functools import partial
 from typing import Any, Protocol
@@ -44,7 +44,7 @@ def tracked(
 
 
 def _of_connection(owner: Chat | Folder | Account, connection: str) -> dict[str, Any]:
-    """Refuses an unknown connection now: at the first call, the provider would already hold a copy."""
+    """What the recorder needs to know of a connection. An unknown one is refused before any copy is made."""
     provider, config = tracking.provider_of(owner._stores, connection), owner._stores.config
     if "response" not in KINDS[provider]:
         raise InvalidInput(f"connection {connection!r} is for {provider}, which is no model provider")
@@ -79,6 +79,6 @@ def _own_copy(owner: Chat | Folder, connection: str, kind: str, remote_id: str) 
         tracked_at=0,
     )
     ledger = owner._stores.ledger
-    # In this order, since the eraser swaps the one for the other.
+    # The pointer is read first, because the eraser replaces a copy's pointer with its outcome row.
     row = ledger.get(copies.pointer_key(wanted)) or ledger.get(copies.outcome_key(wanted))
     return None if row is None else StoredCopy(kind, remote_id, row.get("model"))

@@ -1,7 +1,7 @@
 """The one test of whether something may still be read or written.
 
-It does not wait for a sweep or a fan-out: it looks at the cutoff, the folder, the account and the
-tombstones itself, so a thing is gone from the instant that any of them says so.
+The test does not wait for background work. It reads the account's retention period, the folder, the account
+and the tombstones (purge records) itself, so a thing is gone from the instant that any of them says so.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class View:
         files: Sequence[FileRow] = (),
     ) -> None:
         self._stores, self._account = stores, account
-        # Time first, then the policy. The other way round, an old period could be applied at a new time.
+        # The clock is read before the policy, or a period that has changed could be applied to a later time.
         self.now = clock.now()
         owners = {
             **{keys.chat(account, one): ("chat", one) for one in chats},
@@ -82,8 +82,8 @@ class View:
         count = self._ledger.get(replacements.count_key(*name))
         if count is None or count["revisions"] == owner.revisions:
             return owner
-        # The counts also differ if somebody made an edit between the two reads. That needs no notes, of
-        # which a busy chat has thousands.
+        # Different counts of edits mean a restore, or an edit between the two reads. Reading the row again
+        # rules out the edit, and is cheaper than reading the ledger's notes of all replaced content.
         row = self._read_again(owner)
         if row.get("revisions") == count["revisions"]:
             return type(owner).model_validate(row)
@@ -143,7 +143,7 @@ def _same(before: AnyRow, now: AnyRow) -> AnyRow:
 
 
 def require_writable(stores: Stores, chat: ChatRow) -> None:
-    """`reread` in one call, for a write whose own transaction requires that this very row is visible."""
+    """Raise `Gone` if the ledger shows a deletion or expiry. The caller's write must check the chat's row."""
     now = clock.now()
     owners = [("chat", chat.id), *([("folder", chat.folder_id)] if chat.folder_id else [])]
     tombstones = {keys.record(chat.account, *owner): owner for owner in owners}

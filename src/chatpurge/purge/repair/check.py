@@ -1,9 +1,11 @@
-"""Finding data in the built-in store that has no living owner, or that is alive under a tombstone.
+"""Finding data in the built-in store that has no living owner, or that is there despite its purge record.
 
 The danger is that a repair erases living data. So it acts only on what was deleted or replaced before, and
 only by opening that purge again: cooldown and holds apply as ever. Everything else is only reported.
 
-It also finds provider copies whose owner is gone, or cannot be found in any attached app.
+A purge record is called a tombstone here.
+
+The check also finds provider copies whose owner is gone, or cannot be found in any attached app.
 
 This is the one job that reads the whole table and bucket. It runs after a restore, every `check_days`, and
 when an operator asks.
@@ -78,7 +80,7 @@ def check_page(
 
 def _page_of_rows(stores: Stores, cursor: str | None, repair_as: Cause | None) -> Page[Finding]:
     page = stores.chats.page(None, attributes=old_content.STAMP_ATTRIBUTES, limit=PAGE, cursor=cursor)
-    # A hidden chat of an attached app is kept here, and its source answers for it.
+    # A hidden chat of an attached app is kept here, and is that source's to check.
     own = [
         (key_owners.of_row(row), row) for row in page.rows if not row[keys.PARTITION].startswith(keys.HIDDEN)
     ]
@@ -163,8 +165,8 @@ class _Owners:
         self._tombstones = records.read_many(stores, (owner.tombstone for owner in owners))
         self.rows = stores.chats.get_many((owner.row for owner in owners), IDS_ONLY)
         missing = [o for o in owners if o.tombstone not in self._tombstones and not self._is_visible(o)]
-        # A tombstone can lapse, and a new chat take its id, between the two reads. So a visible row is under
-        # a tombstone only if that is still there afterwards.
+        # A tombstone's TTL can end, and a new chat take its id, between the two reads. So a visible row is
+        # under a tombstone only if that is still there afterwards.
         contradictory = {o.tombstone for o in owners if self._is_visible(o)} & self._tombstones.keys()
         self._tombstones = {key: one for key, one in self._tombstones.items() if key not in contradictory}
         self._tombstones |= records.read_many(
@@ -184,14 +186,14 @@ class _Owners:
         return owner.tombstone in self._tombstones and self._tombstones[owner.tombstone].state == "confirmed"
 
     def fault(self, chain: Chain, counted: str) -> tuple[KeyOwner, PurgeRecord | None] | None:
-        """The outermost owner that is not as it should be, with its tombstone if it has one."""
+        """The outermost owner that is missing, or has data despite its purge, with its tombstone if any."""
         account = chain[0].account
         closed = self._closed[account]
         # Erasing an account again reaches all its objects, but only rows that a chat or a folder lists.
         if closed and closed.state == "confirmed" and (counted == "objects" or chain[0].row in self.rows):
             return KeyOwner(account, "account", account, keys.account(account)), closed
         # An open purge will erase whatever is under it. But a hold can keep it open for years, so a
-        # finished purge further in is opened again all the same.
+        # finished purge of something inside it, such as a folder's chat, is opened again all the same.
         is_going = closed is not None and closed.state != "confirmed"
         for owner in chain:
             record, visible = self._tombstones.get(owner.tombstone), self._is_visible(owner)

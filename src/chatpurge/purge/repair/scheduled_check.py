@@ -1,6 +1,6 @@
-"""`check` on a schedule: a slice at a time, from a stored cursor.
+"""`check` on a schedule. It repairs what it can, and alarms for the rest.
 
-It repairs what it can, and alarms for the rest.
+A round is one check of the whole store. Each invocation does a slice of it, from a stored cursor.
 
 A restore gives the chats table a new name, so a round starts at once when that name changes. Rows that are
 copied back into the same table give no such signal, so a round also starts every `check_days`.
@@ -59,9 +59,9 @@ class CheckRound(Stored):
     so_far: Found = Found()
     finished_at: int | None = None
     last: Found = Found()
-    # When it last found something that it could not repair.
+    # When the check last found something that it could not repair.
     found_at: int | None = None
-    # Where the search of unfinished uploads stands, which goes on between rounds too.
+    # The position in the listing of unfinished uploads. That listing also goes on between rounds.
     uploads_after: str | None = None
 
 
@@ -92,7 +92,7 @@ def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
 
 
 def _after_unfinished_uploads(stores: Stores, state: CheckRound) -> CheckRound:
-    """S3 sends no event for an unfinished upload, so every slice lists some. A large bucket costs no more."""
+    """Check one page of unfinished uploads. Every slice does this, since S3 sends no event for them."""
     _, after = check.page_of_objects(stores, state.uploads_after, _CAUSE, uploads=True)
     return state if after == state.uploads_after else _save(stores, state.but(uploads_after=after))
 
@@ -111,7 +111,7 @@ def _after_page(stores: Stores, settings: Settings, state: CheckRound) -> CheckR
 
 
 def _expire_if_lost(stores: Stores, finding: Finding) -> Finding:
-    """No sweep finds the files of a chat whose row a restore has lost, so they expire here."""
+    """Hide an expired chat whose row a restore has lost. No sweep would find its files."""
     if finding.problem != "no_owner" or finding.kind != "chat" or not finding.objects:
         return finding
     lost = lost_chats.with_expired_objects(stores, str(finding.account_id), str(finding.id))

@@ -26,12 +26,12 @@ from chatpurge.sources.protocol import Sharing, Source
 
 logger = Logger(child=True)
 
-# Renewed with every page.
+# The lease is renewed with every page.
 _LEASE_SECONDS = 300
 
 
 class Round(Stored):
-    """The progress of the sweep of one source."""
+    """The progress of a round, which is one sweep through a whole source."""
 
     version: int = VERSION
     requested_at: int = 0
@@ -54,6 +54,8 @@ class Share(Stored):
 
 
 class Step(Stored):
+    """The result of sweeping one page, or one page for each worker."""
+
     hidden: int = 0
     errors: int = 0
     cursor: str | None = None
@@ -98,7 +100,7 @@ def needs_a_worker(pipeline: Pipeline) -> bool:
 def sweep(
     pipeline: Pipeline, deadline: Deadline, *, scheduled: bool = True, delegate: Delegate | None = None
 ) -> Counter[str]:
-    """Counts `Hidden` and `SweepErrors`. Sources run side by side, so a slow scan delays no other."""
+    """Sweep all sources in parallel. Returns the metrics `Hidden` and `SweepErrors`."""
     sources = list(pipeline.sources.values())
     results = try_each(
         lambda one: _sweep(pipeline, one, deadline, scheduled, delegate), sources, pipeline.stores.threads

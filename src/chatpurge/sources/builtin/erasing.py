@@ -1,9 +1,9 @@
 """Destroying everything under a set of keys in the built-in store.
 
-This deletes whatever a footprint names, so the caller answers for cooldowns and holds. The danger here is
-a crash that leaves data to which nothing points. So each footprint goes from the things pointed at to the
-pointers (uploads, objects, rows, its own row, its folder's row for it), and enters a stage only once the
-stage before was read empty.
+A `Footprint` is the set of keys of one subject. This module deletes all of them, so the caller must check
+cooldowns and holds. The danger here is a crash that leaves data to which nothing points. So deleting goes in
+stages: uploads, objects, rows, the subject's own row, and its folder's row for it. A stage starts only once
+a read has shown that the stage before is empty.
 """
 
 import os
@@ -29,14 +29,14 @@ from chatpurge.sources import erase_loop
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.erase_loop import Deleter
 
-# Pages of one stage that a subject gets in one pass. A huge chat then goes to the back of its lane.
+# The most pages that one pass deletes in each stage. The rest of a huge chat waits behind other due work.
 TURNS = 4
 ROWS_PER_PAGE = 1000
-# A tight write cap can make even one turn slow. Past this, the rows not yet sent wait for the next pass.
+# A low write cap can make even one page slow. After this time, the remaining rows wait for the next pass.
 _DELETING_SECONDS = 120
-# A shared listing is wasted if living chats fill its page. It is not worth that risk for fewer prefixes.
+# The fewest chats that share one S3 listing. That listing is wasted if living chats fill its page.
 _WORTH_SHARING = 4
-# Parsing the answer is most of what a query costs the processor, so it leaves out what is known.
+# Parsing the answer is most of what a query costs the processor, so a query leaves out the partition key.
 _IN_PARTITION = (keys.SORT, "units", "version")
 _ROW_FIELDS = (keys.PARTITION, *_IN_PARTITION)
 
@@ -44,7 +44,7 @@ _ROW_FIELDS = (keys.PARTITION, *_IN_PARTITION)
 @dataclass(frozen=True)
 class Footprint:
     prefix: str | None = None
-    # Single objects: every version of a key or, if a version is named, only those that it replaced.
+    # Single objects, as key and version id. With an id, only older versions go. Without one, all versions go.
     objects: tuple[tuple[str, str | None], ...] = ()
     # Rows that mark where something was deleted, each with the nonce of the message that was there.
     placeholders: tuple[tuple[Key, str | None], ...] = ()
@@ -102,7 +102,7 @@ def erase(
 
 
 def anything_in(stores: Stores, footprints: Sequence[Footprint]) -> list[bool]:
-    """Reads as a pass does, and destroys nothing."""
+    """For each footprint, whether any upload, object or row is left in it. Nothing is deleted."""
     listers = (_list_uploads, _list_versions, _list_partitions, partial(_list_row, "own_row"))
     listings = [lister(stores, footprints) for lister in listers]
     for listing in chain(*listings):
@@ -134,7 +134,7 @@ def _list_uploads(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
 
 
 def _list_versions(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
-    """A listing costs as much as eight writes, and most find nothing. So chats first try to share one."""
+    """List each footprint's versions. Listings are dear and mostly empty, so chats first try to share one."""
     prefixes = [one.prefix for one in footprints]
     by_parent: dict[str, list[str]] = defaultdict(list)
     for prefix in filter(None, prefixes):
@@ -165,7 +165,7 @@ def _list_in_use(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
 
 
 def _list_placeholders(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
-    """After a restore, a living row can be in a placeholder's place. It stays."""
+    """List the placeholders that are still there. A living row that a restore put at such a key stays."""
 
     def present(one: Footprint) -> list[_DoomedRow]:
         nonces = dict(one.placeholders)

@@ -19,15 +19,16 @@ from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.sources.builtin.search import PAGE, account_copies, targets_at
 from chatpurge.sources.protocol import SearchPage
 
-# Accounts searched side by side. One with a large backlog fills one place, and the rest move on.
+# How many accounts are searched in parallel. An account with a large backlog does not delay the others.
 ACCOUNTS_AT_ONCE = 25
-# A round with fewer accounts due looks at the next ones early. That spreads the daily looks over the day,
-# and in a small deployment every round looks at every account.
+# If fewer accounts are due, a sweep searches the next ones early. That spreads the daily searches over the
+# day, and in a small deployment every sweep searches every account.
 ACCOUNTS_AT_LEAST = 12
 _PLACES_A_WORKER = 4
 # Pages of one account that are hidden at once. More would only be throttled: its chats share an index key.
 _SPANS_AN_ACCOUNT = 5
-# Lost chats are in no index. Each sweep looks for them among this many pointers at most, in this many steps.
+# A chat whose row a restore has lost is in no index, and is found by the ledger's pointers to its provider
+# copies. One sweep reads at most this many pointers, in this many queries.
 POINTERS_A_SWEEP = 2000
 _STEPS_A_SWEEP = 50
 
@@ -43,6 +44,8 @@ class _Walk(Stored):
 
 
 class _Place(NamedTuple):
+    """How far the search of one account has come."""
+
     account: str
     in_copies: bool = False
     cursor: str | None = None
@@ -52,6 +55,8 @@ class _Place(NamedTuple):
 
 
 class _RoundCursor(Cursor):
+    """The progress of a round, which is one search of all the accounts that are due."""
+
     more_accounts: bool = True
     after_account: str | None = None
     unfinished: tuple[_Place, ...] = ()
@@ -75,7 +80,7 @@ def share_out(stores: Stores, cursor: str, workers: int) -> tuple[list[str], str
     places = list(at.unfinished)
     for account in dict.fromkeys(place.account for place in at.unfinished):
         own = [place for place in places if place.account == account]
-        # Half of the room stays for the accounts that are still to come.
+        # Half of the workers' capacity is kept for the accounts that are still to come.
         more = min(_SPANS_AN_ACCOUNT - len(own), room // 2 - len(places))
         if more > 0 and (under_way := [place for place in own if place.cursor and not place.in_copies]):
             cutoff = rules.cutoff(accounts.read(stores, account), clock.now())
@@ -94,14 +99,14 @@ def _reached(place: _Place) -> int:
 
 
 def _newest(stores: Stores, account: str, up_to: int) -> int:
-    """The creation time of the newest expired chat. Dividing up to it also splits a burst of long ago."""
+    """The creation time of the newest expired chat. Workers divide only the time up to that chat."""
     chats = in_index(keys.BY_AGE, keys.account_partition(account), up_to=up_to)
     rows = stores.chats.first_page(chats, index=keys.BY_AGE, limit=1, backwards=True).rows
     return int(rows[0][keys.BY_AGE.sort]) if rows else 0
 
 
 def _divided(place: _Place, end: int, parts: int) -> list[_Place]:
-    """Spans that meet and do not overlap. The first goes on from the cursor, and the last ends as it did."""
+    """Split the rest of an account's search into spans of creation time, with no gap and no overlap."""
     start = _reached(place)
     if end - start < parts:
         return [place]
@@ -123,7 +128,7 @@ def find_expired(stores: Stores, cursor: str | None) -> SearchPage:
     pages = [result for result in results if not isinstance(result, Exception)]
     at = at.but(unfinished=(*later, *(following for _, following in pages if following is not None)))
     cursor = at.text() if at.more_accounts or at.unfinished else None
-    # After the expired chats, so that it cannot delay them.
+    # The search for lost chats comes last, so that it cannot delay the expired ones.
     lost = [] if cursor or at.is_share else try_each(_lost_and_expired, [stores], 1)
     failed = sum(isinstance(result, Exception) for result in (*results, *lost))
     targets = [target for found, _ in pages for target in found.targets]
@@ -132,7 +137,7 @@ def find_expired(stores: Stores, cursor: str | None) -> SearchPage:
 
 
 def _lost_and_expired(stores: Stores) -> list[Target]:
-    """A lost chat is purged only once it expires, since an operator may still copy its rows back."""
+    """Find expired chats whose rows a restore has lost. Before expiry, an operator may copy the rows back."""
     lost_chats.note_table(stores, has_lost=False)
     walk = _Walk.model_validate(stores.ledger.get(keys.LOST_CHATS) or {})
     if walk.account is None and walk.after_account is None:
@@ -172,7 +177,7 @@ def _lost_in(stores: Stores, account: str, position: str | None, limit: int) -> 
 
 
 def _search(stores: Stores, place: _Place) -> tuple[SearchPage, _Place | None]:
-    # Time first, then the policy. The other way round, an old period could be applied at a new time.
+    # The clock is read before the policy, or a period that has changed could be applied to a later time.
     now = clock.now()
     policy = accounts.read(stores, place.account)
     cutoff = rules.cutoff(policy, now)
@@ -218,7 +223,10 @@ def _next_expiry(stores: Stores, policy: AccountPolicy) -> int | None:
 
 
 def _oldest_copy(stores: Stores, account: str) -> int | None:
-    """If the account has any tracked copy, this also registers it for the search for lost chats."""
+    """When the oldest copy that only the account owns was tracked.
+
+    An account with any tracked copy is also registered here for the search for lost chats.
+    """
 
     def first(prefix: str) -> str | None:
         pointers = in_partition(keys.pointers_partition(account), prefix)

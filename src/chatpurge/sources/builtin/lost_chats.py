@@ -1,4 +1,4 @@
-"""Chats and folders whose rows a restore has lost. The ledger is not restored, so it has their copies."""
+"""Finding chats and folders whose rows a restore has lost, by the ledger's pointers to their copies."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ from chatpurge.sources.protocol import SearchPage
 
 
 def note_table(stores: Stores, *, has_lost: bool) -> None:
-    """Keep a restore on record, also after the stack has gone back to its own table."""
+    """Record that the chats table was restored. The record stays if the stack returns to its own table."""
     noted = stores.ledger.get(keys.CHATS_TABLE)
     if noted is None:
         noted = {"version": VERSION, "table": stores.chats.name}
@@ -29,7 +29,7 @@ def are_possible(stores: Stores) -> bool:
 
 
 def targets(stores: Stores, marked: Sequence[Subject], before: int | None = None) -> list[Target]:
-    """Those of `marked` that have no row. The time of a chat's first copy stands in for its lost date."""
+    """The subjects in `marked` that have copies but no row. Each counts as created with its first copy."""
     lost = [one.subject for one in owners.rowless(stores, marked) if one.is_builtin]
     found = []
     for subject, tracked in zip(lost, owners.tracked(stores, lost), strict=True):
@@ -40,7 +40,7 @@ def targets(stores: Stores, marked: Sequence[Subject], before: int | None = None
 
 
 def with_expired_objects(stores: Stores, account: str, chat_id: str) -> list[Target]:
-    """A chat of which the bucket still has objects, once the newest is older than the account's period.
+    """The lost chat as a target to hide, if its newest object is older than the account's period.
 
     Until then an operator may still copy its rows back from the old table.
     """
@@ -52,7 +52,7 @@ def with_expired_objects(stores: Stores, account: str, chat_id: str) -> list[Tar
     unknown = Subject(account=account, kind="chat", id=chat_id, user=UNKNOWN_USER)
     marked = owners.rowless(stores, owners.marked_among(stores, account, [chat_id]))
     if any(not one.is_builtin for one in marked):
-        # An attached app's chat has this id too, and the purge would delete its provider copies.
+        # An attached app's chat has the same id, and the purge would delete its provider copies.
         return []
     subject = marked[0].subject.but(user=marked[0].subject.user or UNKNOWN_USER) if marked else unknown
     return [Target(subject, [stores.chats.check(keys.chat(account, chat_id), ABSENT)])]
@@ -86,7 +86,7 @@ def matching(stores: Stores, account: str, selection: Selection, position: str |
     if not selection.everything:
         is_theirs = owners.digest_filter(selection, account)
         marked = [one for one in marked if one.kind == "chat" and is_theirs(one.user)]
-    # A search may go by index only where no table was restored, so it need not read every chat's marker.
+    # A search by index is allowed only if no table was restored. No chat is lost then, so it stops here.
     return SearchPage(
         targets(stores, marked, selection.created_before), None if selection.by_index else position
     )

@@ -1,9 +1,10 @@
 """Old content that a restore has put back in a living chat or folder: recognising it, and erasing it.
 
-The danger is that its place is in use, so the app may write new content there at any moment. So each delete
-is conditional on the stamp that was just read. `ledger/replacements.py` says where the stamps are kept.
+A stamp is a digest that identifies one write of a message, a value of state or a field. The ledger keeps the
+stamps of replaced content: see `ledger/replacements.py`. The danger is that the app may write new content at
+the same key at any moment. So each delete is conditional on the stamp that was just read.
 
-The empty row of a deleted value of state is erased in the same way, since its key can be used again too.
+The empty row of a deleted value of state is erased in the same way, since the app can reuse its key.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,7 +35,7 @@ STAMP_ATTRIBUTES = (keys.PARTITION, keys.SORT, "created_at", *_OF_A_ROW, *(f"{on
 
 class OldContent(NamedTuple):
     key: Key
-    # None if it is the whole row.
+    # None if the whole row is old content.
     field: str | None
     # The attributes that its stamp was made of, with their values.
     stamped: tuple[tuple[str, object], ...]
@@ -46,7 +47,7 @@ def stamp(row: Row) -> str:
 
 
 def field_stamp(owner: Row, field: str) -> str:
-    """Earlier releases wrote no nonce, so there the owner's time of creation stands in for it."""
+    """The stamp of a title, a name or metadata. Older rows have no nonce, so their date is used."""
     return keys.digest(field, owner.get(f"{field}_nonce") or str(owner["created_at"]))
 
 
@@ -68,7 +69,7 @@ def stamps(row: Row) -> dict[str, str | None]:
 
 
 def find(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> list[OldContent]:
-    """What the revision replaced, and is in its place again. It looks only inside the revision's owner."""
+    """Find content that the revision replaced and a restore has put back, in its own chat or folder only."""
     account, chat_id = revision.account, revision.chat_id
     own_row = keys.chat(account, chat_id) if chat_id else keys.folder(account, str(revision.folder_id))
     partition = keys.owner_partition(account, chat_id, revision.folder_id)
@@ -84,7 +85,7 @@ def find(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> lis
 
 
 def still_empty(stores: Stores, emptied: Mapping[Key, str]) -> list[OldContent]:
-    """The empty rows that deleting values of state left, given their nonces. A key may have a new value."""
+    """Find the empty rows of deleted state, given their nonces. Keys with a new value are left out."""
     rows = stores.chats.get_many(emptied, (keys.PARTITION, keys.SORT, "nonce", "deleted"))
     return [
         OldContent(key, None, (("nonce", row["nonce"]),))
@@ -96,7 +97,7 @@ def still_empty(stores: Stores, emptied: Mapping[Key, str]) -> list[OldContent]:
 def erase(stores: Stores, restored: Sequence[OldContent]) -> dict[OldContent, str]:
     for key, field, stamped in restored:
         unchanged: ConditionBase = as_read(EXISTS, dict(stamped))
-        # Refused if the app has replaced it meanwhile, which has made a revision of it.
+        # Refused if the app has written there meanwhile. That write has scheduled its own erasure.
         with suppress(Refused):
             if field is None:
                 stores.db.commit(stores.chats.delete(key, when=unchanged))

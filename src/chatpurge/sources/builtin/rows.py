@@ -28,8 +28,8 @@ IDS_ONLY = (
 # this text as a number, so it raises an error that quotes the text, and never misreads or misfiles a message.
 _STOPS_OLD_LIBRARIES = {"messages": "format 2: upgrade chatpurge"}
 
-# Moving a chat in the index of activity costs two write units. So the index holds the end of the step in
-# which the chat was last written to, and the chat moves only once in each step.
+# Moving a chat in the index of activity costs two write units. So the index holds the time of the last write
+# rounded up to a step of five minutes, and a busy chat moves only once in each step.
 ACTIVITY_STEP = 300 * clock.SECOND
 # Until a chat has this many messages, the index holds the exact time. A job that makes thousands of chats of
 # one turn would otherwise put them all in one step, and a page of a sidebar has to read a whole step.
@@ -48,7 +48,7 @@ def as_read(condition: ConditionBase, values: Row) -> ConditionBase:
 
 
 def new_nonce(field: str) -> Row:
-    """Tells this value of a title, a name or metadata from every other: see `old_content.py`."""
+    """A random id for a new title, name or metadata, by which `old_content.py` recognises it later."""
     return {f"{field}_nonce": uuid.uuid4().hex}
 
 
@@ -67,9 +67,9 @@ class SubjectRow(Stored):
     id: str
     created_at: int
     hidden_at: int | None = None
-    # How often content in it was replaced: see `ledger/replacements.py`.
+    # How often content in this chat or folder was replaced: see `ledger/replacements.py`.
     revisions: int | None = None
-    # Never stored. If a restore has put the row back: the stamps of what readers must leave out.
+    # Never stored. Identifies restored old content that readers must skip: see `old_content.py`.
     replaced: frozenset[str] = Field(frozenset(), exclude=True)
     # Never stored. When this process read the row.
     read_at: int = Field(default_factory=clock.now, exclude=True)
@@ -108,9 +108,10 @@ class SubjectRow(Stored):
         return []
 
     def target(self, stores: Stores, *, singly: bool = False) -> Target:
-        """Pass `singly` to also mark it in its folder's listing.
+        """This row's subject, with the writes that hide it.
 
-        That is not needed if it expires or goes with its parent, since a listing checks both by itself.
+        `singly` also marks a chat as hidden in its folder's listing. That is not needed if the chat expires
+        or goes with its parent, since a listing checks both by itself.
         """
         user_id = self.user if isinstance(self, ChatRow) else None
         if self.hidden_at is not None:
@@ -124,17 +125,17 @@ class ChatRow(SubjectRow):
     user: str
     folder_id: str | None = None
     title: str = ""
-    # Only where the title or name holds half of a character: see `store/encoding.py`.
+    # Only where the title or name holds a lone surrogate: see `store/encoding.py`.
     title_json: str | None = None
     title_nonce: str | None = None
     metadata: str | None = None
     metadata_nonce: str | None = None
-    # How many were ever appended, which is also the number of the next.
+    # How many messages were ever appended, which is also the number of the next one.
     message_count: int = Field(0, validation_alias=AliasChoices("message_count", "messages"))
     # The sort key in the index of activity. If it was rounded up, `written_at` is the exact time.
     active_at: int | None = None
     written_at: int | None = None
-    # How many were ever made.
+    # How many scratch files were ever created.
     scratch_files: int | None = None
 
     @property
@@ -160,7 +161,7 @@ class ChatRow(SubjectRow):
 
     @property
     def last_active(self) -> int:
-        """When it was last written to, or else created."""
+        """When the chat was last written to, or else created."""
         # A running agent on a library of format version 1 can still move `active_at` alone.
         if self.written_at is not None and end_of_step(self.written_at) == self.active_at:
             return self.written_at
@@ -204,7 +205,7 @@ class ChatRow(SubjectRow):
         return write.touching_indexes(len(self.index_keys()) + 1)
 
     def member_row(self) -> Row:
-        """What its folder lists of it."""
+        """The row by which the chat's folder lists it."""
         return self.model_dump(include={"version", "account", "id", "user", "folder_id", "created_at"})
 
     def unlisting(self, stores: Stores) -> list[Write]:
@@ -232,7 +233,7 @@ class FolderRow(SubjectRow):
 
 
 class FileRow(SubjectRow):
-    """The folder's if it has a `folder_id`. Otherwise the chat's."""
+    """A file. Its folder owns it if it has a `folder_id`, and otherwise its chat does."""
 
     folder_id: str | None = None
     chat_id: str | None = None

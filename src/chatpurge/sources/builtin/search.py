@@ -22,7 +22,7 @@ from chatpurge.sources.protocol import SearchPage
 
 PAGE = 200
 FOLDERS_AT_ONCE = 50
-# An account with fewer chats is read whole. That costs a few units, and needs no second look.
+# An account with fewer chats is read without an index. That is cheap, and needs no recheck for index lag.
 FEW_CHATS = 200
 
 _Stage = Callable[[str | None], SearchPage]
@@ -232,7 +232,7 @@ class Search:
         return user_indexes.chat_ids(self._stores, self._account, str(self._selection.user), position)
 
     def _theirs_in_time(self, candidates: Iterable[Target]) -> list[Target]:
-        """Checks the rows themselves, since another user can reuse a chat's id once its record has lapsed."""
+        """Keep the user's chats in the selected time. An index can name an id that another user now has."""
         user = keys.user_digest(self._account, str(self._selection.user))
         return [t for t in candidates if t.subject.user == user and self._in_time(t.subject.created_at or 0)]
 
@@ -283,7 +283,7 @@ class Search:
         return SearchPage([])
 
     def _indexed_files(self, position: str | None) -> SearchPage:
-        """Only those that came from a chat that is stored, or whose purge is still on record."""
+        """Find the user's folder files by index, through chats that are stored or have a purge record."""
         ids, position = self._indexed_chat_ids(position)
         entries = each(partial(_file_keys, self._stores, self._account), ids, self._stores.threads)
         rows = self._stores.chats.get_many((key for own in entries for key in own), IDS_ONLY).values()

@@ -1,7 +1,8 @@
 """The built-in store as a source: which keys belong to which subject.
 
-Everything under a footprint is destroyed, so one that is too wide erases a neighbour's data. Each is made
-of whole, encoded ids from the subject's own record, and a folder or an account goes only once it is empty.
+A subject's keys are its footprint, and everything under them is destroyed. A footprint that is too wide would
+erase a neighbour's data. So each is made of whole, encoded ids from the subject's own purge record, and a
+folder or an account is erased only once it is empty.
 """
 
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ _FILE_ID_LENGTH = 64
 
 
 def footprint(stores: Stores, subject: Subject) -> Footprint:
-    """Derived from the record alone, since the rows are gone by the second pass."""
+    """The keys to erase for a subject. They come from its record, since a second pass has no rows to read."""
     account, own_id = subject.account, subject.id
     if subject.kind == "chat":
         member_row = None
@@ -50,7 +51,7 @@ def footprint(stores: Stores, subject: Subject) -> Footprint:
         prefix, partition = keys.folder_prefix(account, own_id), keys.folder_partition(account, own_id)
         return Footprint(prefix, partition=partition, own_row=keys.folder(account, own_id))
     if subject.kind == "account":
-        # Every row is a member's. This erases only objects that have lost their owner.
+        # The account's rows go with its chats and folders. This erases only objects that have no owner left.
         recheck = partial(accounts.require_still_closed, stores, subject)
         return Footprint(keys.account_prefix(account), recheck=recheck)
     if subject.kind == "revision":
@@ -59,14 +60,14 @@ def footprint(stores: Stores, subject: Subject) -> Footprint:
 
 
 def _of_revision(stores: Stores, revision: Subject) -> Footprint:
-    """A revision's rows name its objects and placeholders. The rows never change, and are deleted last."""
+    """The keys to erase for a revision. Its rows name its objects and placeholders, so they go last."""
     start = keys.revision_rows(revision.account, revision.chat_id, revision.folder_id, revision.id)
     attributes = ("object", "replaced_by", "placeholder", "nonce", "emptied", "emptied_nonce")
     rows = list(stores.chats.rows(in_partition(*start), attributes=attributes))
     replaced = replacements.of_revision(stores, revision)
     named = [row for row in (*rows, *(one.row() for one in replaced)) if "object" in row]
     emptied = {Key(start.pk, row["emptied"]): row["emptied_nonce"] for row in rows if "emptied" in row}
-    # The app writes all of these, and must not be able to aim the eraser outside the chat.
+    # The app wrote these rows, and must not be able to aim the eraser outside the chat.
     own = keys.chat_prefix(revision.account, revision.chat_id or "")
     return Footprint(
         objects=tuple(dict.fromkeys((own + row["object"], row.get("replaced_by")) for row in named)),
@@ -116,7 +117,7 @@ class BuiltinSource:
 
     def still_stored(self, subjects: Sequence[Subject]) -> list[Subject]:
         stores, ours = self._stores, [one for one in subjects if not one.variant]
-        # Only its record says where a file was, so it is also looked for by its id.
+        # Only a file's purge record says which chat or folder held it, so each file is also searched by id.
         files = [one for one in ours if one.kind == "file"]
         pages = each(
             lambda one: self.find(one.account, Selection(file_id=one.id), None), files, stores.threads
@@ -156,8 +157,8 @@ class BuiltinSource:
         return stopped | erase(self._stores, free, deadline, look_only=erased)
 
     def _obstacle(self, parent: PurgeRecord, holds: Sequence[Hold]) -> PassResult | None:
-        """A parent goes only when no member is left, and no hold covers a file in it."""
-        # First, so that no member can be created after the look below.
+        """Why a folder or an account must wait, if it must: a member is left, or a hold covers a file."""
+        # The markers are removed first, so that no member can be created after the query below.
         open_markers.remove(self._stores, parent)
         chats = self._stores.chats
         if parent.kind == "account":
@@ -173,7 +174,7 @@ class BuiltinSource:
 
 
 def _has_held_file(stores: Stores, folder: Subject, holds: Sequence[Hold]) -> bool:
-    """An upload that lands after its file's row was erased counts too."""
+    """Whether a hold covers a file in the folder, even an upload that arrived after its row was erased."""
     if not any(hold.account == folder.account for hold in holds):
         return False
     listing = in_partition(keys.folder_partition(folder.account, folder.id), keys.FILE_ROWS)

@@ -42,7 +42,7 @@ def is_cursor(position: str) -> bool:
 
 
 def chat_ids(stores: Stores, account: str, user: str, cursor: str | None) -> Page[str]:
-    """A page of candidates, erased chats included.
+    """A page of ids of chats that may be the user's, erased chats included.
 
     Visible chats are listed first. One that is hidden during the listing then shows up among the hidden.
     """
