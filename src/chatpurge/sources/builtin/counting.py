@@ -17,7 +17,7 @@ def readable(
     stores: Stores, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
 ) -> list[int]:
     """For each cutoff, the number of readable chats that were created after `after` and up to the cutoff."""
-    indexed = [in_index_by_age(stores, account, after, cutoff) for cutoff in cutoffs]
+    indexed = [_in_index_by_age(stores, account, after, cutoff) for cutoff in cutoffs]
     gone = list(_created_in_deleted_folders(stores, account, deadline)) if any(indexed) else []
     return [
         max(0, number - sum(after < created_at <= cutoff for created_at in gone))
@@ -25,7 +25,7 @@ def readable(
     ]
 
 
-def in_index_by_age(stores: Stores, account: str, after: int, up_to: int) -> int:
+def _in_index_by_age(stores: Stores, account: str, after: int, up_to: int) -> int:
     if up_to <= after:
         return 0
     span = KeyCondition(keys.BY_AGE.sort).between(after + 1, up_to)

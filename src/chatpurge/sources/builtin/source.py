@@ -129,7 +129,7 @@ class BuiltinSource:
     def count_created(
         self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
     ) -> list[int] | None:
-        return [counting.in_index_by_age(self._stores, account, after, cutoff) for cutoff in cutoffs]
+        return counting.readable(self._stores, account, after, cutoffs, deadline)
 
     def erase(
         self, records: Sequence[PurgeRecord], holds: Sequence[Hold], deadline: Deadline
