@@ -49,6 +49,8 @@ def test_a_waiver_ends_the_purges_of_a_removed_source_and_their_receipts_say_so(
     world.run_for(hours=5)
     assert (app.state(), world.content()) == (in_the_app, {})
     assert [outcome(world, **one) for one in subjects] == [("confirmed", True)] * 3
+    headline = " ".join(world.cli("receipt", "acme", "--chat", stuck.id).out.split())
+    assert "copies in our other stores" in headline
     untouched = [{"chat_id": done.id}, {"request_id": earlier}, {"chat_id": "own"}]
     assert [outcome(world, **one) for one in untouched] == [("confirmed", False)] * 3
     assert [row["ticket"] for row in world.rows("audit").values() if row["action"] == "Source Waived"] == [

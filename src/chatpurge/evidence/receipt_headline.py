@@ -163,9 +163,10 @@ def _what_is_left(receipt: Receipt, _: Translator) -> list[str]:
 def _copies_left(receipt: Receipt, _: Translator) -> str:
     holders = [copy.line.holder for copy in receipt.remaining_copies]
     parts = [_("our backups")] if Say.our_backups() in holders else []
-    if any(one.code in OUR_STORES for one in holders):
+    other_stores = (*OUR_STORES, Say.source)
+    if any(one.code in other_stores for one in holders):
         parts.append(_("copies in our other stores"))
-    theirs = (one for one in holders if one.code not in (Say.our_backups, *OUR_STORES))
+    theirs = (one for one in holders if one.code not in (Say.our_backups, *other_stores))
     if others := dict.fromkeys(shown(receipt_phrases.translated(one, _.lang)) for one in theirs):
         parts.append(_("copies held by {holders}", holders=_.listed(others)))
     *first, copies = parts
