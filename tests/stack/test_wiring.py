@@ -175,3 +175,10 @@ def test_alarms_may_publish_to_their_topic_and_reach_the_named_address(customise
     allowed = [statement["Principal"] for statement in statements if statement["Effect"] == "Allow"]
     assert allowed == [{"Service": "cloudwatch.amazonaws.com"}]
     assert customised.one("SNS::Subscription")["Endpoint"] == "oncall@example.com"
+
+
+def test_libraries_learn_of_a_new_format_only_once_the_eraser_knows_it(default):
+    resources = json.loads(default.path.read_text())["Resources"]
+    [parameter] = [one for one in resources.values() if one["Type"] == "AWS::SSM::Parameter"]
+    first = {resources[name]["Properties"].get("FunctionName") for name in parameter["DependsOn"]}
+    assert {"chatpurge-erase", "chatpurge-expire", "chatpurge-serve"} <= first

@@ -101,6 +101,8 @@ class ChatPurge(Construct):
             self, "Config", parameter_name=parameter_name(settings.name), string_value=config
         )
         for function in functions.pipeline:
+            # The parameter tells libraries which format to write, so the functions must understand it first.
+            parameter.node.add_dependency(cast(Construct, function.node.default_child))
             # The settings are in the functions' code. That leaves the environment's 4 KB for values that are
             # known only during the deploy.
             function.add_environment("CHATPURGE_CONFIG", json.dumps(resources, separators=(",", ":")))
