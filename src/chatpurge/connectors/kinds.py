@@ -1,4 +1,4 @@
-"""What each provider stores, and the routes that delete it."""
+"""Every kind of connection: what it stores, and for a model provider the routes that delete it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

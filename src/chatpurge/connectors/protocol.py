@@ -27,7 +27,8 @@ SubjectKind = Literal["chat", "file", "folder", "user", "account", "copy"]
 SHARED = "SharedKey"
 # An error code for `undeletable`: the store may keep a part that it does not let anybody search.
 OUT_OF_REACH = "OutOfReach"
-# With these codes the rest of the subject's data was deleted, so the store is asked again in each pass.
+# `undeletable` is normally final. With these codes the store erased a part and may have more to erase, so
+# each pass asks it again.
 PARTLY_ERASED = (SHARED, OUT_OF_REACH)
 # An error code for `pending`: part of the data also names a held chat or user, and is deleted after the hold
 # is released.

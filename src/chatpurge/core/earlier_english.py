@@ -21,7 +21,7 @@ _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 @cache
 def _patterns() -> list[tuple[re.Pattern[str], Say]]:
-    """The longest come first, since they are the most particular."""
+    """A pattern for each phrase's English, with its code. The longest come first, as the most specific."""
     table = {code.value: code for code in Say if code not in (Say.text, Say.function, Say.provider)}
     patterns = []
     for english, code in sorted((table | _REWORDED).items(), key=lambda row: -len(row[0])):

@@ -289,7 +289,10 @@ def members_partition(account_id: str, kind: str, subject_id: str) -> str:
 
 
 def not_understood_members(search: int) -> str:
-    """The sort key prefix of members whose data a search could not read. Their ids can clash with others."""
+    """The sort key prefix of members that a search could not read.
+
+    It keeps their links from overwriting that of a readable member with the same id.
+    """
     return f"DOUBT#{search}#"
 
 

@@ -179,7 +179,7 @@ def check_count(claim: Claim, counted: Tally) -> None:
 
 
 def _check_stores(pipeline: Pipeline, subjects: Sequence[Subject]) -> None:
-    # Each source is asked, whichever the records name.
+    # Ask every source, and not only those that the purge records name.
     for source in pipeline.sources.values():
         for subject in source.still_stored(subjects):
             raise _still_stored(subject)

@@ -108,7 +108,7 @@ def scan_for_decisions(stores: Stores, cursor: str | None) -> Rows:
 
 
 def page(stores: Stores, account: str | None, since: int, until: int, after: str | None) -> Page[Row]:
-    """Read a page of the copies, oldest first. With no account, read those of the whole deployment."""
+    """Read a page of the decisions in the ledger, oldest first. With no account, the whole deployment's."""
     if until < since:
         return Page([])
     partition = keys.history_partition(account)

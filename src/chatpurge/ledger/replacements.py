@@ -85,7 +85,7 @@ def of_revision(stores: Stores, revision: Subject) -> tuple[Replaced, ...]:
 
 
 def by_stamp(stores: Stores, account: str, kind: str, owner_id: str) -> dict[str, Subject]:
-    """The stamps of all that was replaced in a chat or folder, each with the revision that replaced it."""
+    """Map the stamp of each replaced message, title or state value to the revision with that old content."""
     rows = stores.ledger.rows(in_partition(_partition(account, kind, owner_id), _NOTES))
     return {
         one.stamp: note.revision

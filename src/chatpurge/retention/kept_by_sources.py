@@ -40,8 +40,8 @@ def only_observed(pipeline: Pipeline, scope: Scope) -> Iterator[Fact]:
     later = history.edition(history.listed_under(record)).sources_of(record) if record.progress else {}
     searched = [*during[0].sources_of(record).items()]
     searched += [(name, one) for name, one in later.items() if known_stores.can_search_later(record, one)]
-    # A source that was in `enforce` mode when the purge listed its members is never reported as skipped,
-    # because the purge waits for it.
+    # A source that was in `enforce` mode when the purge searched for its chats is not listed as only
+    # observed, because the purge waits for it.
     awaited = {name for name, one in searched if one.enforced and history.is_recorded_at(span.start)}
 
     def was_passed_by(name: str) -> bool:

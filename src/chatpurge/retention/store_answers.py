@@ -209,7 +209,7 @@ class _Answers:
                     )
 
     def _of_told(self, store: ToldStore, left_at: int | None) -> _Said | None:
-        """One answer of a store for all the subjects, or None if it can have no data of theirs."""
+        """The weakest of a store's answers for the subjects, or None if it can have no data of theirs."""
         concerned = [
             one
             for one in self._latest_subjects

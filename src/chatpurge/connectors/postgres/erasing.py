@@ -26,7 +26,7 @@ FOUND = "found"
 
 
 class Batch:
-    """What one call has learnt. The connector still reads it if a fault cuts the call short."""
+    """The results of one connector call, by subject. They stay readable if a fault cuts the call short."""
 
     def __init__(self, connection: PostgresConnection, subjects: Sequence[Subject], owners: Owners) -> None:
         self._connection, self._subjects, self._owners = connection, subjects, owners

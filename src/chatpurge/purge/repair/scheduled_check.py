@@ -76,7 +76,7 @@ def run_slice(stores: Stores, settings: Settings, deadline: Deadline) -> bool:
     # With no round on record, only the setting tells a restored table from the stack's own.
     is_restored = state.table != table if state.table else bool(settings.chats_table)
     starting = is_restored or (is_time and bool(settings.check_days))
-    # Refused if another slice has overtaken this one. That one has counted the page.
+    # Saving raises `Refused` if another invocation saved first. Its progress stands, so this one stops.
     with suppress(Refused):
         state = _after_unfinished_uploads(stores, state)
         if starting:

@@ -283,7 +283,7 @@ class Search:
         return SearchPage([])
 
     def _indexed_files(self, position: str | None) -> SearchPage:
-        """Find the user's folder files by index, through chats that are stored or have a purge record."""
+        """Find a user's folder files: list their chats, purged ones too, and look each up in `BY_ORIGIN`."""
         ids, position = self._indexed_chat_ids(position)
         entries = each(partial(_file_keys, self._stores, self._account), ids, self._stores.threads)
         rows = self._stores.chats.get_many((key for own in entries for key in own), IDS_ONLY).values()
