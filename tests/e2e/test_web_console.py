@@ -1,154 +1,256 @@
 """The staff's jobs in Chromium, on the deployed stack and in both languages."""
 
 import json
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 import chatpurge
 from chatpurge.cli.verifying import verified
-from chatpurge.evidence.translation import Translator
-from tests.browser import look
 from tests.e2e.deployed import eventually
-from tests.e2e.pages import console_link
-from tests.e2e.test_web_admin import stored
+from tests.e2e.evidence import Inbox
+from tests.e2e.pages import Person, console_link, stored
 from tests.mapped import apps
+from tests.operations.sample import event
 from tests.provider_mock import ProviderMock
+
+# Each way of failing has its own connection, because an open circuit breaker repeats a connection's last error.
+FAILURES = {
+    "locked": (401, "The connection's key is refused"),
+    "busy": (503, "The service is down or busy"),
+    "stubborn": (400, "The provider refuses to delete these copies"),
+}
+GREEN = "Nothing is late or failing"
 
 
 @contextmanager
 def set_up_outside(deployed):
-    with ProviderMock("openai") as mock:
-        deployed.client("secretsmanager").create_secret(Name="console-key", SecretString=mock.key)
-        mock.fail(400, method="DELETE", times=None)
+    with ExitStack() as exits:
+        mocks = {name: exits.enter_context(ProviderMock("openai", key="console")) for name in FAILURES}
+        deployed.client("secretsmanager").create_secret(Name="console-key", SecretString="console")
         app = apps.preset("genu", datetime.now(UTC), "console-corp")
         app.source["table"] = app.schema["TableName"] = "console-app"
         deployed.client("dynamodb").create_table(**app.schema)
         settings = {
-            "connections": {"console": mock.connection(secret="console-key")},
+            "connections": {name: mock.connection(secret="console-key") for name, mock in mocks.items()},
             "sources": {"console": app.source | {"mode": "observe"}},
         }
-        yield SimpleNamespace(mock=mock, settings=settings)
+        yield SimpleNamespace(mocks=mocks, settings=settings)
 
 
-@pytest.mark.parametrize("lang", ["en", "ja"])
-def test_the_staff_do_each_of_their_jobs(deployed, outside, open_link, lang):
-    _, api, app = Translator("console", lang), deployed.api(), chatpurge.connect()
-    account, leaving, staying = (app.account(f"console-{lang}-{one}") for one in "abc")
-    for chat_id in ("c1", "c10", "held", "stuck"):
-        account.create_chat(user=f"u-{lang}-{chat_id}", chat_id=chat_id).attach("a", b"1")
-    for other in (leaving, staying):
-        other.create_chat(user="u1", chat_id="c1").attach("a", b"1")
-    account.track(connection="console", remote_id=outside.mock.add("response"), chat_id="stuck")
-    account.chat("stuck").delete()
-    page = open_link(console_link(deployed, lang=lang))
+@pytest.fixture(params=["en", "ja"])
+def lang(request):
+    return request.param
 
-    def follow(label):
-        with page.expect_navigation():
-            page.get_by_role("link", name=_(label)).first.click()
 
-    def send(label, **fields):
-        for name, value in fields.items():
-            page.locator(f"main #{name}").fill(value)
-        with page.expect_navigation():
-            page.get_by_role("button", name=_(label), exact=True).click()
+@pytest.fixture
+def sign_in(deployed, outside, open_link, lang):
+    return lambda role: Person(open_link(console_link(deployed, role, lang=lang)), "console", lang)
 
-    def find(text):
-        page.get_by_role("searchbox").fill(text)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
 
-    def fetch(label, role="link"):
-        with page.expect_download() as download:
-            page.get_by_role(role, name=_(label), exact=True).click()
-        return download.value.path().read_bytes()
+def plant(account, *chat_ids):
+    """Each chat has a file, and a user whose id is `u-` and the chat's."""
+    created_at = datetime.now(UTC) - timedelta(hours=1)
+    for chat_id in chat_ids:
+        account.create_chat(user=f"u-{chat_id}", chat_id=chat_id, created_at=created_at).attach("a", b"1")
 
-    def see(name, text):
-        assert text in page.inner_text("main")
-        look(page, f"console-{name}")
 
-    find(f"u-{lang}-held")
-    see("show", account.id)
-    follow("Place a hold")
-    send("Place the hold", ticket="LEGAL-1")
-    see("holds", _.plural("{count} chat", "{count} chats", 1))
-    holds = page.url
+def preview_list(support, account, kind, ids):
+    page, data = support.page, "\n".join([f"{kind}_id", *ids]).encode()
+    support.follow("Purge", within=page.locator("header"))
+    page.check(f"[name=kind][value={kind}]")
+    page.set_input_files("#list", {"name": "ticket.csv", "mimeType": "text/csv", "buffer": data})
+    support.send("Preview", account=account.id)
 
-    find(account.id)
-    follow("Purge")
-    page.fill("#account", account.id)
-    page.set_input_files("#list", {"name": "a.csv", "mimeType": "text/csv", "buffer": b"chat_id\nc1\nheld\n"})
-    look(page, "console-purge")
-    send("Preview")
-    see("preview", _("Under a hold, to be hidden but not erased: {number}", number=1))
-    send("Purge for good", ticket=f"SUP-{lang}")
-    see("progress", f"SUP-{lang}")
 
-    find(leaving.id)
-    follow("Offboard")
-    send("Offboard for good", typed=account.id, ticket="OPS-1")
-    see("offboard", _("That is not this account's id."))
-    send("Offboard for good", typed=leaving.id)
+def unmatched_csv(support, role):
+    return support.fetch("Download CSV", role).decode("utf-8-sig").split()
 
-    follow("Overview")
-    follow("Pause erasure")
-    send("Pause erasure")
-    assert api.get("/v1/status")["paused"]
+
+def test_support_finishes_tickets_with_unknown_ids_and_a_hold(deployed, sign_in, lang):
+    account, held = chatpurge.connect().account(f"ticket-{lang}"), f"held-{lang}"
+    plant(account, "c1", "c10", "leaver", held)
+    legal, support = sign_in("legal"), sign_in("support")
+    _, typos = support._, [f"typo-{number:02}" for number in range(12)]
+
+    legal.find(f"u-{held}")
+    legal.see("console-show", account.id)
+    legal.follow("Place a hold")
+    legal.send("Place the hold", ticket="LEGAL-1")
+    legal.see("console-holds", _.plural("{count} chat", "{count} chats", 1))
+
+    preview_list(support, account, "chat", ["c1", held, *typos])
+    support.see("console-preview", _("Under a hold, to be hidden but not erased: {number}", number=1), *typos)
+    assert support.figures == {_("Chats"): "2"}
+    assert unmatched_csv(support, "button") == ["chat_id", *typos]
+    assert {chat.id for chat in account.chats()} == {"c1", "c10", "leaver", held}
+    support.send("Purge for good", ticket=f"CHATS-{lang}")
+
+    preview_list(support, account, "user", ["u-leaver", *typos])
+    assert unmatched_csv(support, "button") == ["user_id", *typos]
+    support.send("Purge for good", ticket=f"USERS-{lang}")
+    deployed.await_receipt(account.id, "confirmed", ticket=f"USERS-{lang}")
+    # The page gets there with no reload.
+    support.page.locator("[data-state=confirmed]").wait_for()
+    assert support.figures == {_("Erased"): "1", _("Matched nothing"): "12"}
+    assert unmatched_csv(support, "link") == ["user_id", *typos]
+
+    deployed.await_receipt(account.id, "confirmed", chat_id="c1")
+    deployed.await_receipt(account.id, waiting_on="hold", ticket=f"CHATS-{lang}")
+    support.find(f"CHATS-{lang}")
+    support.see("console-progress-held", *typos)
+    assert support.figures == {_("Held"): "1", _("Erased"): "1", _("Matched nothing"): "12"}
+    assert stored(deployed, account.id) == ({"c10", held},) * 2
+
+    legal.page.reload()
+    legal.follow("Release")
+    legal.see("console-release", f"{_('Chat')}: 1")
+    legal.send("Release the hold", ticket="LEGAL-1")
+    deployed.await_receipt(account.id, "confirmed", ticket=f"CHATS-{lang}")
+    support.page.reload()
+    assert support.figures == {_("Erased"): "2", _("Matched nothing"): "12"}
+    assert stored(deployed, account.id) == ({"c10"},) * 2
+    assert unmatched_csv(support, "link") == ["chat_id", *typos]
+    key = support.fetch("Download the public key")
+    receipt = json.loads(verified(support.fetch("Download the signed receipt"), key).payload)
+    outcomes = {one["id"]: one["outcome"] for one in receipt["items"]}
+    assert outcomes == {"c1": "purged", held: "purged"} | dict.fromkeys(typos, "not_found")
+    support.follow("Open as a page")
+    support.see("console-receipt", *typos)
+
+
+def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_in, lang):
+    api, mocks, account = deployed.api(), outside.mocks, chatpurge.connect().account(f"incident-{lang}")
+    failing = {"c1": "locked", "c2": "locked", "c3": "busy", "c4": "stubborn"}
+    plant(account, "stays", "leaver", *failing)
+    for name, (status, _title) in FAILURES.items():
+        mocks[name].fail(status, method="DELETE", times=None)
+    for chat_id, name in failing.items():
+        remote_id = mocks[name].add("response", f"resp_{lang}_{chat_id}")
+        account.track(connection=name, remote_id=remote_id, chat_id=chat_id)
+    api.post("/v1/purges", account_id=account.id, chat_ids=list(failing), ticket=f"SUP-{lang}")
+    # The first event names no user. The second is valid, and stands for one that the bus could not deliver.
+    queue = deployed.outputs["OffboardingDeadLettersUrl"]
+    deployed.send_event("User Offboarded", {"account_id": account.id})
+    valid = event(None, "User Offboarded", at=datetime.now(UTC), account_id=account.id, user_id="u-leaver")
+    deployed.client("sqs").send_message(QueueUrl=queue, MessageBody=json.dumps(valid))
+    on_call = sign_in("operator")
+    page, _ = on_call.page, on_call._
+
+    def at_providers():
+        return {one[-2:] for mock in mocks.values() for one in mock.stored() if f"_{lang}_" in one}
+
+    def dead_letters():
+        return [one for one in Inbox(deployed, queue).peek() if account.id in one["Body"]]
+
+    def await_causes(**purges):
+        def are_reported():
+            api.post("/v1/runs", sweep=False)
+            causes = api.get("/v1/status")["causes"]
+            tried = [one for one in causes if not one["being_retried"]]
+            return tried == causes and {one["store"]: one["purges"] for one in causes} == purges
+
+        eventually(are_reported, f"the failing purges to be {purges}")
+
+    def card(name):
+        return page.locator("section.card", has_text=f"{name}: Http{FAILURES[name][0]}")
+
+    def assert_failing(*chat_ids):
+        """The page and the providers agree on which chats still have a copy, and the page says why."""
+        assert at_providers() == set(chat_ids)
+        assert on_call.figures[_("Failing")] == str(len(chat_ids))
+        assert not chat_ids or _(GREEN) not in on_call.text
+        for name, (_status, title) in FAILURES.items():
+            own = [one for one in chat_ids if failing[one] == name]
+            assert sorted(card(name).locator("td:first-child code").all_text_contents()) == own
+            assert card(name).locator("h2").all_inner_texts() == [_(title)] * bool(own)
+
+    await_causes(locked=2, busy=1, stubborn=1)
+    eventually(lambda: len(dead_letters()) == 2, "both events to be in the queue")
+    page.reload()
+    assert_failing("c1", "c2", "c3", "c4")
+    on_call.see("console-overview", _("Usually passes by itself"), "detail.user_id", "u-leaver")
+
+    on_call.follow("Dismiss", within=page.locator("tr", has_text=account.id))
+    on_call.send("Dismiss", ticket="INC-1")
+    on_call.follow("Deliver again", within=page.locator("tr", has_text=account.id))
+    on_call.see("console-dead-letter", "u-leaver")
+    on_call.send("Deliver again", ticket="INC-1")
+    assert (dead_letters(), "u-leaver" in on_call.text) == ([], False)
+
+    # Nothing has been repaired, so the retry must not turn the page green.
+    on_call.send("Retry all now")
+    assert_failing("c1", "c2", "c3", "c4")
+    await_causes(locked=2, busy=1, stubborn=1)
+    page.get_by_text(_("Failed again: {number}", number=4)).wait_for()
+    assert_failing("c1", "c2", "c3", "c4")
+
+    mocks["locked"].heal()
+    on_call.press(card("locked").get_by_role("button"))
+    await_causes(busy=1, stubborn=1)
+    card("locked").wait_for(state="detached")
+    assert_failing("c3", "c4")
+    on_call.see("console-retried", _("No longer failing: {number}", number=2))
+
+    on_call.press(card("stubborn").get_by_role("link", name=_("Waive for {account}", account=account.id)))
+    on_call.see("console-waive", "Http400", f"resp_{lang}_c4")
+    on_call.send("Waive", ticket=f"INC-{lang}")
+    mocks["busy"].heal()
+    on_call.press(card("busy").get_by_role("button"))
+    deployed.await_receipt(account.id, "confirmed", ticket=f"SUP-{lang}")
+    deployed.await_receipt(account.id, "confirmed", chat_id="leaver")
+    page.reload()
+    assert on_call.figures[_("Failing")] == "0"
+    on_call.see("console-all-clear", _(GREEN))
+    assert (at_providers(), stored(deployed, account.id)) == ({"c4"}, ({"stays"},) * 2)
+
+    on_call.find(f"SUP-{lang}")
+    key = on_call.fetch("Download the public key")
+    on_call.follow("Open as a page")
+    on_call.see("console-receipt-waived", f"resp_{lang}_c4")
+    page.go_back()
+    on_call.follow("Audit")
+    on_call.send("Filter", account=account.id, about=f"INC-{lang}")
+    on_call.see("console-audit", "Copy Waived")
+    assert on_call.fetch("Download CSV", "button").count(b"Copy Waived") == 1
+    on_call.follow("Reports")
+    on_call.see("console-reports", f"INC-{lang}")
+    assert verified(on_call.fetch("Download signed", "button"), key).kind == "report"
+
+
+def test_an_operator_offboards_one_account_and_saves_another_during_a_pause(deployed, sign_in, lang):
+    leaving, staying = (chatpurge.connect().account(f"console-{lang}-{one}") for one in "ab")
+    for account in (leaving, staying):
+        plant(account, "c1")
+    operator = sign_in("operator")
+    page, _ = operator.page, operator._
+
+    operator.find(leaving.id)
+    operator.follow("Offboard")
+    operator.send("Offboard for good", typed=staying.id, ticket="OPS-1")
+    operator.see("console-offboard", _("That is not this account's id."))
+    operator.send("Offboard for good", typed=leaving.id)
+
+    operator.follow("Overview")
+    operator.follow("Pause erasure")
+    operator.send("Pause erasure")
+    assert deployed.api().get("/v1/status")["paused"]
     deployed.send_event("Account Offboarded", {"account_id": staying.id})
     eventually(lambda: deployed.receipt(staying.id), "the offboarding to be scheduled")
     page.reload()
-    page.get_by_role("link", name=f"{_('Cancel')} {staying.id}").click()
-    send("Cancel the offboarding", ticket="OPS-2")
-    follow("Overview")
-    follow("Resume erasure")
-    send("Resume erasure")
+    operator.press(page.get_by_role("link", name=f"{_('Cancel')} {staying.id}"))
+    operator.send("Cancel the offboarding", ticket="OPS-2")
+    operator.follow("Overview")
+    operator.follow("Resume erasure")
+    operator.send("Resume erasure")
 
-    deployed.await_receipt(account.id, waiting_on="provider", chat_id="stuck")
-    deployed.await_receipt(account.id, "erased", "confirmed", chat_id="c1")
-    assert stored(deployed, account.id) == ({"c10", "held"},) * 2
-
-    def is_failing():
-        api.post("/v1/runs", sweep=False)
-        return account.id in {one["account_id"] for one in api.get("/v1/status")["failing"]}
-
-    # The receipt names a pending copy before its deletion has been tried.
-    eventually(is_failing, "the provider to refuse")
-    page.reload()
-    see("overview", _("Provider fails"))
-    send("Retry all now")
-    find(account.id)
-    follow("Waive copies")
-    see("waive", "Http400")
-    send("Waive", ticket="OPS-3")
-    page.goto(holds)
-    follow("Release")
-    send("Release the hold", ticket="LEGAL-1")
-
-    follow("Audit")
-    send("Filter", account=account.id, about="OPS-3")
-    see("audit", "Copy Waived")
-    assert fetch("Download CSV", "button").count(b"Copy Waived") == 1
-    follow("Exposure")
-    see("exposure", _("Cannot be deleted"))
-    follow("Attached apps")
-    page.get_by_role("link", name=f"{_('Make a plan')} console").click()
-    page.wait_for_url("**/plan?*")
-    see("plan", "console-app")
-
-    find(f"SUP-{lang}")
-    deployed.await_receipt(account.id, "confirmed", ticket=f"SUP-{lang}")
-    # With no reload.
-    page.locator("[data-state=confirmed]").wait_for()
-    key = fetch("Download the public key")
-    receipt = json.loads(verified(fetch("Download the signed receipt"), key).payload)
-    assert (receipt["state"], sorted(one["id"] for one in receipt["items"])) == ("confirmed", ["c1", "held"])
-    follow("Reports")
-    see("reports", "OPS-3")
-    assert verified(fetch("Download signed", "button"), key).kind == "report"
+    operator.follow("Exposure")
+    operator.see("console-exposure", _("Cannot be deleted"))
+    operator.follow("Attached apps")
+    operator.press(page.get_by_role("link", name=f"{_('Make a plan')} console"))
+    operator.see("console-plan", "console-app")
 
     deployed.await_receipt(leaving.id, "confirmed")
-    deployed.await_receipt(account.id, "confirmed", chat_id="stuck")
-    left = [stored(deployed, one.id) for one in (account, leaving, staying)]
-    assert left == [({"c10"},) * 2, (set(),) * 2, ({"c1"},) * 2]
+    assert [stored(deployed, one.id) for one in (leaving, staying)] == [(set(),) * 2, ({"c1"},) * 2]
