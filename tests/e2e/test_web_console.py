@@ -105,7 +105,7 @@ def test_support_finishes_tickets_with_unknown_ids_and_a_hold(deployed, sign_in,
     assert stored(deployed, account.id) == ({"c10", held},) * 2
 
     legal.page.reload()
-    legal.follow("Release")
+    legal.follow("Release", within=legal.page.locator("tr", has_text=account.id))
     legal.see("console-release", f"{_('Chat')}: 1")
     legal.send("Release the hold", ticket="LEGAL-1")
     deployed.await_receipt(account.id, "confirmed", ticket=f"CHATS-{lang}")
