@@ -16,13 +16,12 @@ from tests.mapped import apps
 from tests.operations.sample import event
 from tests.provider_mock import ProviderMock
 
-# Each way of failing has its own connection, because an open circuit breaker repeats a connection's last error.
+# Each way of failing has its own connection, because a circuit breaker repeats its connection's last error.
 FAILURES = {
     "locked": (401, "The connection's key is refused"),
     "busy": (503, "The service is down or busy"),
     "stubborn": (400, "The provider refuses to delete these copies"),
 }
-GREEN = "Nothing is late or failing"
 
 
 @contextmanager
@@ -40,14 +39,9 @@ def set_up_outside(deployed):
         yield SimpleNamespace(mocks=mocks, settings=settings)
 
 
-@pytest.fixture(params=["en", "ja"])
-def lang(request):
-    return request.param
-
-
 @pytest.fixture
-def sign_in(deployed, outside, open_link, lang):
-    return lambda role: Person(open_link(console_link(deployed, role, lang=lang)), "console", lang)
+def sign_in(deployed, outside, open_link):
+    return lambda role, lang: Person(open_link(console_link(deployed, role, lang=lang)), "console", lang)
 
 
 def plant(account, *chat_ids):
@@ -69,58 +63,67 @@ def unmatched_csv(support, role):
     return support.fetch("Download CSV", role).decode("utf-8-sig").split()
 
 
-def test_support_finishes_tickets_with_unknown_ids_and_a_hold(deployed, sign_in, lang):
-    account, held = chatpurge.connect().account(f"ticket-{lang}"), f"held-{lang}"
-    plant(account, "c1", "c10", "leaver", held)
-    legal, support = sign_in("legal"), sign_in("support")
-    _, typos = support._, [f"typo-{number:02}" for number in range(12)]
+def assert_counts(support, counts):
+    assert support.figures == {support._(label): str(number) for label, number in counts.items()}
 
-    legal.find(f"u-{held}")
+
+def test_support_finishes_tickets_with_unknown_ids_and_a_hold(deployed, sign_in):
+    """One ticket lists chats and is worked in English. The other lists users and is worked in Japanese."""
+    account, typos = chatpurge.connect().account("tickets"), [f"typo-{number:02}" for number in range(12)]
+    plant(account, "c1", "c10", "leaver", "disputed")
+    legal, ann, kenji = sign_in("legal", "ja"), sign_in("support", "en"), sign_in("support", "ja")
+
+    legal.find("u-disputed")
     legal.see("console-show", account.id)
     legal.follow("Place a hold")
     legal.send("Place the hold", ticket="LEGAL-1")
-    legal.see("console-holds", _.plural("{count} chat", "{count} chats", 1))
+    legal.see("console-holds", legal._.plural("{count} chat", "{count} chats", 1))
 
-    preview_list(support, account, "chat", ["c1", held, *typos])
-    support.see("console-preview", _("Under a hold, to be hidden but not erased: {number}", number=1), *typos)
-    assert support.figures == {_("Chats"): "2"}
-    assert unmatched_csv(support, "button") == ["chat_id", *typos]
-    assert {chat.id for chat in account.chats()} == {"c1", "c10", "leaver", held}
-    support.send("Purge for good", ticket=f"CHATS-{lang}")
+    preview_list(ann, account, "chat", ["c1", "disputed", *typos])
+    ann.see("console-preview", "Under a hold, to be hidden but not erased: 1", *typos)
+    assert_counts(ann, {"Chats": 2})
+    assert unmatched_csv(ann, "button") == ["chat_id", *typos]
+    preview_list(kenji, account, "user", ["u-leaver", *typos])
+    kenji.see("console-preview", *typos)
+    assert_counts(kenji, {"Chats": 1})
+    assert unmatched_csv(kenji, "button") == ["user_id", *typos]
+    assert {chat.id for chat in account.chats()} == {"c1", "c10", "leaver", "disputed"}
+    ann.send("Purge for good", ticket="CHATS-1")
+    kenji.send("Purge for good", ticket="USERS-1")
 
-    preview_list(support, account, "user", ["u-leaver", *typos])
-    assert unmatched_csv(support, "button") == ["user_id", *typos]
-    support.send("Purge for good", ticket=f"USERS-{lang}")
-    deployed.await_receipt(account.id, "confirmed", ticket=f"USERS-{lang}")
+    deployed.await_receipt(account.id, "confirmed", ticket="USERS-1")
     # The page gets there with no reload.
-    support.page.locator("[data-state=confirmed]").wait_for()
-    assert support.figures == {_("Erased"): "1", _("Matched nothing"): "12"}
-    assert unmatched_csv(support, "link") == ["user_id", *typos]
+    kenji.page.locator("[data-state=confirmed]").wait_for()
+    assert_counts(kenji, {"Erased": 1, "Matched nothing": 12})
+    assert unmatched_csv(kenji, "link") == ["user_id", *typos]
+    kenji.follow("Open as a page")
+    kenji.see("console-receipt", *typos)
+    kenji.page.go_back()
 
     deployed.await_receipt(account.id, "confirmed", chat_id="c1")
-    deployed.await_receipt(account.id, waiting_on="hold", ticket=f"CHATS-{lang}")
-    support.find(f"CHATS-{lang}")
-    support.see("console-progress-held", *typos)
-    assert support.figures == {_("Held"): "1", _("Erased"): "1", _("Matched nothing"): "12"}
-    assert stored(deployed, account.id) == ({"c10", held},) * 2
+    deployed.await_receipt(account.id, waiting_on="hold", ticket="CHATS-1")
+    for support in (ann, kenji):
+        support.find("CHATS-1")
+        support.see("console-progress-held", *typos)
+        assert_counts(support, {"Held": 1, "Erased": 1, "Matched nothing": 12})
+    assert stored(deployed, account.id) == ({"c10", "disputed"},) * 2
 
     legal.page.reload()
     legal.follow("Release", within=legal.page.locator("tr", has_text=account.id))
-    legal.see("console-release", f"{_('Chat')}: 1")
+    legal.see("console-release", f"{legal._('Chat')}: 1")
     legal.send("Release the hold", ticket="LEGAL-1")
-    deployed.await_receipt(account.id, "confirmed", ticket=f"CHATS-{lang}")
-    support.page.reload()
-    assert support.figures == {_("Erased"): "2", _("Matched nothing"): "12"}
+    deployed.await_receipt(account.id, "confirmed", ticket="CHATS-1")
+    ann.page.reload()
+    assert_counts(ann, {"Erased": 2, "Matched nothing": 12})
     assert stored(deployed, account.id) == ({"c10"},) * 2
-    assert unmatched_csv(support, "link") == ["chat_id", *typos]
-    key = support.fetch("Download the public key")
-    receipt = json.loads(verified(support.fetch("Download the signed receipt"), key).payload)
+    assert unmatched_csv(ann, "link") == ["chat_id", *typos]
+    key = ann.fetch("Download the public key")
+    receipt = json.loads(verified(ann.fetch("Download the signed receipt"), key).payload)
     outcomes = {one["id"]: one["outcome"] for one in receipt["items"]}
-    assert outcomes == {"c1": "purged", held: "purged"} | dict.fromkeys(typos, "not_found")
-    support.follow("Open as a page")
-    support.see("console-receipt", *typos)
+    assert outcomes == {"c1": "purged", "disputed": "purged"} | dict.fromkeys(typos, "not_found")
 
 
+@pytest.mark.parametrize("lang", ["en", "ja"])
 def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_in, lang):
     api, mocks, account = deployed.api(), outside.mocks, chatpurge.connect().account(f"incident-{lang}")
     failing = {"c1": "locked", "c2": "locked", "c3": "busy", "c4": "stubborn"}
@@ -136,7 +139,7 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     deployed.send_event("User Offboarded", {"account_id": account.id})
     valid = event(None, "User Offboarded", at=datetime.now(UTC), account_id=account.id, user_id="u-leaver")
     deployed.client("sqs").send_message(QueueUrl=queue, MessageBody=json.dumps(valid))
-    on_call = sign_in("operator")
+    on_call = sign_in("operator", lang)
     page, _ = on_call.page, on_call._
 
     def at_providers():
@@ -161,7 +164,7 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
         """The page and the providers agree on which chats still have a copy, and the page says why."""
         assert at_providers() == set(chat_ids)
         assert on_call.figures[_("Failing")] == str(len(chat_ids))
-        assert not chat_ids or _(GREEN) not in on_call.text
+        assert _("Nothing is late or failing") not in on_call.text
         for name, (_status, title) in FAILURES.items():
             own = [one for one in chat_ids if failing[one] == name]
             assert sorted(card(name).locator("td:first-child code").all_text_contents()) == own
@@ -202,8 +205,8 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     deployed.await_receipt(account.id, "confirmed", ticket=f"SUP-{lang}")
     deployed.await_receipt(account.id, "confirmed", chat_id="leaver")
     page.reload()
-    assert on_call.figures[_("Failing")] == "0"
-    on_call.see("console-all-clear", _(GREEN))
+    assert (on_call.figures[_("Failing")], _("Some work is late or failing") in on_call.text) == ("0", False)
+    on_call.see("console-incident-over")
     assert (at_providers(), stored(deployed, account.id)) == ({"c4"}, ({"stays"},) * 2)
 
     on_call.find(f"SUP-{lang}")
@@ -220,11 +223,12 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     assert verified(on_call.fetch("Download signed", "button"), key).kind == "report"
 
 
+@pytest.mark.parametrize("lang", ["en", "ja"])
 def test_an_operator_offboards_one_account_and_saves_another_during_a_pause(deployed, sign_in, lang):
     leaving, staying = (chatpurge.connect().account(f"console-{lang}-{one}") for one in "ab")
     for account in (leaving, staying):
         plant(account, "c1")
-    operator = sign_in("operator")
+    operator = sign_in("operator", lang)
     page, _ = operator.page, operator._
 
     operator.find(leaving.id)

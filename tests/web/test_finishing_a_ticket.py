@@ -8,8 +8,11 @@ import pytest
 
 from chatpurge.cli.verifying import verified
 from chatpurge.ledger import session_lists
+from tests.mapped import apps
 from tests.operations.sample import QUICK, chats, hold, purge, stored_chats
+from tests.web.client import Pages
 from tests.web.test_console import csv_rows, preview
+from tests.world import START
 
 
 @pytest.fixture
@@ -137,3 +140,21 @@ def test_requests_stay_newest_first_across_their_pages(world, pages, support):
         text += support.get(support.page.links[-1]).text
     assert re.findall(r"req-\d\d", text) == made[::-1]
     assert (text.count("Nothing to erase"), stored_chats(world)) == (45, {"c1", "c2"})
+
+
+def test_a_preview_says_that_an_observed_app_keeps_its_chats(make_world):
+    app = apps.preset("genu", START)
+    world = make_world(web=True, **QUICK, sources={"genu": app.source | {"mode": "observe"}})
+    before, chat_id = app.create(world.dynamodb, world.s3).state(), app.chats[0].id
+    chats(world, "c1")
+    chats(world, "c1", account="other")
+    support = Pages(world).sign_in("support")
+    asked = preview(support, kind="chat", ids=chat_id).text
+    assert "Nothing is deleted in genu (app), which is only observed." in asked
+    assert [one for one in ("Nothing that is stored matches", "asked all the same") if one in asked] == []
+    printed = world.cli("purge", "acme", "--chat", chat_id, "--ticket", "T-1", "--dry-run")
+    assert "Deletes nothing in genu (app), which is only observed." in printed.out + printed.err
+    assert world.api("POST", "/v1/previews", account_id="other", chat_ids=["c1"])["stores"] == []
+    support.submit("purge", ticket="SUP-1")
+    world.settle()
+    assert app.state() == before

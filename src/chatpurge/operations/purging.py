@@ -80,11 +80,23 @@ def preview(call: Call, body: schemas.Preview) -> schemas.Counts:
         folders_skipped=bool(counts["folders_skipped"]),
         not_understood=counts["not_understood"],
         previewed_at=clock.to_datetime(began),
-        stores=store_answers.to_ask(call.pipeline, *listing) if call.pipeline.settings.connections else [],
+        stores=_other_stores(call, *listing),
         users_found=[one for one in named if keys.user_digest(body.account_id, one) in page.users],
         chats_found=[one for one in dict.fromkeys(body.chat_ids or ()) if one in page.chat_ids],
         cursor=cursors.seal(call.stores, page.cursor, *listing),
     )
+
+
+def _other_stores(call: Call, account: str, selection: Selection) -> list[store_answers.StoreToAsk]:
+    """The connections, and the observed apps, whose chats a preview would otherwise call unknown."""
+    settings = call.pipeline.settings
+    connections = store_answers.to_ask(call.pipeline, account, selection) if settings.connections else []
+    selects_chats = selection.folder_id is None and selection.file_id is None
+    return connections + [
+        store_answers.StoreToAsk(name=name, provider="app", of_user=False, enforced=False, proven=False)
+        for name, app in settings.sources.items()
+        if selects_chats and not app.enforced and app.account in (None, account)
+    ]
 
 
 def _submit(

@@ -200,7 +200,9 @@ class Counts(BaseModel):
     )
     not_understood: int = Field(description="Further chats, in attached apps, that would not be purged.")
     previewed_at: datetime = Field(description="Send the first page's with the purge.")
-    stores: list[StoreToAsk] = Field(description="The outside stores that the purge will ask. Not counted.")
+    stores: list[StoreToAsk] = Field(
+        description="The outside stores that the purge will ask, and the observed apps. Not counted."
+    )
     users_found: list[str] = Field(description="Those of `user_ids` of whom this page found anything.")
     chats_found: list[str] = Field(description="Those of `chat_ids` that this page found.")
     cursor: str | None
