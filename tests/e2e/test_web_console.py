@@ -14,7 +14,7 @@ from tests.e2e.evidence import Inbox
 from tests.e2e.pages import Person, console_link, stored
 from tests.mapped import apps
 from tests.operations.sample import event
-from tests.provider_mock import ProviderMock
+from tests.provider_mock import Answer, ProviderMock
 
 # Each way of failing has its own connection, because a circuit breaker repeats its connection's last error.
 FAILURES = {
@@ -129,7 +129,10 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     failing = {"c1": "locked", "c2": "locked", "c3": "busy", "c4": "stubborn"}
     plant(account, "stays", "leaver", *failing)
     for name, (status, _title) in FAILURES.items():
-        mocks[name].fail(status, method="DELETE", times=None)
+        # `Retry-After` keeps the scheduled retries away from the repaired key, so only the button ends that
+        # failure. On a 503 it would also hold back the retries that on-call asks for.
+        headers = {"Retry-After": 3000} if name == "locked" else {}
+        mocks[name].fail(Answer(status, headers=headers), method="DELETE", times=None)
     for chat_id, name in failing.items():
         remote_id = mocks[name].add("response", f"resp_{lang}_{chat_id}")
         account.track(connection=name, remote_id=remote_id, chat_id=chat_id)
@@ -184,7 +187,7 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     assert (dead_letters(), "u-leaver" in on_call.text) == ([], False)
 
     # Nothing has been repaired, so the retry must not turn the page green.
-    on_call.send("Retry all now")
+    on_call.press(page.get_by_role("button", name=_("Retry all now")).first)
     assert_failing("c1", "c2", "c3", "c4")
     await_causes(locked=2, busy=1, stubborn=1)
     page.get_by_text(_("Failed again: {number}", number=4)).wait_for()
