@@ -154,9 +154,12 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     def await_causes(**purges):
         def are_reported():
             api.post("/v1/runs", sweep=False)
-            causes = api.get("/v1/status")["causes"]
-            tried = [one for one in causes if not one["being_retried"]]
-            return tried == causes and {one["store"]: one["purges"] for one in causes} == purges
+            status = api.get("/v1/status")
+            if not purges:
+                # A request is listed as failing until it has next checked its members.
+                return not status["failing"]
+            tried = {one["store"]: one["purges"] for one in status["causes"] if not one["being_retried"]}
+            return tried == purges and len(status["causes"]) == len(purges)
 
         eventually(are_reported, f"the failing purges to be {purges}")
 
@@ -207,6 +210,7 @@ def test_on_call_finishes_an_incident_from_the_overview(deployed, outside, sign_
     on_call.press(card("busy").get_by_role("button"))
     deployed.await_receipt(account.id, "confirmed", ticket=f"SUP-{lang}")
     deployed.await_receipt(account.id, "confirmed", chat_id="leaver")
+    await_causes()
     page.reload()
     assert (on_call.figures[_("Failing")], _("Some work is late or failing") in on_call.text) == ("0", False)
     on_call.see("console-incident-over")
