@@ -143,8 +143,15 @@ class _Answers:
                 number = history.number_at(own[0].erased_at or math.inf)
                 found = _Said("not_asked", "waived") if waived else min(number, last)
                 yield from self._of_source(name, store, own, found)
-            elif is_unplaced and has_left:
-                yield from self._of_source(name, store, own, _Said("not_asked", "removed"))
+            elif is_unplaced and (why := "removed" if has_left else self._why_not_searched(store)):
+                yield from self._of_source(name, store, own, _Said("not_asked", why))
+
+    def _why_not_searched(self, store: str) -> WhyNotAsked | None:
+        """A chat is looked for only when it is hidden, so a source that is enforced later may have it."""
+        number = self._history.listed_under(self._record)
+        if (source := self._source_in(number, store)) is not None:
+            return None if source.enforced else "observed"
+        return "removed" if any(self._source_in(one, store) for one in range(number)) else "added_later"
 
     def _store_of(self, subject: PurgeRecord) -> str | None:
         if subject.source == BUILTIN:
