@@ -75,6 +75,10 @@ def _one_of_each(things, kind):
     return sorted(chosen.values(), key=lambda thing: str(kind(thing)))
 
 
+def _written_fields(model):
+    return sorted(name for name, field in model.model_fields.items() if not field.exclude)
+
+
 def examples(captured):
     """One example of each kind of row and event, every object key, every model's fields and every phrase."""
     return {
@@ -82,7 +86,7 @@ def examples(captured):
         "bucket": sorted({entry["key"] for entry in captured["bucket"]}),
         "events": _one_of_each(captured["events"], lambda event: event["detail-type"]),
         "receipts": captured["receipts"],
-        "fields": [{one.__name__: sorted(one.model_fields)} for one in (*STORED, *RECEIPT)],
+        "fields": [{one.__name__: _written_fields(one)} for one in (*STORED, *RECEIPT)],
         "phrases": [{code.name: sorted(code.parameters) for code in Say}],
     }
 
