@@ -273,3 +273,19 @@ def test_a_retry_just_before_the_outcome_is_written_does_not_forget_the_copy(
     world.api("POST", "/v1/retries")
     world.settle()
     assert provider.stored() == set()
+
+
+def test_outcomes_outlive_a_record_that_a_waiting_request_kept(connect, store_copy):
+    world = connect()
+    chats(world, "c1", "c2")
+    store_copy(world.account(), chat_id="c1")
+    held = place_hold(world, chat_id="c2")
+    purge(world, chat_ids=["c1", "c2"], request_id="r")
+    world.run_for(days=9)
+    assert record(world, "c1")["expires_at"] == keys.NO_LAPSE
+    release_hold(world, held)
+    world.settle()
+
+    [outcome] = [row for (pk, _), row in world.rows("ledger").items() if pk.startswith("OUTCOME#")]
+    margin = outcome["expires_at"] - record(world, "c1")["expires_at"]
+    assert margin == members.SPARE // clock.SECOND

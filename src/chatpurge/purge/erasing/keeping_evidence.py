@@ -129,11 +129,13 @@ def _records(stores: Stores, purges: Sequence[PurgeRecord], expires_at: int) -> 
     An open purge has no TTL yet, and pins its own outcomes if it has to wait.
     """
     confirmed = [one for one in purges if one.state == "confirmed"]
+    # TTL deletes expired rows in no fixed order, so the outcomes must expire well after their record.
+    later = expires_at if expires_at == keys.NO_LAPSE else expires_at + members.SPARE // clock.SECOND
 
     def all_outcomes(owner: PurgeRecord) -> None:
-        cursor = _outcomes(stores, owner, expires_at, None)
+        cursor = _outcomes(stores, owner, later, None)
         while cursor is not None:
-            cursor = _outcomes(stores, owner, expires_at, cursor)
+            cursor = _outcomes(stores, owner, later, cursor)
 
     each(all_outcomes, [one for one in confirmed if one.tracked or one.progress], stores.threads)
     # The token is not changed. If the record is reopened meanwhile, it is written whole and loses its TTL
