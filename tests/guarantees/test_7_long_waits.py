@@ -8,6 +8,7 @@ import pytest
 from chatpurge.core import clock, keys
 from chatpurge.ledger import members, missing_copies
 from chatpurge.purge.erasing import keeping_evidence
+from chatpurge.retention.discovery import keeping_receipts
 from tests.library.kit import place_hold, record, release_hold
 from tests.operations.sample import chats, purge, stored_chats
 from tests.operations.test_signatures import signed
@@ -289,3 +290,29 @@ def test_outcomes_outlive_a_record_that_a_waiting_request_kept(connect, store_co
     [outcome] = [row for (pk, _), row in world.rows("ledger").items() if pk.startswith("OUTCOME#")]
     margin = outcome["expires_at"] - record(world, "c1")["expires_at"]
     assert margin == members.SPARE // clock.SECOND
+
+
+@pytest.mark.parametrize("extended_on_day", [300, 404, 406])
+def test_keeping_receipts_longer_gives_a_reused_request_id_no_old_members(world, extended_on_day):
+    def extend_if(day):
+        if day == extended_on_day:
+            keeping_receipts.extend(world.stores, 500, clock.Deadline(60))
+
+    chats(world, "old")
+    purge(world, user_id="u1", request_id="r")
+    world.settle()
+    world.advance(days=300)
+    extend_if(300)
+    world.advance(days=104)
+    world.lapse()
+    extend_if(404)
+    if extended_on_day == 300:
+        assert [item["id"] for item in world.receipt(request_id="r")["items"]] == ["old"]
+        world.advance(days=100)
+        world.lapse()
+    chats(world, "new", user="u2")
+    purge(world, user_id="u2", request_id="r")
+    world.settle()
+    world.advance(days=2)
+    extend_if(406)
+    assert [item["id"] for item in world.receipt(request_id="r")["items"]] == ["new"]

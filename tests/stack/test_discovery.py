@@ -16,7 +16,9 @@ LOOKING = {
     *("bedrock:GetAccountDataRetention", "bedrock:GetModelInvocationLoggingConfiguration"),
     *("logs:DescribeLogGroups", "s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"),
 }
-ON_THE_LEDGER = {f"dynamodb:{name}" for name in ("GetItem", "Query", "PutItem", "Scan", "UpdateItem")}
+ON_THE_LEDGER = {
+    f"dynamodb:{name}" for name in ("GetItem", "BatchGetItem", "Query", "PutItem", "Scan", "UpdateItem")
+}
 # S3 names these actions otherwise than their calls.
 CALLED = {
     "GetReplicationConfiguration": "GetBucketReplication",

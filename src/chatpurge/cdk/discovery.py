@@ -69,7 +69,7 @@ def grant_discovery(functions: Functions, storage: Storage, settings: Settings, 
         # These are for the bucket that Bedrock logs to. Its name is not known at deploy time.
         allow(["s3:GetBucketVersioning", "s3:GetLifecycleConfiguration"], [f"arn:{stack.partition}:s3:::*"]),
         own_rows,
-        on_table(storage.ledger, "Scan", indexes=False),
+        on_table(storage.ledger, "Scan", "BatchGetItem", indexes=False),
         extend_ttl,
         alarm,
     )

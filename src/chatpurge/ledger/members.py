@@ -9,7 +9,7 @@ from typing import Literal
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import cursor_at, in_partition
+from chatpurge.aws.table import cursor_at, in_partition, key_of
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Hold, Kind, PurgeRecord, State, Stored, Subject, Tally, WaitingOn
@@ -80,6 +80,15 @@ def _partition(parent: Subject) -> str:
     return keys.members_partition(parent.account, parent.kind, parent.id)
 
 
+def _parent_key(partition: str) -> Key:
+    _, account, kind, parent_id = partition.split("#")
+    return keys.record(keys.decode(account), kind, keys.decode(parent_id))
+
+
+def is_link(row: Row) -> bool:
+    return str(row[keys.PARTITION]).startswith("MEMBERS#")
+
+
 def _expiry(keep_until: int) -> int:
     return (keep_until + SPARE) // clock.SECOND
 
@@ -92,6 +101,14 @@ def _own(parent: PurgeRecord, links: Iterable[Row]) -> list[Row]:
     """
     earliest = _expiry((parent.hidden_at or 0) + 3 * clock.DAY // 2)
     return [row for row in links if row[keys.TTL] >= earliest]
+
+
+def parents_of(stores: Stores, links: Sequence[Row]) -> dict[Key, PurgeRecord]:
+    """Each stored link's parent, by the link's key. A link that has outlived its parent is left out."""
+    wanted = {key_of(row): _parent_key(row[keys.PARTITION]) for row in links}
+    stored = records.read_many(stores, wanted.values())
+    pairs = ((row, stored.get(wanted[key_of(row)])) for row in links)
+    return {key_of(row): parent for row, parent in pairs if parent is not None and _own(parent, [row])}
 
 
 def link(stores: Stores, parent: Subject, found: Iterable[tuple[Subject, LinkedAs]], keep_until: int) -> None:

@@ -5,7 +5,7 @@ scanned only when the needed time grows. For example, the first backup of a plan
 years causes a scan, and the plan's later backups do not.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from boto3.dynamodb.conditions import Attr
 
@@ -14,6 +14,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
+from chatpurge.core.model import PurgeRecord
 from chatpurge.core.paging import in_time, pages
 from chatpurge.ledger import findings, members
 
@@ -46,23 +47,32 @@ def extend(stores: Stores, days: int, deadline: Deadline) -> None:
         findings.save_upkeep(stores, upkeep)
 
 
-def _extend_rows(stores: Stores, rows: Iterable[Row], days: int) -> None:
-    writes = [[write] for row in rows if (write := _extension(stores, row, days))]
+def _extend_rows(stores: Stores, rows: Sequence[Row], days: int) -> None:
+    rows = [
+        row for row in rows if keys.TTL in row and row[keys.PARTITION].startswith(keys.RECEIPT_PARTITIONS)
+    ]
+    parents = members.parents_of(stores, list(filter(members.is_link, rows)))
+    # Only its TTL tells a link from those of a later request with the same id. So a link is extended only as
+    # far as its own parent, and not at all once that has lapsed.
+    writes = [
+        [write]
+        for row in rows
+        if key_of(row) in parents or not members.is_link(row)
+        if (write := _extension(stores, row, days, parents.get(key_of(row))))
+    ]
     for failure in stores.db.commit_each(writes):
         # A refused write means that the row is gone, or was rewritten by a function that knew of the finding.
         if failure is not None and not isinstance(failure, Refused):
             raise failure
 
 
-def _extension(stores: Stores, row: Row, days: int) -> Write | None:
-    if keys.TTL not in row or not row[keys.PARTITION].startswith(keys.RECEIPT_PARTITIONS):
-        return None
+def _extension(stores: Stores, row: Row, days: int, parent: PurgeRecord | None) -> Write | None:
     if "confirmed_at" in row:
         needed = until = int(row["confirmed_at"]) + days * clock.DAY
     else:
         # This row is a part of a receipt, such as a member, and has no confirmation time. It must outlive its
-        # purge record, so the time is counted from now.
-        needed = clock.now() + days * clock.DAY
+        # purge record, so the time is counted from now unless that record's confirmation is known.
+        needed = ((parent and parent.confirmed_at) or clock.now()) + days * clock.DAY
         until = needed + members.SPARE
     if row[keys.TTL] >= needed // clock.SECOND:
         return None
