@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 
 from chatpurge.core import clock, keys
-from chatpurge.ledger import members, missing_copies
+from chatpurge.ledger import copies, members, missing_copies
 from chatpurge.purge.erasing import keeping_evidence
 from chatpurge.retention.discovery import keeping_receipts
-from tests.library.kit import place_hold, record, release_hold
+from tests.library.kit import offboard, place_hold, record, release_hold
 from tests.operations.sample import chats, purge, stored_chats
 from tests.operations.test_signatures import signed
 from tests.world import Crash
@@ -316,3 +316,19 @@ def test_keeping_receipts_longer_gives_a_reused_request_id_no_old_members(world,
     world.advance(days=2)
     extend_if(406)
     assert [item["id"] for item in world.receipt(request_id="r")["items"]] == ["new"]
+
+
+def test_an_offboardings_dates_are_the_same_before_and_after_a_late_calls_outcome(connect):
+    world = connect()
+    chats(world, "c1")
+    account = world.account()
+    offboard(world)
+    world.settle()
+    account.track(connection="main", kind="response", remote_id=None, model="gpt-6-luna", chat_id="c1")
+    # As an eraser does that crashes between the summary and the outcome.
+    [pointer] = copies.all_pending(world.stores, "acme", "")
+    copies.note_usage(world.stores, [pointer.but(outcome="seen")])
+    before = world.receipt()["remaining_copies"]
+    world.settle()
+    assert list(copies.all_pending(world.stores, "acme", "")) == []
+    assert world.receipt()["remaining_copies"] == before

@@ -74,6 +74,8 @@ def read(
         # An account's receipt outlives its outcomes, which lapse one by one. So a summary row is dropped
         # only if an outcome of its group was read, and the group is too young for any to have lapsed.
         covered = {copies.usage_group(copy) for copy in (*latest.values(), *former)}
+        # A call that stored nothing gets its summary row just before its outcome, which is always `seen`.
+        covered |= {copies.usage_group(copy.but(outcome="seen")) for copy in pending if not copy.remote_id}
         kept_since = clock.now() - stores.config.receipt_days * clock.DAY
         summary = [
             copy
