@@ -22,7 +22,7 @@ def test_the_demo_leaves_a_hold_and_a_failing_purge_and_prints_two_links_that_wo
     with world.gateway():
         demo_pages.print_links(world.deployment, client)
     links = [word for word in capsys.readouterr().out.split() if word.startswith("http")]
-    for link, said in zip(links, ("northwind", "Provider fails"), strict=True):
+    for link, said in zip(links, ("northwind", "The provider refuses to delete these copies"), strict=True):
         visitor = Pages(world).stranger()
         visitor.get(link)
         assert said in visitor.submit("sign-in").text

@@ -162,7 +162,8 @@ def test_a_form_that_is_sent_again_does_nothing_and_leads_to_the_same_place(worl
     visitor.submit("shorten")
     world.account().set_retention(28, actor="bob")
     again = visitor.submit("shorten", on=question)
-    assert (again.status, again.url.endswith("/retention")) == (200, True)
+    assert (again.status, again.url.partition("?")[0].endswith("/retention")) == (200, True)
+    assert "It is now 28 days. If you have just sent your form again, it was not saved again." in again.text
     assert world.account().retention_days == 28
 
 
