@@ -332,3 +332,19 @@ def test_an_offboardings_dates_are_the_same_before_and_after_a_late_calls_outcom
     world.settle()
     assert list(copies.all_pending(world.stores, "acme", "")) == []
     assert world.receipt()["remaining_copies"] == before
+
+
+def test_a_folders_receipt_keeps_the_copies_of_a_chat_that_went_long_before_it(connect, store_copy):
+    world = connect()
+    folder = world.account().create_folder("Q3", folder_id="f1")
+    chat = world.account().create_chat("u1", chat_id="c1", folder_id="f1")
+    copy = store_copy(world.account(), chat_id="c1")
+    chat.delete()
+    world.settle()
+    world.advance(days=300)
+    folder.delete()
+    world.settle()
+    assert listed(world.receipt(folder_id="f1")) == {copy: "deleted"}
+    world.advance(days=200)
+    world.lapse()
+    assert listed(world.receipt(folder_id="f1")) == {copy: "deleted"}

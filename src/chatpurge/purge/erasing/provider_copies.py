@@ -187,8 +187,10 @@ def _read_back(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> 
         stuck = Wait("provider", error=left[0].error, store=left[0].connection)
         result.hold_up(Wait(None) if own else stuck)
     elif record.state == "erased":
-        # This pass may confirm the record, and its outcomes must last as long as it does.
-        outcomes = copies.outcomes(stores, record.account, own_prefix)
+        # This pass may confirm the record, and its outcomes must last as long as it does. A folder's
+        # receipt also lists the outcomes of its chats, which may have been purged long before.
+        listed = record.path if record.kind == "folder" else own_prefix
+        outcomes = copies.outcomes(stores, record.account, listed)
         result.providers = {copy.provider for copy in outcomes}
         keep_until = pipeline.keep_until(record.but(tracked=True), clock.now(), result.providers)
         expires_at = (keep_until + members.SPARE) // clock.SECOND
