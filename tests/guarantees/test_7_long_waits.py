@@ -348,3 +348,20 @@ def test_a_folders_receipt_keeps_the_copies_of_a_chat_that_went_long_before_it(c
     world.advance(days=200)
     world.lapse()
     assert listed(world.receipt(folder_id="f1")) == {copy: "deleted"}
+
+
+def test_show_lists_the_copies_of_a_chat_whose_pass_failed_after_its_last_delete(connect):
+    world = connect()
+    [chat] = chats(world, "c1")
+    world.account().track(connection="main", kind="batch", remote_id="batch_1", chat_id="c1")
+    chat.delete()
+    world.advance(minutes=16)
+
+    def fail(_):
+        raise RuntimeError
+
+    with world.hook("BatchWriteItem", fail, after=True, when=lambda p: "CHAT#" in repr(p)):
+        world.erase()
+    assert (world.content(), record(world, "c1")["state"]) == ({}, "hidden")
+    places = world.api("GET", "/v1/places", account_id="acme", chat_id="c1")["places"]
+    assert any("batch" in place["what"].lower() for place in places)

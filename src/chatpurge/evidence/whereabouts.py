@@ -275,7 +275,20 @@ class Whereabouts:
             summary = list(self._left_in_account()) if cursor is None else []
             purges, cursor = self._with_pending_copies(cursor)
         erased = [one for one in purges if one.kind != "request" and one.state in ("erased", "confirmed")]
+        erased += self._erased_but_not_recorded(purges)
         return Page(merged(chain(summary, *each(self._left_by, erased, stores.threads))), cursor)
+
+    def _erased_but_not_recorded(self, purges: Sequence[PurgeRecord]) -> Iterator[PurgeRecord]:
+        """A pass can fail after its last delete. The chat is then in no source, and its copies remain."""
+        begun = [
+            one
+            for one in purges
+            if (one.kind, one.state) == ("chat", "hidden") and one.erase_after <= self._now
+        ]
+        for name, source in self._pipeline.sources.items():
+            if own := [one for one in begun if one.source == name]:
+                stored = {one.key for one in source.still_stored(own)}
+                yield from (one for one in own if one.key not in stored)
 
     def _with_pending_copies(self, cursor: str | None) -> Page[PurgeRecord]:
         """The purge records of the owners on one page of the account's pending copies.
