@@ -34,6 +34,7 @@ REMAINING = {
     ("OpenAI", "Prompt cache"),
     ("Connection search", "Snapshots of the search index"),
     ("Connection memory", "Long-term memories of the user that were drawn from the chat"),
+    ("Connection memory", "Any long-term memories that the memory has streamed to Kinesis"),
     (
         "Connection memory",
         "Any memories that users share, or that the app filed outside a user's usual places",
@@ -109,9 +110,10 @@ def try_connection(deployed, name):
 
 
 def show(deployed):
-    """Without the apps that an earlier story attached: a removed source is listed for good."""
+    """Without the apps and stores that earlier stories connected, which are listed for good once removed."""
     places = deployed.cli_json("show", ACME, "--chat", "c1")["places"]
-    return [one for one in places if not one["what"].endswith("a removed source is not searched")]
+    removed = ("a removed source is not searched", "it has been disconnected, so no purge will ask it")
+    return [one for one in places if not one["what"].endswith(removed)]
 
 
 @pytest.fixture(scope="module")
