@@ -110,10 +110,9 @@ def try_connection(deployed, name):
 
 
 def show(deployed):
-    """Without the apps and stores that earlier stories connected, which are listed for good once removed."""
+    """Without the apps and functions of earlier stories, which are listed for good once they are removed."""
     places = deployed.cli_json("show", ACME, "--chat", "c1")["places"]
-    removed = ("a removed source is not searched", "it has been disconnected, so no purge will ask it")
-    return [one for one in places if not one["what"].endswith(removed)]
+    return [one for one in places if one["location"] != "lambda" and not one["holder"].startswith("Source ")]
 
 
 @pytest.fixture(scope="module")
