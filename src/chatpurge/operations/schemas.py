@@ -121,6 +121,8 @@ class Deletion(AccountBody):
     chat_id: Id | None = None
     folder_id: Id | None = None
     file_id: Id | None = None
+    user_id: Id | None = Field(None, description="All the chats that this user has now, and their own data.")
+    with_files: StrictBool = Field(False, description="With `user_id`: also their files in work folders.")
     actor: Id | None = Field(
         None, description="The user who asked. The caller checks that it is theirs to delete."
     )
@@ -128,10 +130,14 @@ class Deletion(AccountBody):
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
-        _exactly_one(self, "chat_id", "folder_id", "file_id")
+        _exactly_one(self, "chat_id", "folder_id", "file_id", "user_id")
+        if self.with_files and self.user_id is None:
+            raise ValueError("with_files goes only with user_id")
         return self
 
     def selection(self) -> Selection:
+        if self.user_id is not None:
+            return Selection(user=self.user_id, with_files=self.with_files)
         chat_ids = None if self.chat_id is None else (self.chat_id,)
         return Selection(chat_ids=chat_ids, folder_id=self.folder_id, file_id=self.file_id)
 

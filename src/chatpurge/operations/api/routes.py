@@ -98,7 +98,13 @@ ROUTES = [
         "Sign out one of the staff, or everyone",
     ),
     Route("POST", "/v1/previews", purging.preview, "preview", "Count what a purge would erase"),
-    Route("POST", "/v1/deletions", purging.delete, "delete", "Delete a chat, folder or file for a user"),
+    Route(
+        "POST",
+        "/v1/deletions",
+        purging.delete,
+        "delete",
+        "Delete a chat, folder or file, or all of a user's chats",
+    ),
     Route(
         "PUT", "/v1/purge-ids", purging.send_purge_ids, "sendPurgeIds", "Send one part of a long list of ids"
     ),
