@@ -118,6 +118,11 @@ class Settings(Policy):
     offboarding_senders: tuple[AwsAccount, ...] = ()
     alarm_emails: tuple[Email, ...] = ()
     network: ExistingNetwork | None = None
+    # For each of the routes that a chat backend calls for every message. API Gateway answers 429 above it.
+    backend_calls_per_second: int = Field(100, ge=1, le=3000)
+    # Lambda concurrency that is set aside for those routes, and that they cannot exceed. It has no default,
+    # because a new AWS account has too little concurrency to reserve any.
+    backend_concurrency: int | None = Field(None, ge=1, le=10_000)
     disposable: bool = False
     web: bool = False
     # Where browsers reach the pages, if that is a custom domain.

@@ -69,6 +69,8 @@ SETTINGS: dict[str, Rule] = {
     "offboarding_senders": never,
     # These change the pace of the work or how it is presented, and not its result.
     "alarm_emails": never,
+    "backend_calls_per_second": never,
+    "backend_concurrency": never,
     "issuer": never,
     "lanes": never,
     "overdue_seconds": never,
