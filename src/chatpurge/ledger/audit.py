@@ -49,6 +49,9 @@ class Entry(Stored):
     reason: str | None = None
     actor: str | None = None
     ticket: str | None = None
+    # The tickets that the purge's events carry, if they are not just `ticket`: an offboarding can have
+    # several, and an operator who cancels one gives a ticket of their own.
+    tickets: tuple[str, ...] | None = None
     request_id: str | None = None
     details: dict[str, StrictBool | int | str] | None = None
     announce: bool | None = None
@@ -119,6 +122,8 @@ def about(stores: Stores, record: PurgeRecord, event: str, **fields: Any) -> Wri
     )
     if record.kind == "account":
         known["id"] = record.account
+    if record.kind in ("account", "request") and record.tickets != ((known | fields)["ticket"],):
+        known["tickets"] = record.tickets or None
     action = f"{record.kind.title()} {event}"
     return write(
         stores,
