@@ -21,6 +21,7 @@ Account.chat(chat_id)
 Account.chats(user=None, folder_id=None, limit=None, cursor=None, order='created')
 Account.folder(folder_id)
 Account.folders()
+Account.delete_user(user, *, actor, with_files=False)
 Account.record_network_access(chat_id, *, host, allowed=True)
 Account.track(*, connection, kind='response', remote_id=None, model=None, chat_id=None, folder_id=None, user=None)
 Chat.id

@@ -225,6 +225,8 @@ class PurgeRecord(Subject, Cause):
     owed_at: int | None = None
     scheduled_at: int | None = None
     grace_ends_at: int | None = None
+    # For an account: the tickets of others who asked for the same offboarding, and await its confirmation.
+    more_tickets: tuple[str, ...] | None = None
     hidden_at: int | None = None
     erase_after: int
     erased_at: int | None = None
@@ -272,6 +274,10 @@ class PurgeRecord(Subject, Cause):
     def by_user(self) -> bool:
         """Whether it is a request for one user or for several."""
         return self.kind == "request" and bool(self.user or (self.progress and self.progress.users))
+
+    @property
+    def tickets(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.ticket, *(self.more_tickets or ()))))
 
     @property
     def is_being_retried(self) -> bool:

@@ -35,7 +35,7 @@ def find(stores: Stores, account: str, ticket: str, user: str | None, deadline: 
             )
     with suppress(NotFound):
         offboarding = purge_progress.find(stores, account, "account", None)
-        found += [one for one in offboarding if one.ticket == ticket]
+        found += [one for one in offboarding if ticket in one.tickets]
     found = [one for one in found if user is None or is_for_user(stores, one, user)]
     if not found:
         whose = "" if user is None else f" for user {user!r} alone"

@@ -39,7 +39,9 @@ class DeadLetter(BaseModel):
     name: str | None = Field(description="The event's `detail-type`.")
     source: str | None
     account_id: str | None
+    account_ids: list[str] = Field([], description="If it names several accounts.")
     user_id: str | None
+    with_files: bool = False
     fault: inbound_events.Fault | None = Field(description="Null if it is valid, and can be delivered again.")
     fields: list[str] = Field(description="The fields that `fault` is about.")
     problem: str
@@ -135,16 +137,27 @@ def _describe(pipeline: Pipeline, message: "MessageTypeDef") -> DeadLetter:
         name=_id_at(event, "detail-type"),
         source=_id_at(event, "source"),
         account_id=_id_at(event, "detail", "account_id"),
+        account_ids=_ids_in(_at(event, "detail", "account_ids")),
         user_id=_id_at(event, "detail", "user_id"),
+        with_files=_at(event, "detail", "with_files") is True,
         fault=refusal.fault if refusal else None,
         fields=refusal.places if refusal else [],
         problem=str(refusal or "the event is valid now, and was not acted on when it arrived"),
     )
 
 
-def _id_at(event: Any, *path: str) -> str | None:
+def _at(event: Any, *path: str) -> Any:
     for name in path:
         event = event.get(name) if isinstance(event, dict) else None
+    return event
+
+
+def _id_at(event: Any, *path: str) -> str | None:
     with suppress(InvalidInput):
-        return validate.identifier("an id", event)
+        return validate.identifier("an id", _at(event, *path))
     return None
+
+
+def _ids_in(given: Any) -> list[str]:
+    some = given[: inbound_events.MOST_ACCOUNTS] if isinstance(given, list) else []
+    return list(filter(None, map(_id_at, some)))

@@ -1,6 +1,6 @@
 """Outbound events: one for each audit record of a purge."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
@@ -37,6 +37,9 @@ class Announcement(BaseModel):
     folder_id: str | None = None
     reason: str | None = None
     request_id: str | None = None
+    ticket: str | None = Field(
+        None, description="The ticket of the event or command that asked for the purge."
+    )
 
 
 class Outbound(BaseModel):
@@ -47,27 +50,32 @@ class Outbound(BaseModel):
     detail: Announcement
 
 
-def _event(stores: Stores, row: Row) -> "PutEventsRequestEntryTypeDef":
+def _events(stores: Stores, row: Row) -> Iterator["PutEventsRequestEntryTypeDef"]:
+    """The row's event. If several senders asked for the purge, each of their tickets gets an event."""
     entry = Entry.model_validate(row)
     detail = entry.model_dump(include={"kind", "id", "chat_id", "folder_id", "reason", "request_id"})
-    detail |= {"audit_id": row[SORT], "at": clock.to_datetime(entry.at), "account_id": entry.account}
+    detail |= {"at": clock.to_datetime(entry.at), "account_id": entry.account}
     if entry.kind == "folder":
         detail["folder_id"] = entry.id
-    return {
-        "EventBusName": stores.config.bus,
-        "Source": SOURCE,
-        "DetailType": entry.action,
-        "Detail": Announcement.model_validate(detail).model_dump_json(exclude_none=True),
-    }
+    for number, ticket in enumerate(entry.tickets or [entry.ticket]):
+        # Receivers drop an event whose `audit_id` they have seen.
+        own = {"ticket": ticket, "audit_id": f"{row[SORT]}#{number}" if number else row[SORT]}
+        yield {
+            "EventBusName": stores.config.bus,
+            "Source": SOURCE,
+            "DetailType": entry.action,
+            "Detail": Announcement.model_validate(detail | own).model_dump_json(exclude_none=True),
+        }
 
 
 def announce(stores: Stores, rows: Mapping[str, Row]) -> str | None:
     """Send audit rows, given by stream position, in order. Returns the first position that did not go."""
-    for batch in chunks([position for position, row in rows.items() if row.get("announce")], _MAX_ENTRIES):
-        answer = stores.clients["events"].put_events(
-            Entries=[_event(stores, rows[position]) for position in batch]
-        )
-        for position, entry in zip(batch, answer["Entries"], strict=True):
+    events = [
+        (at, event) for at, row in rows.items() if row.get("announce") for event in _events(stores, row)
+    ]
+    for batch in chunks(events, _MAX_ENTRIES):
+        answer = stores.clients["events"].put_events(Entries=[event for _, event in batch])
+        for (position, _), entry in zip(batch, answer["Entries"], strict=True):
             if entry.get("ErrorCode"):
                 return position
     return None

@@ -4,16 +4,28 @@ The danger is that one message erases a customer's or a user's data, and that me
 malformed. So one that does not fit its schema is refused whole, and a repeat starts nothing new.
 """
 
-from typing import Annotated, Any, Literal, cast
+from functools import partial
+from typing import Annotated, Any, Literal, Self
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
 from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from chatpurge.aws.clients import where_raised
+from chatpurge.aws.parallel import try_each
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import InvalidInput
@@ -25,11 +37,20 @@ from chatpurge.purge.triggers import given_ids, offboarding, requests
 logger = Logger(child=True)
 
 _SKEW = 5 * 60 * clock.SECOND
+MOST_ACCOUNTS = 100
+# How long one event spends hiding chats. The eraser hides the rest.
+_HIDING_SECONDS = 2
 
 Id = Annotated[
     str,
     Field(min_length=1, max_length=validate.MAX_ID_BYTES, description="1 to 128 bytes in UTF-8."),
     AfterValidator(lambda value: validate.identifier("an id", value)),
+]
+
+Ticket = Annotated[
+    str,
+    Field(description="Your own reference, not free text. The purge's events and its receipt carry it."),
+    AfterValidator(validate.ticket),
 ]
 
 Fault = Literal["fields", "future_time", "source", "padded_id"]
@@ -46,13 +67,37 @@ class Malformed(InvalidInput):
 
 class AccountDetail(BaseModel):
     account_id: Id
+    ticket: Ticket | None = None
     # A user's event sent under the wrong name must not erase a whole account.
     user_id: None = Field(None, description="Must be absent.")
+    account_ids: None = Field(None, description="Must be absent: send one event for each account.")
+
+    @property
+    def accounts(self) -> list[str]:
+        return [self.account_id]
 
 
 class UserDetail(BaseModel):
-    account_id: Id
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [{"required": ["account_id"]}, {"required": ["account_ids"]}]}
+    )
+
+    account_id: Id | None = None
+    account_ids: list[Id] | None = Field(
+        None, min_length=1, max_length=MOST_ACCOUNTS, description="In place of `account_id`."
+    )
     user_id: Id
+    with_files: StrictBool | None = Field(None, description="Also erase the user's files in work folders.")
+    ticket: Ticket | None = None
+
+    @model_validator(mode="after")
+    def _names_its_accounts_once(self) -> Self:
+        validate.exactly_one(account_id=self.account_id, account_ids=self.account_ids)
+        return self
+
+    @property
+    def accounts(self) -> list[str]:
+        return [self.account_id] if self.account_id else list(dict.fromkeys(self.account_ids or ()))
 
 
 class _Event(BaseModel):
@@ -113,6 +158,8 @@ def receive_batch(
 def _place(problem: ErrorDetails) -> str:
     if problem["type"].startswith("union_tag"):
         return "detail-type"
+    if problem["loc"][1:] == ("detail",) and problem["type"] == "value_error":
+        return "detail.account_id or detail.account_ids"
     return ".".join(map(str, problem["loc"][1:])) or "body"
 
 
@@ -126,30 +173,46 @@ def checked(pipeline: Pipeline, body: str, queued_at: int) -> AccountOffboarded 
         raise Malformed("future_time", ["time"], "is in the future")
     if event.source not in pipeline.settings.offboarding_sources:
         raise Malformed("source", ["source"], "is not among offboarding_sources")
-    account = event.detail.account_id
     # An id with a stray space would match nothing, and nobody would learn that the data has stayed.
-    for kind, given in (("account", account), ("user", event.detail.user_id)):
-        if given and given_ids.slips(pipeline, account, cast(given_ids.IdKind, kind), [given]):
-            raise Malformed("padded_id", [f"{kind}_id"], "has a space or an invisible character at an end")
+    for account in event.detail.accounts:
+        ids: dict[given_ids.IdKind, str | None] = {"account": account, "user": event.detail.user_id}
+        for kind, given in ids.items():
+            if given and given_ids.slips(pipeline, account, kind, [given]):
+                why = "has a space or an invisible character at an end"
+                raise Malformed("padded_id", [f"{kind}_id"], why)
     return event
 
 
 def receive(pipeline: Pipeline, body: str, queued_at: int) -> None:
     """Acts on one event. Raises `InvalidInput` for one that no retry could help."""
     event = checked(pipeline, body, queued_at)
-    event_at = clock.to_instant(event.time)
-    account, actor = event.detail.account_id, f"event:{event.account}:{event.source}"
-    if isinstance(event, AccountOffboarded):
+    event_at, detail = clock.to_instant(event.time), event.detail
+    actor = f"event:{event.account}:{event.source}"
+    if isinstance(detail, AccountDetail):
         pipeline.terms.refresh()
-        offboarding.schedule(pipeline.stores, account, event_at, actor=actor)
-        return
-    if offboarding.predates(event_at, accounts.read(pipeline.stores, account).reopened_at):
+        offboarding.schedule(pipeline.stores, detail.account_id, event_at, actor=actor, ticket=detail.ticket)
         return
     # The time is cut to the second. The user's chats of that second go too, unless made after it was queued.
     created_before = min(event_at + clock.SECOND, queued_at + 1)
-    # The same event is the same request, however often it is delivered.
-    request_id = f"event-{keys.digest(account, event.detail.user_id, str(event_at))}"
-    selection = Selection(user=event.detail.user_id, created_before=created_before)
-    cause = Cause(reason="user_offboarded", actor=actor)
+    selection = Selection(
+        user=detail.user_id, created_before=created_before, with_files=bool(detail.with_files)
+    )
+    cause = Cause(reason="user_offboarded", actor=actor, ticket=detail.ticket)
+    deadline = Deadline(_HIDING_SECONDS)
+    # An account that fails does not keep the others waiting. The event is then delivered again.
+    purge = partial(_purge_user, pipeline, event_at, selection, cause, deadline)
+    for failure in filter(None, try_each(purge, detail.accounts, threads=1)):
+        raise failure
+
+
+def _purge_user(
+    pipeline: Pipeline, event_at: int, selection: Selection, cause: Cause, deadline: Deadline, account: str
+) -> None:
+    if offboarding.predates(event_at, accounts.read(pipeline.stores, account).reopened_at):
+        return
+    # The same event is the same request, however often it is delivered. An event of the same second that
+    # asks for more, or has another ticket, is a request of its own.
+    options = [cause.ticket or "", str(selection.with_files)] if cause.ticket or selection.with_files else []
+    request_id = f"event-{keys.digest(account, str(selection.user), str(event_at), *options)}"
     if not requests.exists(pipeline, account, request_id):
-        requests.submit(pipeline, account, request_id, selection, cause, deadline=Deadline(2))
+        requests.submit(pipeline, account, request_id, selection, cause, deadline=deadline)

@@ -13,9 +13,11 @@ from boto3.dynamodb.conditions import Attr
 from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
-from chatpurge.core.errors import Conflict
+from chatpurge.core.errors import Conflict, InvalidInput
 from chatpurge.core.model import AccountPolicy, Cause, PurgeRecord, Subject, Wait
 from chatpurge.ledger import accounts, audit, copies, hiding, holds, records
+
+MOST_TICKETS = 20
 
 
 def current(stores: Stores, policy: AccountPolicy) -> PurgeRecord | None:
@@ -47,7 +49,10 @@ def _closing(
         # An operator may have cut the grace period short.
         grace_end = min(scheduled.grace_ends_at or 0, clock.now())
         record = record.but(
-            token=scheduled.token, scheduled_at=scheduled.scheduled_at, grace_ends_at=grace_end
+            token=scheduled.token,
+            scheduled_at=scheduled.scheduled_at,
+            grace_ends_at=grace_end,
+            more_tickets=tuple(one for one in scheduled.tickets if one != cause.ticket) or None,
         )
     return [
         accounts.save(stores, policy.but(closed_at=record.hidden_at)),
@@ -62,18 +67,20 @@ def predates(event_at: int, decision_at: int | None) -> bool:
     return decision_at is not None and event_at // clock.SECOND < decision_at // clock.SECOND
 
 
-def schedule(stores: Stores, account: str, event_at: int, *, actor: str) -> None:
+def schedule(stores: Stores, account: str, event_at: int, *, actor: str, ticket: str | None = None) -> None:
     """Start the grace period. It runs from now, so that a late event gets all of it."""
 
     def decide(policy: AccountPolicy, record: PurgeRecord | None) -> list[Write]:
-        overruled = predates(event_at, policy.reopened_at) or predates(event_at, policy.cancelled_at)
-        if overruled or event_at <= (policy.events_until or 0):
+        if predates(event_at, policy.reopened_at) or predates(event_at, policy.cancelled_at):
             return []
+        joining = [] if record is None else _adding_ticket(stores, record, actor, ticket)
+        if event_at <= (policy.events_until or 0):
+            return joining
         seen = accounts.save(stores, policy.but(events_until=event_at))
         if record is not None:
-            return [seen]
+            return [seen, *joining]
         grace_end = clock.now() + stores.config.grace_seconds * clock.SECOND
-        record = _new_record(stores, policy, Cause(reason="offboarded", actor=actor)).but(
+        record = _new_record(stores, policy, Cause(reason="offboarded", actor=actor, ticket=ticket)).but(
             state="scheduled",
             scheduled_at=clock.now(),
             hidden_at=None,
@@ -84,6 +91,19 @@ def schedule(stores: Stores, account: str, event_at: int, *, actor: str) -> None
         return [seen, *_scheduling(stores, record, actor)]
 
     _change(stores, account, decide)
+
+
+def _adding_ticket(stores: Stores, record: PurgeRecord, actor: str, ticket: str | None) -> list[Write]:
+    """Add a second sender's ticket to an offboarding that has begun, so that they get a confirmation too."""
+    if ticket is None or ticket in record.tickets:
+        return []
+    if len(record.tickets) >= MOST_TICKETS:
+        raise InvalidInput(f"the account is being offboarded already, under {MOST_TICKETS} other tickets")
+    if record.state == "confirmed":
+        entry = audit.about(stores, record, "Confirmed", actor=actor, ticket=ticket, tickets=None)
+    else:
+        entry = audit.write(stores, "Ticket Added", record.account, actor=actor, ticket=ticket)
+    return [records.save(stores, record.but(more_tickets=(*(record.more_tickets or ()), ticket))), entry]
 
 
 def end_grace(stores: Stores, record: PurgeRecord) -> bool:
@@ -98,7 +118,7 @@ def end_grace(stores: Stores, record: PurgeRecord) -> bool:
                 records.save(stores, rules.waiting(record, Wait("pause"), clock.now(), stores.config))
             )
         else:
-            cause = Cause(reason="offboarded", actor=record.actor)
+            cause = Cause(reason="offboarded", actor=record.actor, ticket=record.ticket)
             closing = _closing(stores, accounts.read(stores, record.account), record, cause)
             stores.db.commit(*closing, stores.ledger.check(keys.PAUSE, ABSENT))
     except Refused:
