@@ -20,7 +20,7 @@ from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import Conflict, Gone, InvalidInput
 from chatpurge.core.model import Subject
-from chatpurge.ledger import reopening
+from chatpurge.ledger import reopening, user_entries
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow, FolderRow
 from chatpurge.store import encoding, parents, user_deletion, visibility
 
@@ -148,6 +148,7 @@ def create(
     own = {"account": account, "id": uuid.uuid4().hex, "created_at": clock.now()}
     row = FileRow.model_validate(own | origin | known | {"folder_id": folder_id, "scratch": scratch})
     writes = [stores.chats.put(row.key, row.stored(), when=ABSENT)]
+    writes += user_entries.add(stores, row.subject, row.created_at)
     if chat is not None and scratch:
         # Refused if another scratch file was made after `chat` was read. It may have the same name.
         count = Attr("scratch_files")
