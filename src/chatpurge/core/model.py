@@ -67,6 +67,10 @@ class AccountPolicy(Stored):
     # `ledger/sweep_times.py`.
     due_at: int = 0
     watch_until: int | None = None
+    # Since when no older library can create anything in the account, and the chats table for which its user
+    # entries are complete. An older library that rewrites the row drops both. See `ledger/user_entries.py`.
+    fenced_at: int | None = None
+    entries_for: str | None = None
 
 
 class Subject(Stored):
@@ -178,6 +182,8 @@ class Progress(Stored):
     # The request covers all chats of its users, so it also covers what outside stores keep about those users.
     # See `purge/listing/user_data.py`.
     whole_users: bool | None = None
+    # The request takes its users' folder files too. Its last round needs this after `selection` is dropped.
+    with_files: bool | None = None
     fingerprint: str | None = None
     phase: Literal["listing", "relisting", "counting"] = "listing"
     relist_after: int | None = None
