@@ -247,8 +247,9 @@ class PurgeRecord(Subject, Cause):
     objects: int = 0
     uploads: int = 0
     tracked: bool | None = None
-    # See `PassResult`.
+    # For these two, see `PassResult`.
     left_to_others: bool | None = None
+    no_objects: bool | None = None
     # For the daily summaries: whether the purge ever waited for a hold, and whether a summary has counted it.
     was_held: bool | None = None
     counted: bool | None = None
@@ -414,5 +415,7 @@ class PassResult:
     members_left: bool = False
     # Rows or files stayed, because another chat reaches them too.
     left_to_others: bool = False
+    # The chat had no object, and could get one only after a note: see `ledger/object_notes.py`.
+    no_objects: bool = False
     # Another chat of the account has the same id, and still needs what outside stores file under that id.
     id_in_use: Literal["unsure", "alive", "held"] | None = None
