@@ -25,6 +25,8 @@ class Policy(BaseModel):
     name: str = Field(DEFAULT_NAME, pattern=r"^[a-z][a-z0-9-]{0,22}[a-z0-9]$")
     retention_choices: tuple[Days, ...] = Field((14, 28, 60), min_length=1, max_length=20)
     default_retention_days: Days = 28
+    # Whether an account may switch to counting from last activity. One that has switched keeps its rule.
+    allow_last_activity: bool = False
     cooldown_seconds: int = Field(900, ge=1, le=7 * 86400)
     second_pass_seconds: int = Field(3600, ge=1, le=7 * 86400)
     grace_seconds: int = Field(72 * 3600, ge=0, le=90 * 86400)
@@ -69,5 +71,7 @@ class Config(Policy):
     regions: dict[str, str] | None = None
     # The account of each attached app, or None if each of the app's rows names its own account.
     sources: dict[str, str | None] = {}
+    # The attached apps whose mapping names a chat's last activity. Any other rules out counting from it.
+    sources_with_activity: tuple[str, ...] = ()
     # True if an outside store needs users' ids. An open purge then keeps the id, and not only its digest.
     keeps_user_ids: bool = False

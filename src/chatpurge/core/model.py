@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from chatpurge.core import keys
 
@@ -16,6 +16,13 @@ UNKNOWN_USER = "unknown"
 # The user id under which LangGraph threads were stored if their runs named no user. They may be anybody's.
 ANONYMOUS = "anonymous"
 
+# In an account's `until`, a library of format version 1 cannot parse this key as a number. It raises an error
+# that quotes the key, and so neither counts from creation nor saves the row without the fields that it lacks.
+_STOPS_OLD_LIBRARIES = "format 2: upgrade chatpurge"
+
+CountedFrom = Literal["creation", "last_activity"]
+# What ended a chat: its account's period, counted in one of the two ways, or a temporary chat's own end.
+ExpiredBy = Literal[CountedFrom, "own_end"]
 Kind = Literal["chat", "file", "folder", "account", "copy", "request", "revision", "user"]
 State = Literal["scheduled", "hidden", "erased", "confirmed"]
 WaitingOn = Literal["hold", "pause", "provider", "error"]
@@ -49,8 +56,11 @@ class AccountPolicy(Stored):
     version: int = VERSION
     account: str
     days: int
-    # For each former period in days, the time until which it still applies. See `rules.cutoff`.
+    counted_from: CountedFrom = "creation"
+    # For each former period in days, the time until which it still applies. `until` has the periods that were
+    # counted from creation, and `idle_until` those counted from last activity. See `rules.cutoffs`.
     until: dict[int, int] = {}
+    idle_until: dict[int, int] = {}
     revision: int = 0
     closed_at: int | None = None
     # How often the account was reopened. The number is also the id of the purge record of its current or next
@@ -71,6 +81,22 @@ class AccountPolicy(Stored):
     # entries are complete. An older library that rewrites the row drops both. See `ledger/user_entries.py`.
     fenced_at: int | None = None
     entries_for: str | None = None
+
+    @property
+    def has_counted_activity(self) -> bool:
+        """Whether the account counts from last activity, or ever did."""
+        return self.counted_from == "last_activity" or bool(self.idle_until)
+
+    @field_validator("until", mode="before")
+    @classmethod
+    def _only_periods(cls, until: dict[Any, Any]) -> dict[Any, Any]:
+        return {days: at for days, at in until.items() if days != _STOPS_OLD_LIBRARIES}
+
+    def row(self) -> dict[str, Any]:
+        row = super().row()
+        if self.has_counted_activity:
+            return row | {"until": row["until"] | {_STOPS_OLD_LIBRARIES: 0}}
+        return {name: value for name, value in row.items() if name not in ("counted_from", "idle_until")}
 
 
 class Subject(Stored):
@@ -112,6 +138,15 @@ class Cause(Stored):
     actor: str | None = None
     ticket: str | None = None
     request_id: str | None = None
+
+
+class Expiry(Stored):
+    """When a chat expires, and by which rule."""
+
+    at: int
+    by: ExpiredBy
+    # The period. None for a temporary chat's own end.
+    days: int | None = None
 
 
 class Selection(Stored):
@@ -253,6 +288,8 @@ class PurgeRecord(Subject, Cause):
     # For the daily summaries: whether the purge ever waited for a hold, and whether a summary has counted it.
     was_held: bool | None = None
     counted: bool | None = None
+    # For a chat that a sweep hid: the rule by which it had expired. Earlier releases did not record it.
+    expiry: Expiry | None = None
     # The chat reappeared after its purge with a different `created_at`, so it was also stored before the date
     # that this record now shows.
     redated: bool | None = None

@@ -67,6 +67,8 @@ SETTINGS: dict[str, Rule] = {
     # Without these, fewer callers are let in.
     "cors_origins": never,
     "offboarding_senders": never,
+    # Without it, no account can switch to last activity. Those that have switched keep their rule.
+    "allow_last_activity": never,
     # These change the pace of the work or how it is presented, and not its result.
     "alarm_emails": never,
     "backend_calls_per_second": never,
