@@ -170,6 +170,7 @@ class Account(_Handle[BlockingAccount]):
     chats = _awaited_as(ChatPage, BlockingAccount.chats)
     folder = _awaited_as(Folder, BlockingAccount.folder)
     folders = _awaited_as(_each(Folder), BlockingAccount.folders)
+    delete_user = _awaited(BlockingAccount.delete_user)
     record_network_access = _awaited(BlockingAccount.record_network_access)
     track = _awaited(BlockingAccount.track)
 

@@ -15,7 +15,7 @@ from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, audit, records, sweep_times
 from chatpurge.sources.builtin import counting
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow, SubjectRow
-from chatpurge.store import encoding, files, listing, messages, parents, tracking, visibility
+from chatpurge.store import encoding, files, listing, messages, parents, tracking, user_deletion, visibility
 from chatpurge.store.chat import Chat, check_title
 from chatpurge.store.folder import Folder
 from chatpurge.store.listing import ChatPage
@@ -190,6 +190,14 @@ class Account:
             with suppress(Gone):
                 living.append(Folder(self._stores, view.folder(folder_id)))
         return sorted(living, key=lambda folder: folder.created_at)
+
+    def delete_user(self, user: str, *, actor: str, with_files: bool = False) -> str:
+        """Delete all the chats that a user has now, and what outside stores keep about the user.
+
+        Their files in work folders go only with `with_files`. The user id stays usable. Returns the id of the
+        purge request, which its receipt and its events have.
+        """
+        return user_deletion.delete_user(self._stores, self.id, user, actor=actor, with_files=with_files)
 
     def record_network_access(self, chat_id: str, *, host: str, allowed: bool = True) -> None:
         """Audit an agent's connection. The record outlives the chat, and is accepted after it is gone."""
