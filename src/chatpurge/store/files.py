@@ -20,7 +20,7 @@ from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import Conflict, Gone, InvalidInput
 from chatpurge.core.model import Subject
-from chatpurge.ledger import reopening, user_entries
+from chatpurge.ledger import object_notes, reopening, user_entries
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow, FolderRow
 from chatpurge.store import encoding, parents, user_deletion, visibility
 
@@ -216,10 +216,16 @@ def fill(stores: Stores, row: FileRow, data: bytes) -> File:
 
 def write(stores: Stores, row: FileRow, data: bytes) -> tuple[File, str]:
     """Store a file's bytes. Returns the file and the id of its new S3 version."""
+    _note_object(stores, row)
     answer = stores.bucket.client.put_object(
         Bucket=stores.bucket.name, Key=row.object_key, Body=data, **_headers(row)
     )
     return _written(stores, row, len(data)), answer["VersionId"]
+
+
+def _note_object(stores: Stores, row: FileRow) -> None:
+    if row.folder_id is None and row.chat_id is not None:
+        object_notes.write(stores, row.account, row.chat_id)
 
 
 def _headers(row: FileRow) -> dict[str, Any]:
@@ -245,6 +251,7 @@ def erase_again(stores: Stores, owners: Sequence[Subject]) -> None:
 
 def presign_upload(stores: Stores, row: FileRow, max_bytes: int) -> Upload:
     fields = {} if row.content_type is None else {"Content-Type": row.content_type}
+    _note_object(stores, row)
     post = stores.bucket.client.generate_presigned_post(
         stores.bucket.name,
         row.object_key,
