@@ -170,6 +170,8 @@ class Selection(Stored):
     # The kinds that a source may look up in its index by user, without reading the whole account. This field
     # is never stored.
     by_index: tuple[Literal["chat", "file"], ...] | None = None
+    # The files of a folder's erased chats are only counted, so one page is enough. This is never stored.
+    may_stop_early: bool | None = None
 
     @property
     def by_user(self) -> bool:
