@@ -21,7 +21,7 @@ def library_calls():
     for one in (*(getattr(chatpurge, name) for name in chatpurge.__all__), SandboxFile):
         if inspect.isfunction(one):
             yield one.__name__
-        elif inspect.isclass(one):
+        elif inspect.isclass(one) and not issubclass(one, Exception):
             methods = (name for name, own in vars(one).items() if callable(own) or isinstance(own, property))
             yield from (f"{one.__name__}.{name}" for name in methods if not name.startswith("_"))
     for module, name in FRAMEWORKS.items():
