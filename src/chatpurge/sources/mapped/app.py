@@ -46,11 +46,13 @@ class ChatPart:
     # Set only in a lenient walk. The row may not be this chat's, so it can keep an object from being erased,
     # but must not be erased itself.
     uncertain: bool = False
+    # The row is also the root of another source's chat, and goes only with that chat.
+    is_root_elsewhere: bool = False
 
     @property
     def item(self) -> Item | None:
         """What there is to delete in the app's table."""
-        return self.row if self.in_table else None
+        return self.row if self.in_table and not self.is_root_elsewhere else None
 
     @property
     def names(self) -> list[Name]:
@@ -95,6 +97,9 @@ class App:
         self.sharing = Sharing(self.mapping, [source.rules for source in self.on_same_table.values()])
         self.lookups = Lookups(stores, attachment)
         self.recogniser = Recogniser(name, attachment)
+        self._other_recognisers = [
+            Recogniser(other, source) for other, source in self.on_same_table.items() if source.has_root_rows
+        ]
         self.hidden_rules = self._leading_to(name for name, rule in self.mapping.rows.items() if rule.hide)
         self.naming_rules = self._leading_to(rule.rows for rule in self.mapping.objects)
         self.pointing_rules = self._leading_to(rule.via for rule in self.mapping.rows.values())
@@ -153,10 +158,19 @@ class App:
         return [(recorded(chat), item) for chat, item in roots]
 
     def owners(self, chat: Chat, root: Item | None, hidden: Sequence[tuple[str, Row]]) -> list[Subject]:
-        """The chat's subject once for each user that its root rows name. A hold on any of them covers it."""
+        """The chat's subject once for each user that its root rows name. A hold on any of them covers it.
+
+        So does a hold on a chat of another source that has the same root row.
+        """
         roots = [self.table.item(row) for rule, row in hidden if rule == ROOT] + ([root] if root else [])
         users = {one.user for one, _ in self._recognised(roots) if one.user and one.user != chat.user}
-        return [chat.subject, *(replace(chat, scope=chat.scope | {"user": (one,)}).subject for one in users)]
+        same = [replace(chat, scope=chat.scope | {"user": (one,)}) for one in users]
+        elsewhere = [one for item in roots for one in self.chats_elsewhere(item) if one.id and one.account]
+        return [one.subject for one in (chat, *same, *elsewhere)]
+
+    def chats_elsewhere(self, item: Item) -> list[Chat]:
+        """The chats of other sources whose root this row is, or may be."""
+        return [chat for one in self._other_recognisers if (chat := one.chat(item))]
 
     def every_chat(
         self, cursor: str | None, size: int
@@ -281,7 +295,9 @@ class _Walk:
                 if not self.lenient:
                     raise
         followed = [(objects, name) for objects, name in named if name]
-        yield ChatPart(rule, depth, item, in_table, scope, followed, len(named) - len(followed), uncertain)
+        ignored = len(named) - len(followed)
+        elsewhere = bool(item and in_table and rule != ROOT and self.app.chats_elsewhere(item))
+        yield ChatPart(rule, depth, item, in_table, scope, followed, ignored, uncertain, elsewhere)
 
     def _children(self, name: str, scope: Scope) -> Iterator[tuple[Item, Scope, bool, bool]]:
         rule = self.mapping.rows[name]

@@ -215,7 +215,8 @@ class Eraser:
             )
             root = self._root(job, chat)
             # The batch has checked the holds on the record's user. The roots under its key can name others.
-            if any(rules.is_held(one, self._holds) for one in app.owners(chat, root, job.hidden.rows)):
+            in_force = self._nearby.holds if app.on_same_table else self._holds
+            if any(rules.is_held(one, in_force) for one in app.owners(chat, root, job.hidden.rows)):
                 job.result.wait = Wait("hold")
                 return
             if job.claims is None:
@@ -265,11 +266,20 @@ class Eraser:
         """Whether another chat is known to need this row. If only a scan can tell, it adds a question."""
         shared = self._app.sharing
         of_the_table = shared.anywhere and part.rule in shared.row_rules
-        if part.rule == ROOT or part.row is None or not (of_the_table or job.claims or job.kept):
+        if part.rule == ROOT or part.row is None:
+            return False
+        if part.is_root_elsewhere:
+            job.result.left_to_others = True
+            return True
+        crossings = list(shared.crossings(part.rule, part.scope, part.row))
+        if not (of_the_table or crossings or job.claims or job.kept):
             return False
         places = shared.places_of(part.rule, part.scope, part.row)
         job.ask(shared.questions(part.rule, places), of_the_table=of_the_table)
-        keeping = shared.aliases(part.rule, part.row, places) & job.kept
+        for one in crossings:
+            job.ask(one.questions, of_the_table=one.needs_a_scan)
+        aliases = shared.aliases(part.rule, part.row, places).union(*(one.aliases for one in crossings))
+        keeping = aliases & job.kept
         if self._app.mapping.rows[part.rule].hide and not part.in_table:
             # Hiding moved the row out of the app's table. Its only copy would be deleted with this chat's
             # hidden rows.

@@ -47,7 +47,7 @@ class NearbyChats:
         self._sharing = app.sharing
 
     @cached_property
-    def _holds(self) -> Sequence[Hold]:
+    def holds(self) -> Sequence[Hold]:
         """The holds of every account, because the other chat may belong to another account."""
         return holds.in_force(self._stores)
 
@@ -60,7 +60,7 @@ class NearbyChats:
             return {}
         found = [other_owners.claimant(self._app, other, objects=True) for other in others]
         merged: Claims = {}
-        for claimant in other_owners.in_need(self._stores, found, self._holds):
+        for claimant in other_owners.in_need(self._stores, found, self.holds):
             for digest, kept in claimant.claims.items():
                 merged.setdefault(digest, set()).update(kept)
         return merged
@@ -89,7 +89,7 @@ class NearbyChats:
             # under this key lately, and those with holds. After its cooldown, a chat needs its rows only if
             # it is held.
             lately = stores.ledger.rows(in_partition(_hiders(self._app, chat)))
-            accounts = {keys.decode(row[keys.SORT]) for row in lately} | {one.account for one in self._holds}
+            accounts = {keys.decode(row[keys.SORT]) for row in lately} | {one.account for one in self.holds}
             for account in sorted(accounts - {chat.account}):
                 others = hidden_rows.with_id(stores, source, account, chat.id)
                 yield from (one for one in others if Chat.of(one).root_key == chat.root_key)

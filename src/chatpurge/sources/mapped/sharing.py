@@ -15,6 +15,7 @@ from itertools import product
 from typing import NamedTuple
 
 from chatpurge.core import keys
+from chatpurge.sources.mapped.chats import fit
 from chatpurge.sources.mapped.expressions import ANYTHING, Scope, Unreadable, as_text, template
 from chatpurge.sources.mapped.mapping import Mapping, RowRule
 from chatpurge.sources.mapped.table import Item
@@ -64,6 +65,16 @@ class Place(NamedTuple):
         return self._replace(required=())
 
 
+class Crossing(NamedTuple):
+    """How a rule on another index finds a row."""
+
+    questions: set[str]
+    # The digests that keep the row, if an answer has one of them.
+    aliases: set[str]
+    # Whether only a scan can find the chats for which it does.
+    needs_a_scan: bool
+
+
 def may_overlap(one: str, other: str) -> bool:
     """Whether two templates could give the same key, as far as their fixed starts say."""
     start, other_start = template(one).start({}), template(other).start({})
@@ -73,6 +84,7 @@ def may_overlap(one: str, other: str) -> bool:
 class Sharing:
     def __init__(self, mapping: Mapping, on_same_table: Sequence[Mapping] = ()) -> None:
         self._mapping = mapping
+        self._of_other_sources = [Sharing(one) for one in on_same_table]
         every_rule = (rule for one in (mapping, *on_same_table) for rule in one.rows.values())
         self._prefix_ends = {rule.sort_prefix[-1] for rule in every_rule if rule.sort_prefix}
         # The variables by which operators identify a chat.
@@ -83,6 +95,7 @@ class Sharing:
         objects = {rule: template(rule.template).variables for rule in mapping.objects if rule.template}
         shared_rows = {name for name in rows if self._rows_may_be_shared(mapping.rows[name], rows[name])}
         shared_objects = {r for r in objects if r.shared is None and not self._gives_root(objects[r])}
+        self._of_one_chat = {name for name in rows if _is_one_chats(mapping.rows[name], rows[name])}
         # A pointer can also lead into what another rule finds, as a fork's does into its parent's messages.
         self._pointers = {n for n in shared_rows if "chat" not in rows[n] or mapping.rows[n].shared}
         if on_same_table:
@@ -125,11 +138,9 @@ class Sharing:
         return set(self._required[name]).union(*(template(text).variables for text in texts))
 
     def _rows_may_be_shared(self, rule: RowRule, variables: set[str]) -> bool:
-        if rule.shared is not None:
-            return rule.shared
-        # A share link that a chat points to belongs to that chat alone.
-        is_a_link = rule.hide and not variables <= {"chat", "user", "account"}
-        return not (is_a_link or self._gives_root(variables))
+        if rule.shared:
+            return True
+        return not (_is_one_chats(rule, variables) or self._gives_root(variables))
 
     def _in_key(self, attribute: str) -> set[str] | None:
         pattern = self._mapping.chat.match.get(attribute)
@@ -210,6 +221,60 @@ class Sharing:
         """The digests that keep this row, if an answer has one of them."""
         own = self._own_place(self._mapping.rows[name], item)
         return {one.digest for one in (*places, *self._around(own))}
+
+    def crossings(self, name: str, scope: Scope, item: Item) -> Iterator[Crossing]:
+        """How the rules on other indexes, of any source on this table, find a row that this rule found.
+
+        The mapping cannot tell whose row that makes it. For example, a message in one chat's partition may
+        name another chat in an attribute that an index is keyed by. So the row's own attributes are read.
+        """
+        index = _index(self._mapping.rows[name])
+        for source in (self, *self._of_other_sources):
+            for other, rule in source._mapping.rows.items():
+                if _index(rule) == index or other in source._of_one_chat:
+                    continue
+                if not (places := source._queries_finding(other, item)):
+                    continue
+                is_own = source is self and self._asks_for(other, scope, places)
+                questions = {one.digest for one in places}
+                if source._required[other] and not places[0].required:
+                    questions |= set(map(within, questions))
+                needs_a_scan = not is_own or (self.anywhere and other in self.row_rules)
+                yield Crossing(questions, source.aliases(other, item, places), needs_a_scan)
+
+    def _asks_for(self, name: str, scope: Scope, places: Sequence[Place]) -> bool:
+        with suppress(Unreadable):
+            return any(one in places for one in self._places(name, self._mapping.rows[name], scope))
+        return False
+
+    def _queries_finding(self, name: str, item: Item) -> list[Place]:
+        """The queries by which this rule would find the row, for any chat.
+
+        They are unfiltered if the row does not say clearly which values the rule's `match` would require.
+        """
+        rule = self._mapping.rows[name]
+        own = self._own_place(rule, item)
+        if not (own.partition and _can_give(rule.partition, own.partition)):
+            return []
+        if (found := fit(self._mapping, rule, item, {})) is None:
+            return []
+        sort = rule.sort or rule.sort_prefix
+        required = () if found[1] else self._requirements(name, found[0])[0]
+        return [
+            one._replace(required=required)
+            for one in self._around(own)
+            if one.is_prefix == (rule.sort is None) and (_can_give(sort, one.sort) if sort else not one.sort)
+        ]
+
+
+def _can_give(text: str, key: str) -> bool:
+    return template(text).read(key, {}, {}) is not None
+
+
+def _is_one_chats(rule: RowRule, variables: set[str]) -> bool:
+    """Whether the mapping says so, or the rows are share links that a chat points to."""
+    is_a_link = rule.hide and not variables <= {"chat", "user", "account"}
+    return is_a_link if rule.shared is None else not rule.shared
 
 
 def _index(rule: RowRule) -> str:
