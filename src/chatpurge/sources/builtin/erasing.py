@@ -26,7 +26,7 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import PassResult
 from chatpurge.ledger.records import UnknownVersion
 from chatpurge.sources import erase_loop
-from chatpurge.sources.builtin import old_content
+from chatpurge.sources.builtin import by_user, old_content
 from chatpurge.sources.erase_loop import Deleter
 
 # The most pages that one pass deletes in each stage. The rest of a huge chat waits behind other due work.
@@ -52,6 +52,8 @@ class Footprint:
     in_use: Callable[[], Sequence[old_content.OldContent]] | None = None
     partition: str | None = None
     sort_prefix: str = ""
+    # The partition is a folder's, whose files have user entries.
+    has_files: bool = False
     own_row: Key | None = None
     # The row by which its folder lists it.
     member_row: Key | None = None
@@ -87,6 +89,7 @@ def erase(
         (_list_objects, erase_loop.of_versions(stores.bucket)),
         (_list_in_use, Deleter("dynamodb", "rows", 1, partial(old_content.erase, stores))),
         (_list_placeholders, of_rows(None)),
+        (_list_files, Deleter("dynamodb", "rows", MAX_BATCH_WRITE, partial(by_user.erase_files, stores))),
         (_list_partitions, of_rows(Deadline(_DELETING_SECONDS))),
         (partial(_list_row, "own_row"), of_rows(None)),
         (partial(_list_row, "member_row"), of_rows(None)),
@@ -177,6 +180,13 @@ def _list_placeholders(stores: Stores, footprints: Sequence[Footprint]) -> _List
         ]
 
     return try_each(present, footprints, stores.threads if any(one.placeholders for one in footprints) else 1)
+
+
+def _list_files(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
+    def files(one: Footprint) -> Sequence[Hashable]:
+        return by_user.files_in(stores, one.partition) if one.has_files and one.partition else []
+
+    return try_each(files, footprints, stores.threads if any(one.has_files for one in footprints) else 1)
 
 
 def _list_partitions(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
