@@ -266,13 +266,17 @@ class Simulation(Harness):
 
     def user_event(self, account, user, at=None):
         at = at or clock.now()
-        event = self._event("User Offboarded", at, account_id=account, user_id=user)
-        return self._request(event, account, _selector((), user, at + 1, False))[0]
+        # The time decides the form, so that a repeated event is the same event.
+        form = at // clock.SECOND % 4
+        detail = {"account_ids": [account, account]} if form % 2 else {"account_id": account}
+        detail |= {"with_files": True, "ticket": _TICKET} if form > 1 else {}
+        event = self._event("User Offboarded", at, user_id=user, **detail)
+        return self._request(event, account, _selector((), user, at + 1, form > 1))[0]
 
     def account_event(self, account, at=None):
         tenant, at = self.model.tenants[account], at or clock.now()
         is_new = at not in tenant.events
-        event = self._event("Account Offboarded", at, account_id=account)
+        event = self._event("Account Offboarded", at, account_id=account, ticket=f"BILL-{at % 3}")
         call = self.attempt(event, Call(schedules=account if is_new else None))
         if call.returned and is_new:
             tenant.events.append(at)
