@@ -293,7 +293,7 @@ class Harness:
             feature.record_lapsed(row)
 
     def _recorded(self, call, before, row):
-        if "closed_at" in row and "closed_at" not in before:
+        if row.get("closed_at") and not before.get("closed_at"):
             tenant = self.model.tenants[row["account"]]
             due_at = call.started if call.closes == row["account"] else tenant.grace_ends_at
             require(due_at is not None and due_at <= clock.now(), f"{tenant.present} was closed unasked")

@@ -71,6 +71,6 @@ def _writes(
         writes = [records.save(stores, again), audit.about(stores, again, "Hidden", **dict(cause))]
     if record.kind == "account":
         # Once the id has been reopened, what is under it belongs to a living account.
-        still_closed = Attr("closed_at").exists() & Attr("generation").eq(int(record.id))
+        still_closed = Attr("closed_at").attribute_type("N") & Attr("generation").eq(int(record.id))
         writes.append(stores.ledger.check(keys.account(record.account), still_closed))
     return writes
