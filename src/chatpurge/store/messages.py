@@ -21,6 +21,7 @@ from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Gone, NotFound, too_many_writers
+from chatpurge.ledger import object_notes
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
 from chatpurge.store import compression, encoding, files, revisions, visibility
 
@@ -62,6 +63,7 @@ def stored_content(stores: Stores, chat: ChatRow, content: Any) -> Iterator[tupl
     # The object is written before its row, so that no reader meets a message without content. The eraser
     # finds it under the chat's prefix even if the row is never written.
     key = keys.message_object(chat.account, chat.id, nonce)
+    object_notes.write(stores, chat.account, chat.id)
     stores.bucket.client.put_object(Bucket=stores.bucket.name, Key=key, Body=body)
     try:
         yield {"nonce": nonce}, text

@@ -168,7 +168,9 @@ class ChatRow(SubjectRow):
         return self.active_at or self.created_at
 
     def stored(self) -> Row:
-        return super().stored() | _STOPS_OLD_LIBRARIES
+        # Older libraries write no note before an object (see `ledger/object_notes.py`), and never could open
+        # this chat. An upgraded row lacks the field.
+        return super().stored() | _STOPS_OLD_LIBRARIES | {"notes_objects": True}
 
     def upgrade(self) -> tuple[Row, Row]:
         if self.version == FORMAT_VERSION:
