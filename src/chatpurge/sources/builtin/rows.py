@@ -22,6 +22,7 @@ VISIBLE = EXISTS & Attr("hidden_at").not_exists()
 IDS_ONLY = (
     *(keys.PARTITION, keys.SORT, "account", "id", "user", "chat_id", "folder_id"),
     *("scratch", "created_at", "chat_created_at", "hidden_at"),
+    *("active_at", "written_at", "ends_at", "expired_at"),
 )
 
 # In format version 1, a chat's `messages` was its count of messages. A library of that version cannot parse
@@ -135,6 +136,10 @@ class ChatRow(SubjectRow):
     # The sort key in the index of activity. If it was rounded up, `written_at` is the exact time.
     active_at: int | None = None
     written_at: int | None = None
+    # A temporary chat's own end.
+    ends_at: int | None = None
+    # Set by the first reader who finds that the chat was idle for too long, so that no stalled write revives it.
+    expired_at: int | None = None
     # How many scratch files were ever created.
     scratch_files: int | None = None
 
@@ -186,8 +191,8 @@ class ChatRow(SubjectRow):
         """
         now, count = clock.now(), self.message_count + appended
         changes, expected = self.upgrade()
-        # The writer checked the chat's expiry by this time of creation, which `backdating` can change.
-        expected["created_at"] = self.created_at
+        # The writer checked the chat's expiry by these times, which `backdating` or a reader can change.
+        expected |= {"created_at": self.created_at, "ends_at": self.ends_at, "expired_at": None}
         if appended:
             changes["message_count"] = count
             if self.version == FORMAT_VERSION:
@@ -198,11 +203,11 @@ class ChatRow(SubjectRow):
             changes |= {"active_at": end_of_step(now), "written_at": now}
         return stores.chats.update(self.key, changes, add=add, when=as_read(VISIBLE, expected)).named("chat")
 
-    def hiding(self, stores: Stores) -> Write:
+    def hiding(self, stores: Stores, when: ConditionBase = VISIBLE) -> Write:
         # Leaving the indexes is what keeps a sweep from meeting a hidden or held chat again.
         changes = {"hidden_at": clock.now(), **dict.fromkeys(self.index_keys())}
         # The purge record finds the folder's row for the chat by this time, which a copied thread changes.
-        as_found = as_read(VISIBLE, {"created_at": self.created_at})
+        as_found = as_read(when, {"created_at": self.created_at})
         write = stores.chats.update(self.key, changes, when=as_found)
         return write.touching_indexes(len(self.index_keys()) + 1)
 
