@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from chatpurge.core import keys
 
@@ -78,9 +78,16 @@ class AccountPolicy(Stored):
     due_at: int = 0
     watch_until: int | None = None
     # Since when no older library can create anything in the account, and the chats table for which its user
-    # entries are complete. An older library that rewrites the row drops both. See `ledger/user_entries.py`.
+    # entries are complete. Both count only while the fence stands. See `ledger/user_entries.py`.
     fenced_at: int | None = None
     entries_for: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unless_unfenced(cls, row: Any) -> Any:
+        """The fence is a NULL in `closed_at`. An older library that rewrites the row drops only that."""
+        is_unfenced = isinstance(row, dict) and "closed_at" not in row
+        return row | {"fenced_at": None, "entries_for": None} if is_unfenced else row
 
     @property
     def has_counted_activity(self) -> bool:
