@@ -12,7 +12,7 @@ from chatpurge.aws.dynamo import Refused, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.keys import Key
-from chatpurge.core.model import Cause, Progress, PurgeRecord, Subject
+from chatpurge.core.model import Cause, Expiry, Progress, PurgeRecord, Subject
 from chatpurge.ledger import audit, records
 
 
@@ -27,6 +27,10 @@ class Target:
     user_id: str | None = field(default=None, repr=False, compare=False)
     # For a subject of kind `user`: only data that was stored before this time is erased.
     created_before: int | None = None
+    # For a living chat: what its expiry depends on.
+    dates: rules.Dates | None = field(default=None, compare=False)
+    # For a chat that a sweep found: the rule by which it has expired.
+    expiry: Expiry | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ def _writes(
 ) -> list[Write]:
     if record is None:
         record = new_record(stores, target.subject, cause, urgent=urgent)
-        record = record.but(created_before=target.created_before)
+        record = record.but(created_before=target.created_before, expiry=target.expiry)
     elif target.writes or record.state == "confirmed":
         # The subject exists again although it was purged: it was restored from a backup, or an attached app
         # wrote it again.
@@ -101,10 +105,13 @@ def _writes(
     # A late write can give an attached app's chat another user than the one on record.
     if user_id and keys.user_digest(record.account, user_id) == record.user:
         record = record.but(user_id=user_id)
+    # A chat that expired by the default rule is by far the most common, and its audit row stays small.
+    expiry = target.expiry
+    details = {"expired_by": expiry.by} if expiry and expiry.by != "creation" else None
     return [
         *target.writes,
         records.save(stores, record),
-        audit.about(stores, record, "Hidden", **dict(cause)),
+        audit.about(stores, record, "Hidden", **dict(cause), details=details),
     ]
 
 
