@@ -138,17 +138,16 @@ def _first_pass(chats):
 
 
 def no_listing_shared():
-    """As among many living chats, which fill a shared listing's page: it is made, and shows nothing.
+    """As among many living chats, which fill a shared listing's page: it shows only its first prefix.
 
     Real neighbours would measure the emulator, whose listings slow down as its bucket fills.
     """
     found_empty = Bucket.found_empty
 
-    def in_vain(bucket, siblings):
-        found_empty(bucket, siblings)
-        return set()
+    def first_only(bucket, siblings):
+        return found_empty(bucket, siblings) & {min(siblings)}
 
-    return mock.patch.object(Bucket, "found_empty", in_vain)
+    return mock.patch.object(Bucket, "found_empty", first_only)
 
 
 @dataclass

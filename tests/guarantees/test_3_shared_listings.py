@@ -33,7 +33,9 @@ def staying(world):
         world.account().create_chat("u1", chat_id=chat_id).attach("a.csv", b"a")
     content = world.content()
     for chat_id in DOOMED:
-        world.account().create_chat("u1", chat_id=chat_id).delete()
+        chat = world.account().create_chat("u1", chat_id=chat_id)
+        chat.scratch_access()
+        chat.delete()
     return content
 
 
@@ -82,6 +84,15 @@ def test_guarantee_4_a_late_object_is_found_and_only_its_chat_is_listed_alone(wo
     # That pass only withdrew the claim that c10 was erased. The next one is due at once.
     assert one_pass(world, 0)["c10"] == "erased"
     assert world.content() == staying
+
+
+def test_a_shared_listing_tells_about_its_first_prefix_among_many_living_chats(world):
+    for number in range(120):
+        put(world, f"c{number:03d}")
+    first, last = keys.chat_prefix("acme", "c110x"), keys.chat_prefix("acme", "z")
+    assert world.stores.bucket.found_empty([last, first]) == {first, last}
+    early = keys.chat_prefix("acme", "c001x")
+    assert world.stores.bucket.found_empty([last, early]) == {early}
 
 
 @pytest.mark.parametrize("prefixes", [["a/b/", "a/b/c/"], ["a/b/", "c/b/"], ["a/b", "a/c"], ["a/", "b/"], []])

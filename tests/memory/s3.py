@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from botocore.response import StreamingBody
 
-from tests.memory.common import Change, Misuse, at_most, aws_error, only_known
+from tests.memory.common import Change, at_most, aws_error, only_known
 
 # What stands in `buckets` in place of a body.
 MARKER, UPLOAD = "marker", "upload"
@@ -212,12 +212,13 @@ class MemoryS3:
         entry = {"Key": key, "LastModified": self._headers[bucket, key, version]["LastModified"]}
         return entry if body is MARKER else entry | {"Size": len(body), "ETag": _etag(body)}
 
-    def _rolled_up(self, bucket, prefix, delimiter, most):
+    def _rolled_up(self, bucket, prefix, delimiter, after, most):
         """A key with no delimiter after the prefix takes its places on the page, and is not given."""
         keys = (key for (key, _), body in self._entries(bucket).items() if body is not UPLOAD)
         tails = [key.removeprefix(prefix).partition(delimiter) for key in keys if key.startswith(prefix)]
         groups = {prefix + head + cut for head, cut, _ in tails if cut}
         names = sorted([*groups, *(prefix + head for head, cut, _ in tails if not cut)])
+        names = [name for name in names if name > after]
         page = [{"Prefix": name} for name in names[:most] if name in groups]
         return {"IsTruncated": len(names) > most} | ({"CommonPrefixes": page} if page else {})
 
@@ -232,9 +233,7 @@ class MemoryS3:
         Delimiter="",
     ):
         if Delimiter:
-            if KeyMarker:
-                raise Misuse("add a KeyMarker beside a Delimiter to tests/memory/s3.py")
-            return self._rolled_up(Bucket, Prefix, Delimiter, min(MaxKeys, self.page_size))
+            return self._rolled_up(Bucket, Prefix, Delimiter, KeyMarker, min(MaxKeys, self.page_size))
         page, answer = self._page(
             Bucket, False, Prefix, KeyMarker, VersionIdMarker, MaxKeys, "NextVersionIdMarker"
         )

@@ -104,7 +104,8 @@ class Bucket:
         """Those of the prefixes that one listing shows to hold no version and no delete marker.
 
         The prefixes must be siblings, such as `chats/a/` and `chats/b/`. S3 lists the occupied ones in order,
-        so a prefix past the end of the page does not count as empty.
+        so a prefix past the end of the page does not count as empty. The page starts at the first sibling, so
+        that it tells about that one even among many living chats.
         """
         parents = {parent_of(prefix) for prefix in siblings}
         if len(parents) != 1 or "" in parents or not all(prefix.endswith("/") for prefix in siblings):
@@ -112,6 +113,7 @@ class Bucket:
         answer = self.client.list_object_versions(
             Bucket=self.name,
             Prefix=os.path.commonprefix([prefix.removesuffix("/") for prefix in siblings]),  # noqa: RUF071
+            KeyMarker=min(siblings).removesuffix("/"),
             Delimiter="/",
             MaxKeys=min(_MAX_LISTED, _NEIGHBOURS_A_PREFIX * len(siblings)),
             EncodingType="url",

@@ -12,6 +12,8 @@ from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError, NoCredentialsError
 
+from chatpurge.aws import wire
+
 if TYPE_CHECKING:
     from types_boto3_cloudformation import CloudFormationClient
     from types_boto3_cloudwatch import CloudWatchClient
@@ -80,6 +82,8 @@ class Clients:
             if service not in self._made:
                 config = {"dynamodb": _DYNAMODB, "s3": _S3}.get(service, _CONFIG)
                 self._made[service] = self.session.client(service, region_name=self._region, config=config)
+                if service == "dynamodb":
+                    wire.shorten(self._made[service])
             return self._made[service]
 
 

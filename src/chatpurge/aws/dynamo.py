@@ -43,11 +43,12 @@ _serialize, _deserialize = TypeSerializer().serialize, TypeDeserializer().deseri
 
 
 def marshal(row: Mapping[str, Any]) -> Row:
-    return {name: _serialize(value) for name, value in row.items()}
+    # Most values are text, which boto3's converter tries only after three other types.
+    return {name: {"S": value} if type(value) is str else _serialize(value) for name, value in row.items()}
 
 
 def unmarshal(item: Mapping[str, Any]) -> Row:
-    return {name: _deserialize(value) for name, value in item.items()}
+    return {name: value["S"] if "S" in value else _deserialize(value) for name, value in item.items()}
 
 
 @dataclass(frozen=True)

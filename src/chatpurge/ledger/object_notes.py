@@ -19,15 +19,20 @@ def _key(account: str, chat_id: str) -> Key:
     return Key(f"{keys.account(account).pk}#objects#{keys.encode(chat_id)}", "NOTE")
 
 
+def _lifetime(stores: Stores) -> int:
+    return max(stores.config.receipt_days, *stores.config.retention_choices) * clock.DAY
+
+
 def write(stores: Stores, account: str, chat_id: str) -> None:
     """Call this before anything that can put an object under the chat's prefix."""
-    days = max(stores.config.receipt_days, *stores.config.retention_choices)
-    row = {"version": VERSION, keys.TTL: (clock.now() + days * clock.DAY) // clock.SECOND}
+    row = {"version": VERSION, keys.TTL: (clock.now() + _lifetime(stores)) // clock.SECOND}
     stores.db.commit(stores.ledger.put(_key(account, chat_id), row))
 
 
 def without_note(stores: Stores, chats: Iterable[Subject]) -> set[Key]:
-    """The keys of the purge records of those chats that have no note."""
-    purges = {_key(chat.account, chat.id): chat.key for chat in chats}
+    """The keys of the purge records of those chats that never had a note."""
+    # An older chat's note may have lapsed.
+    since = clock.now() - _lifetime(stores)
+    purges = {_key(chat.account, chat.id): chat.key for chat in chats if (chat.created_at or 0) > since}
     noted = stores.ledger.get_many(purges)
     return {purge for key, purge in purges.items() if key not in noted}

@@ -9,6 +9,7 @@ from chatpurge.aws.dynamo import CONFLICT_TRIES, Refused, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.core import keys
 from chatpurge.core.errors import Gone, too_many_writers
+from chatpurge.ledger import object_notes
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow
 from chatpurge.store import encoding, files, revisions, visibility
 from chatpurge.store.files import File
@@ -46,6 +47,7 @@ def grant(stores: Stores, account: str, chat_id: str) -> ScratchAccess:
         {"Action": ["kms:Decrypt", "kms:GenerateDataKey"], "Resource": "*"},
     ]
     policy = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **one} for one in statements]}
+    object_notes.write(stores, account, chat_id)
     issued = stores.clients["sts"].assume_role(
         RoleArn=config.scratch_role_arn,
         RoleSessionName=f"scratch-{keys.digest(account, chat_id)}",

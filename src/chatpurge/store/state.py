@@ -25,7 +25,7 @@ from chatpurge.core import clock, keys, validate
 from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, too_many_writers
 from chatpurge.core.keys import Key
-from chatpurge.ledger import replacements
+from chatpurge.ledger import object_notes, replacements
 from chatpurge.sources.builtin.rows import ChatRow, with_units
 from chatpurge.store import compression, files, revisions, visibility
 from chatpurge.store.messages import SPILL_BYTES
@@ -240,6 +240,7 @@ class State:
             return {"nonce": nonce, **compression.packed(value)}
         # The object is written before its row, so that no reader meets a row without its value.
         key = keys.state_object(self._account, self._chat_id, nonce)
+        object_notes.write(self._stores, self._account, self._chat_id)
         self._stores.bucket.client.put_object(Bucket=self._stores.bucket.name, Key=key, Body=value)
         return {"nonce": nonce}
 

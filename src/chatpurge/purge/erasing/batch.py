@@ -72,8 +72,7 @@ def erase_batch(
     done = Counter(Failed=len(unreadable), steps=stores.db.commit_each(unreadable).count(None))
 
     if due:
-        pipeline.terms.refresh()
-        pipeline.findings.refresh()
+        together(pipeline.terms.refresh, pipeline.findings.refresh, threads=stores.threads)
     leaves = [_Step(record, record) for record in due if record.progress is None]
     _pass(pipeline, leaves, deadline, alone)
     done += _save(pipeline, leaves, alone)
@@ -163,6 +162,7 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
             keep_until=keep_until,
             policy=config,
         )
+        step.record = step.record.but(no_objects=(own.no_objects and step.record.state == "erased") or None)
         step.copies = copies
         if own.empty and copies.wait is not None and copies.wait.reason == "provider":
             step.record = rules.despite_provider(step.record, started, now, more=copies.behind is not None)

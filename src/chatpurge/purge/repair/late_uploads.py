@@ -18,10 +18,10 @@ from aws_lambda_powertools import Logger
 from chatpurge.aws.clients import where_raised
 from chatpurge.aws.parallel import try_each
 from chatpurge.aws.stores import Stores
-from chatpurge.core import keys
+from chatpurge.core import clock, keys, rules
 from chatpurge.core.errors import Conflict
 from chatpurge.core.keys import Key
-from chatpurge.core.model import Cause
+from chatpurge.core.model import Cause, PurgeRecord
 from chatpurge.ledger import accounts, records, reopening
 from chatpurge.purge.repair import key_owners
 from chatpurge.purge.repair.key_owners import Chain
@@ -59,6 +59,14 @@ def _object_keys(stores: Stores, body: str) -> Iterator[str]:
         logger.warning("A message is not an event of S3, and was dropped")
 
 
+def _may_miss_an_object(purge: PurgeRecord) -> bool:
+    """False if the purge is sure to list S3 after now."""
+    if purge.state == "hidden" and purge.kind == "chat":
+        # Its first pass may be under way, and its second lists S3 only if the writer left a note.
+        return clock.now() >= purge.erase_after - rules.MARGIN
+    return purge.state in ("erased", "confirmed")
+
+
 def _notice(stores: Stores, chain: Chain, object_keys: set[str]) -> None:
     account = chain[0].account
     purges: list[Key] = [owner.tombstone for owner in chain]
@@ -67,8 +75,7 @@ def _notice(stores: Stores, chain: Chain, object_keys: set[str]) -> None:
     if policy.closed_at is not None:
         purges.append(keys.record(account, "account", str(policy.generation)))
         rows |= stores.ledger.get_many(purges[-1:])
-    # A purge that is still `hidden` has two passes before it, and the later one starts after this.
-    finished = [key for key, row in rows.items() if records.parse(row).state in ("erased", "confirmed")]
+    finished = [key for key, row in rows.items() if _may_miss_an_object(records.parse(row))]
     is_late = finished and any(stores.bucket.versions_before(key, None) for key in object_keys)
     if is_late and not reopening.reopen(stores, finished, _CAUSE):
         raise Conflict("a purge record kept changing")

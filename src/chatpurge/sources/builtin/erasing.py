@@ -3,27 +3,30 @@
 A `Footprint` is the set of keys of one subject. This module deletes all of them, so the caller must check
 cooldowns and holds. The danger here is a crash that leaves data to which nothing points. So deleting goes in
 stages: uploads, objects, rows, the subject's own row, and its folder's row for it. A stage starts only once
-a read has shown that the stage before is empty.
+a read has shown that the stage before is empty. Only reading goes ahead: the rows are listed while the
+objects are being erased.
 """
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 from chatpurge.aws.bucket import Upload, Version, parent_of
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, Row
-from chatpurge.aws.parallel import try_each
+from chatpurge.aws.parallel import together, try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of, marshal_key
 from chatpurge.core import keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.keys import Key
-from chatpurge.core.model import PassResult
+from chatpurge.core.model import PassResult, Subject
+from chatpurge.ledger import object_notes
 from chatpurge.ledger.records import UnknownVersion
 from chatpurge.sources import erase_loop
 from chatpurge.sources.builtin import by_user, old_content
@@ -38,7 +41,7 @@ _DELETING_SECONDS = 120
 _WORTH_SHARING = 4
 # Parsing the answer is most of what a query costs the processor, so a query leaves out the partition key.
 _IN_PARTITION = (keys.SORT, "units", "version")
-_ROW_FIELDS = (keys.PARTITION, *_IN_PARTITION)
+_ROW_FIELDS = (keys.PARTITION, *_IN_PARTITION, "notes_objects")
 
 
 @dataclass(frozen=True)
@@ -61,52 +64,79 @@ class Footprint:
     recheck: Callable[[], None] | None = None
 
 
-@dataclass(eq=False)
-class _Job(erase_loop.Job):
-    footprint: Footprint
-
-
 class _DoomedRow(NamedTuple):
     key: Key
     units: int
+    # On a chat's row: every writer of this chat leaves a note before an object.
+    notes_objects: bool = False
 
 
-# For each footprint, a page of its entries or why they could not be read.
-_Listings = Sequence[Sequence[Hashable] | Exception]
+# A page of one footprint's entries, or why they could not be read.
+_Listing = Sequence[Hashable] | Exception
+_Listings = Sequence[_Listing]
 _Lister = Callable[[Stores, Sequence[Footprint]], _Listings]
 
 
+@dataclass(eq=False)
+class _Job(erase_loop.Job):
+    footprint: Footprint
+    # What was read for stages that have not begun.
+    ahead: dict[_Lister, _Listing] = field(default_factory=dict)
+    notes_objects: bool = False
+
+
 def erase(
-    stores: Stores, footprints: Mapping[Key, Footprint], deadline: Deadline, look_only: Container[Key] = ()
+    stores: Stores,
+    footprints: Mapping[Key, Footprint],
+    deadline: Deadline,
+    look_only: Container[Key] = (),
+    no_objects: Sequence[Subject] = (),
 ) -> dict[Key, PassResult]:
+    """`no_objects` are the chats for which the pass before this one set `PassResult.no_objects`."""
+    jobs = {key: _Job(footprint, look_only=key in look_only) for key, footprint in footprints.items()}
+
     def of_rows(stop: Deadline | None) -> Deleter:
         return Deleter("dynamodb", "rows", MAX_BATCH_WRITE, partial(_delete_rows, stores, stop))
 
-    stages: list[tuple[_Lister, Deleter]] = [
-        # Uploads before objects: one that completes in between is then listed as an object.
-        (_list_uploads, erase_loop.of_uploads(stores.bucket)),
-        (_list_versions, erase_loop.of_versions(stores.bucket)),
-        (_list_objects, erase_loop.of_versions(stores.bucket)),
+    def in_turn(empty: list[_Job], *stages: tuple[_Lister, Deleter]) -> list[_Job]:
+        for lister, deleter in stages:
+            read = partial(_read, stores, lister, deleter)
+            empty = erase_loop.drain(empty, read, turns=TURNS, deadline=deadline, threads=stores.threads)
+        return empty
+
+    def erase_objects() -> list[_Job]:
+        _leave_out_prefixes(stores, jobs, no_objects)
+        return in_turn(
+            list(jobs.values()),
+            # Uploads before objects: one that completes in between is then listed as an object.
+            (_list_uploads, erase_loop.of_uploads(stores.bucket)),
+            (_list_versions, erase_loop.of_versions(stores.bucket)),
+            (_list_objects, erase_loop.of_versions(stores.bucket)),
+        )
+
+    early = (_list_partitions, _list_own_rows, _list_member_rows)
+    # A folder's partition is not read ahead, because the stage of its files deletes from it first.
+    ahead = [job for job in jobs.values() if not job.footprint.has_files]
+    reads = (partial(_read_ahead, stores, lister, ahead) for lister in early)
+    rows_deadline = Deadline(_DELETING_SECONDS)
+    empty = in_turn(
+        together(erase_objects, *reads, threads=stores.threads)[0],
         (_list_in_use, Deleter("dynamodb", "rows", 1, partial(old_content.erase, stores))),
         (_list_placeholders, of_rows(None)),
         (_list_files, Deleter("dynamodb", "rows", MAX_BATCH_WRITE, partial(by_user.erase_files, stores))),
-        (_list_partitions, of_rows(Deadline(_DELETING_SECONDS))),
-        (partial(_list_row, "own_row"), of_rows(None)),
-        (partial(_list_row, "member_row"), of_rows(None)),
-    ]
-    jobs = {key: _Job(footprint, look_only=key in look_only) for key, footprint in footprints.items()}
-    empty = list(jobs.values())
-    for lister, deleter in stages:
-        read = partial(_read, stores, lister, deleter)
-        empty = erase_loop.drain(empty, read, turns=TURNS, deadline=deadline, threads=stores.threads)
+        (_list_partitions, of_rows(rows_deadline)),
+        (_list_own_rows, of_rows(None)),
+        (_list_member_rows, of_rows(None)),
+    )
     for job in empty:
         job.result.empty = True
+        job.result.no_objects = job.notes_objects and not (job.result.objects or job.result.uploads)
     return {key: job.result for key, job in jobs.items()}
 
 
 def anything_in(stores: Stores, footprints: Sequence[Footprint]) -> list[bool]:
     """For each footprint, whether any upload, object or row is left in it. Nothing is deleted."""
-    listers = (_list_uploads, _list_versions, _list_partitions, partial(_list_row, "own_row"))
+    listers = (_list_uploads, _list_versions, _list_partitions, _list_own_rows)
     listings = [lister(stores, footprints) for lister in listers]
     for listing in chain(*listings):
         if isinstance(listing, Exception):
@@ -114,14 +144,34 @@ def anything_in(stores: Stores, footprints: Sequence[Footprint]) -> list[bool]:
     return [any(own) for own in zip(*listings, strict=True)]
 
 
-def _read(stores: Stores, lister: _Lister, deleter: Deleter, jobs: Sequence[_Job]) -> None:
+def _leave_out_prefixes(stores: Stores, jobs: Mapping[Key, _Job], no_objects: Sequence[Subject]) -> None:
+    """A prefix that an earlier pass listed as empty is still empty if the chat has no note."""
+    # If the notes cannot be read, the prefixes are listed.
+    with suppress(Exception):
+        for key in object_notes.without_note(stores, no_objects) & jobs.keys():
+            jobs[key].footprint = replace(jobs[key].footprint, prefix=None)
+            jobs[key].notes_objects = True
+
+
+def _read_ahead(stores: Stores, lister: _Lister, jobs: Sequence[_Job]) -> None:
     for job, listing in zip(jobs, lister(stores, [job.footprint for job in jobs]), strict=True):
+        job.ahead[lister] = listing
+
+
+def _read(stores: Stores, lister: _Lister, deleter: Deleter, jobs: Sequence[_Job]) -> None:
+    ahead = {job: job.ahead.pop(lister) for job in jobs if lister in job.ahead}
+    # An empty answer proves nothing if it came before one of this pass's deletes.
+    listings = {job: listing for job, listing in ahead.items() if listing or not job.deleted}
+    unread = [job for job in jobs if job not in listings]
+    listings |= zip(unread, lister(stores, [job.footprint for job in unread]), strict=True)
+    for job, listing in listings.items():
         if job.footprint.recheck is not None and listing:
             listing = try_each(lambda check: check(), [job.footprint.recheck], 1)[0] or listing
         if isinstance(listing, Exception):
             job.fail(deleter.store, listing)
         else:
             job.note_left({deleter: listing})
+            job.notes_objects |= any(isinstance(row, _DoomedRow) and row.notes_objects for row in listing)
 
 
 def _list_uploads(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
@@ -201,12 +251,19 @@ def _list_partitions(stores: Stores, footprints: Sequence[Footprint]) -> _Listin
     return try_each(first_page, footprints, stores.threads)
 
 
-def _list_row(field: str, stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
-    wanted = [getattr(one, field) for one in footprints]
+def _list_own_rows(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
+    return _list_rows(stores, [one.own_row for one in footprints])
+
+
+def _list_member_rows(stores: Stores, footprints: Sequence[Footprint]) -> _Listings:
+    return _list_rows(stores, [one.member_row for one in footprints])
+
+
+def _list_rows(stores: Stores, wanted: Sequence[Key | None]) -> _Listings:
     try:
         rows = stores.chats.get_many(filter(None, wanted), _ROW_FIELDS)
     except Exception as error:
-        return [error] if len(wanted) == 1 else [_list_row(field, stores, [one])[0] for one in footprints]
+        return [error] if len(wanted) == 1 else [_list_rows(stores, [key])[0] for key in wanted]
     return try_each(lambda key: [_doomed(rows[key])] if key in rows else [], wanted, 1)
 
 
@@ -214,7 +271,7 @@ def _doomed(row: Row) -> _DoomedRow:
     # A later format may point at things that this release would leave behind.
     if row.get("version", FORMAT_VERSION) not in (1, FORMAT_VERSION):
         raise UnknownVersion(f"a row is in a later format version than {FORMAT_VERSION}")
-    return _DoomedRow(key_of(row), int(row.get("units", 1)))
+    return _DoomedRow(key_of(row), int(row.get("units", 1)), "notes_objects" in row)
 
 
 def _delete_rows(stores: Stores, stop: Deadline | None, rows: Sequence[_DoomedRow]) -> dict[_DoomedRow, str]:
