@@ -154,7 +154,8 @@ class BuiltinSource:
                     wait=Wait("error", error=error_code(answer), store="dynamodb")
                 )
         erased = {record.key for record in records if record.state == "erased"}
-        return stopped | erase(self._stores, free, deadline, look_only=erased)
+        no_objects = [record for record in records if record.no_objects and record.key in erased]
+        return stopped | erase(self._stores, free, deadline, look_only=erased, no_objects=no_objects)
 
     def _obstacle(self, parent: PurgeRecord, holds: Sequence[Hold]) -> PassResult | None:
         """Why a folder or an account must wait, if it must: a member is left, or a hold covers a file."""
