@@ -22,6 +22,11 @@ def _admin_link(scene):
         scene.account.admin_link(actor="ann")
 
 
+def _delete_user(scene):
+    with scene.world.gateway():
+        scene.account.delete_user("ann", actor="ann", with_files=True)
+
+
 def _wrap(scene):
     client = import_module("openai").OpenAI(api_key="test", base_url="http://127.0.0.1:9")
     chatpurge.tracked(client, scene.chat, connection="openai")
@@ -83,6 +88,7 @@ ROWS = {
     "Account.folder": lambda s: s.account.folder("f0"),
     "Account.folders, all of the account": lambda s: s.account.folders(),
     "Account.record_network_access": lambda s: s.account.record_network_access("ann0", host="example.com"),
+    "Account.delete_user": _delete_user,
     "Account.track": lambda s: s.account.track(connection="openai", remote_id="new", chat_id="ann0"),
     "Chat.rename": lambda s: s.chat.rename("New"),
     "Chat.set_metadata": lambda s: s.chat.set_metadata({"pinned": True}),

@@ -6,25 +6,19 @@ It never reads the records of confirmed purges, so its cost does not grow with t
 from collections import Counter, defaultdict
 from datetime import date, datetime
 from functools import partial
-from itertools import islice
-from typing import Self, get_args
+from typing import Self
 
-from boto3.dynamodb.conditions import Attr, ConditionBase
 from pydantic import BaseModel, Field
 
-from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_index
-from chatpurge.core import clock, keys
+from chatpurge.core import clock
 from chatpurge.core.model import WaitingOn
 from chatpurge.core.paging import pages
-from chatpurge.ledger import audit, coverage, history, holds, lane_use, summaries
+from chatpurge.ledger import audit, coverage, history, holds, open_purges, summaries
 from chatpurge.ledger.summaries import Totals
 
 # This limit keeps a report, also when signed, within Lambda's 6 MB response limit.
 _DECISION_BYTES = 2_000_000
-# A count of waiting purges stops after this many pages of 1 MB.
-_COUNTED_PAGES = 3
 
 
 class Figures(BaseModel):
@@ -178,36 +172,5 @@ def _decisions(stores: Stores, account: str | None, start: int, end: int) -> tup
 
 
 def _open(stores: Stores, account: str | None) -> Open:
-    own: ConditionBase = Attr(keys.PARTITION).exists()
-    if account is not None:
-        own = Attr(keys.PARTITION).eq(keys.record(account, "chat", "-").pk)
-    late = clock.now() - stores.config.overdue_seconds * clock.SECOND
-    reasons: tuple[WaitingOn, ...] = get_args(WaitingOn)
-    moving = own & Attr("waiting_on").not_exists()
-    lanes = lane_use.names(stores)
-    # Each entry is a counter's name, an index, a partition, a latest due time and a filter. A purge that
-    # waits for a hold is never overdue.
-    listings: list[tuple[str, keys.Index, str, int | None, ConditionBase]] = [
-        *(("purges", keys.DUE, lane, None, own) for lane in lanes),
-        *(("overdue", keys.DUE, lane, late, moving) for lane in lanes),
-        *((why, keys.WAITING, why, None, own) for why in reasons),
-        *(("overdue", keys.WAITING, why, late, own) for why in reasons if why != "hold"),
-    ]
-
-    def count(listing: tuple[str, keys.Index, str, int | None, ConditionBase]) -> Counter[str]:
-        name, index, partition, up_to, where = listing
-        listed = in_index(index, partition, up_to=up_to)
-        found = stores.ledger.pages(listed, index=index, where=where, count_only=True)
-        most_pages = lane_use.pages_for_each(len(lanes)) if index == keys.DUE else _COUNTED_PAGES
-        read = list(islice(found, most_pages))
-        return Counter({name: sum(page.count for page in read), "cut": int(read[-1].cursor is not None)})
-
-    counts = sum(each(count, listings, stores.threads), Counter[str]())
-    return Open(
-        purges=counts["purges"],
-        overdue=counts["overdue"],
-        waiting={why: counts[why] for why in reasons},
-        complete=not counts["cut"],
-        holds=len(holds.placed(stores, account)),
-        paused=holds.is_paused(stores),
-    )
+    counts = open_purges.count(stores, account)
+    return Open(**counts._asdict(), holds=len(holds.placed(stores, account)), paused=holds.is_paused(stores))

@@ -14,7 +14,6 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_index, in_partition, key_of
 from chatpurge.connectors.kinds import is_told
 from chatpurge.core import clock, keys, rules
@@ -26,10 +25,10 @@ from chatpurge.core.model import BUILTIN, Copy, Kind, Progress, PurgeRecord, Sel
 from chatpurge.core.paging import Page, collect, in_time, pages
 from chatpurge.core.phrases import Phrase, Say, store_named, text
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import accounts, copies, holds, records
+from chatpurge.ledger import accounts, copies, holds, members, records
 from chatpurge.purge.triggers import offboarding
-from chatpurge.retention import facts, kept_by_providers
-from chatpurge.retention.scope import Scope, unstored
+from chatpurge.retention import facts, kept_by_providers, tracked_copies
+from chatpurge.retention.scope import Scope, SharedReads, unstored
 from chatpurge.retention.tracked_copies import TrackedCopies
 
 Keeper = Literal[
@@ -189,19 +188,17 @@ class Whereabouts:
         markers = {one.key: keys.tracked_marker(one.account, one.kind, one.id) for one in subjects}
         marked = stores.ledger.get_many(markers.values())
 
-        def tracked(subject: Subject) -> list[Copy]:
-            record, own = purges.get(subject.key), keys.own_copies(subject.path)
-            if markers[subject.key] in marked or subject.kind == "copy" or (record and record.tracked):
-                return [
-                    *copies.all_pending(stores, self._account, own),
-                    *copies.outcomes(stores, self._account, own),
-                ]
-            return []
+        def has_copies(subject: Subject) -> bool:
+            record = purges.get(subject.key)
+            return markers[subject.key] in marked or subject.kind == "copy" or bool(record and record.tracked)
 
+        prefixes = {one.key: keys.own_copies(one.path) for one in subjects if has_copies(one)}
+        found, reads = tracked_copies.rows_under(stores, self._account, prefixes.values()), SharedReads()
         # Subjects that are kept for the same reason share one forecast, which ends with the last of them.
         alike: dict[tuple[str, Kind, Keeper], list[tuple[PurgeRecord, list[Copy]]]] = defaultdict(list)
-        for subject, own in zip(subjects, each(tracked, subjects, stores.threads), strict=True):
-            record = purges.get(subject.key)
+        for subject in subjects:
+            record, prefix = purges.get(subject.key), prefixes.get(subject.key)
+            own = [] if prefix is None else [*found.pending[prefix], *found.outcomes[prefix]]
             fate = self._fate(subject, record)
             if subject.kind != "copy":
                 yield self._in_source(subject, fate)
@@ -216,7 +213,8 @@ class Whereabouts:
         for (_, _, keeper), group in alike.items():
             forecasts, end = [one for one, _ in group], max(one.erased_at or 0 for one, _ in group) or None
             left = TrackedCopies(latest=[copy for _, own in group for copy in own])
-            yield from self._places(Scope("forecast", forecasts[0], forecasts, end, left), (keeper, end))
+            scope = Scope("forecast", forecasts[0], forecasts, end, left, reads=reads)
+            yield from self._places(scope, (keeper, end))
 
     def _fate(self, subject: Subject, record: PurgeRecord | None) -> Fate:
         config = self._stores.config
@@ -276,7 +274,7 @@ class Whereabouts:
             purges, cursor = self._with_pending_copies(cursor)
         erased = [one for one in purges if one.kind != "request" and one.state in ("erased", "confirmed")]
         erased += self._erased_but_not_recorded(purges)
-        return Page(merged(chain(summary, *each(self._left_by, erased, stores.threads))), cursor)
+        return Page(merged(chain(summary, self._left_by(erased))), cursor)
 
     def _erased_but_not_recorded(self, purges: Sequence[PurgeRecord]) -> Iterator[PurgeRecord]:
         """A pass can fail after its last delete. The chat is then in no source, and its copies remain."""
@@ -298,20 +296,12 @@ class Whereabouts:
         pointers = in_partition(keys.pointers_partition(self._account))
         page = self._stores.ledger.page(pointers, attributes=("path",), limit=_RECORDS_A_PAGE, cursor=cursor)
         owners = {one for row in page.rows for one in list(keys.path_ids(row["path"]).items())[-1:]}
-        found = each(
-            lambda owner: records.of_subject(self._stores, self._account, *owner),
-            sorted(owners),
-            self._stores.threads,
-        )
-        return Page(list(chain(*found)), page.cursor)
+        found = members.records_of(self._stores, self._account, sorted(owners)) if owners else []
+        return Page(sorted(found, key=lambda one: (one.kind, one.id)), page.cursor)
 
-    def _left_by(self, record: PurgeRecord) -> list[Place]:
-        is_confirmed = record.state == "confirmed"
-        return list(
-            self._places(
-                Scope.read(self._stores, record, [record], record.erased_at, is_confirmed=is_confirmed)
-            )
-        )
+    def _left_by(self, purges: Sequence[PurgeRecord]) -> Iterator[Place]:
+        for scope in Scope.of_each(self._stores, self._account, purges):
+            yield from self._places(scope)
 
     def _left_in_account(self) -> Iterable[Place]:
         """An account can have millions of receipts. So this reads its summary, and dates it from now."""
@@ -321,6 +311,6 @@ class Whereabouts:
             return []
         closing = offboarding.current(stores, self._policy)
         if closing is not None and closing.state in ("erased", "confirmed"):
-            return self._left_by(closing)
+            return self._left_by([closing])
         whole, summary = self._unstored("account", progress=Progress()), copies.usage(stores, account)
         return self._places(Scope("purge", whole, [whole], self._now, TrackedCopies(summary=summary)))

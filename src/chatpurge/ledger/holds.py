@@ -8,13 +8,12 @@ from itertools import chain
 from boto3.dynamodb.conditions import ConditionBase
 
 from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Row, Write
-from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import NotFound
 from chatpurge.core.model import VERSION, Hold, Stored
-from chatpurge.ledger import audit, history
+from chatpurge.ledger import audit, history, prefix_reads
 
 # About this many holds fit in one DynamoDB read unit of 4 KB.
 _FEW_HOLDS = 16
@@ -146,9 +145,11 @@ def _candidates(stores: Stores, accounts: set[str]) -> list[Hold]:
     if page.cursor is None:
         return [Hold.model_validate(row) for row in page.rows]
     # A hold on `"acme "` has an encoded key, which does not sort beside `acme`. So read all encoded keys too.
-    prefixes = [keys.hold(account, "").sk for account in sorted(accounts)] + [_ENCODED]
-    found = each(lambda prefix: _read(stores, in_partition(keys.HOLDS, prefix)), prefixes, stores.threads)
-    return list(chain(*found))
+    own = prefix_reads.read(stores, keys.HOLDS, (keys.hold(account, "").sk for account in accounts))
+    return [
+        *map(Hold.model_validate, chain(*own.values())),
+        *_read(stores, in_partition(keys.HOLDS, _ENCODED)),
+    ]
 
 
 def _read(stores: Stores, span: ConditionBase) -> list[Hold]:

@@ -20,6 +20,8 @@ from chatpurge.core.paging import Cursor, Page
 from chatpurge.ledger import accounts, copies, records
 
 PAGE = 200
+# Accounts with fewer markers than `_FEW` share a page.
+_ACCOUNTS_AT_ONCE, _FEW = 50, 10
 
 
 class RootNote(Stored):
@@ -85,8 +87,9 @@ class Tracked:
     open_record: PurgeRecord | None
 
 
-def marked(stores: Stores, account: str, cursor: str | None) -> Page[Subject]:
-    page = stores.ledger.page(in_partition(keys.markers_partition(account)), limit=PAGE, cursor=cursor)
+def marked(stores: Stores, account: str, cursor: str | None, limit: int | None = None) -> Page[Subject]:
+    markers = in_partition(keys.markers_partition(account))
+    page = stores.ledger.page(markers, limit=limit or PAGE, cursor=cursor)
     return Page([_subject(account, row) for row in page.rows], page.cursor)
 
 
@@ -94,17 +97,25 @@ class _AccountsCursor(Cursor):
     account: str | None = None
     after_account: str | None = None
     position: str | None = None
+    # The listed accounts that have too many markers to share a page, and that come after `account`.
+    large: tuple[str, ...] = ()
 
 
 def marked_in_any_account(stores: Stores, cursor: str | None) -> Page[Subject]:
-    """A page of the owners that have markers. Each page comes from a single account."""
+    """A page of the owners that have markers, from one large account or from many small ones."""
     at = _AccountsCursor.read(cursor)
     if at.account is None:
-        names, after = accounts.list_page(stores, at.after_account, 1)
-        at = at.but(account=next(iter(names), None), after_account=after)
-    found, position = ([], None) if at.account is None else marked(stores, at.account, at.position)
-    at = at.but(account=position and at.account, position=position)
-    return Page(found, at.text() if position or at.after_account else None)
+        names, after = accounts.list_page(stores, at.after_account, _ACCOUNTS_AT_ONCE)
+        firsts = each(lambda name: marked(stores, name, None, min(_FEW, PAGE)), names, stores.threads)
+        found = [one for page in firsts if page.cursor is None for one in page.items]
+        large = tuple(name for name, page in zip(names, firsts, strict=True) if page.cursor is not None)
+        at = at.but(after_account=after, large=large)
+    else:
+        page = marked(stores, at.account, at.position)
+        found, at = list(page.items), at.but(position=page.cursor)
+    if at.position is None:
+        at = at.but(account=next(iter(at.large), None), large=at.large[1:])
+    return Page(found, at.text() if at.account or at.after_account else None)
 
 
 def marked_among(stores: Stores, account: str, ids: Iterable[str], kind: str = "chat") -> list[Subject]:

@@ -78,7 +78,8 @@ def _summaries(stores: Stores, names: list[str]) -> list[AccountSummary]:
     rows = stores.ledger.get_many(map(keys.account, names))
     policies = [accounts.parse(stores, name, rows.get(keys.account(name))) for name in sorted(names)]
     offboardings = records.read_many(stores, map(_offboarding_key, policies))
-    held = Counter(account for account, _ in {(hold.account, hold.id) for hold in holds.in_force(stores)})
+    in_force = holds.of_accounts(stores, names)
+    held = Counter(account for account, _ in {(hold.account, hold.id) for hold in in_force})
 
     def summary(policy: AccountPolicy) -> AccountSummary:
         record = offboardings.get(_offboarding_key(policy))

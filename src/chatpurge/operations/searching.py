@@ -18,6 +18,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition
 from chatpurge.core import keys, validate
 from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import InvalidInput
 from chatpurge.ledger import accounts, holds
 from chatpurge.operations import cursors
 from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
@@ -140,6 +141,13 @@ class _FolderFiles:
         return False
 
 
+def _may_be_a_ticket(text: str) -> bool:
+    try:
+        return bool(validate.ticket(text))
+    except InvalidInput:
+        return False
+
+
 def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFiles) -> Iterator[Hit]:
     def in_account(name: str) -> list[Hit]:
         listings = (
@@ -150,16 +158,17 @@ def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFil
             table.first_page(in_index(index, own), index=index, limit=1).rows
             for table, index, own in listings
         ) or files.are_in(name)
-        requests = stores.ledger.rows(
-            in_partition(keys.record(name, "request", "").pk, "request#"),
-            where=Attr("ticket").eq(text),
-            attributes=("id",),
-        )
-        return [Hit(kind="user", account_id=name, id=text)] * is_user + [
-            Hit(kind="request", account_id=name, id=one["id"], ticket=text) for one in requests
-        ]
+        hits = [Hit(kind="user", account_id=name, id=text)] * is_user
+        if may_be_a_ticket:
+            own = in_partition(keys.record(name, "request", "").pk, "request#")
+            requests = stores.ledger.rows(own, where=Attr("ticket").eq(text), attributes=("id",))
+            hits += (Hit(kind="request", account_id=name, id=one["id"], ticket=text) for one in requests)
+        return hits
 
+    may_be_a_ticket = _may_be_a_ticket(text)
     yield from chain(*each(in_account, names, stores.threads))
+    if not may_be_a_ticket:
+        return
     rows = stores.ledger.get_many(map(keys.account, names)).values()
     latest = (keys.record(row["account"], "account", str(row.get("generation", 0))) for row in rows)
     for row in stores.ledger.get_many(latest).values():

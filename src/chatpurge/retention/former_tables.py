@@ -80,7 +80,8 @@ def holding(pipeline: Pipeline, scope: Scope) -> list[FormerTable]:
     # the restored table lacks.
     searches = record.kind == "request" and not known_stores.found_every_id(record)
     purges = [*scope.subjects, *[record] * searches]
-    return [table for table in known(pipeline) if any(_may_have_kept(table, one) for one in purges)]
+    tables = scope.reads.once(known, pipeline)
+    return [table for table in tables if any(_may_have_kept(table, one) for one in purges)]
 
 
 def _may_have_kept(table: FormerTable, purge: PurgeRecord) -> bool:

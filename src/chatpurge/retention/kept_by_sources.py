@@ -60,8 +60,9 @@ def waived(pipeline: Pipeline, scope: Scope) -> Iterator[Fact]:
     searches = record.kind in ("account", "request")
     # One chat id can have a record in several sources, and its receipt covers them all.
     sources = {one.source for one in (record, *scope.subjects)}
-    for waiver in source_waivers.since(pipeline.stores, record.account, span.start):
-        if (searches or waiver.source in sources) and (span.end is None or waiver.at <= span.end):
+    for waiver in scope.reads.once(source_waivers.since, pipeline.stores, record.account, 0):
+        was_open = span.start <= waiver.at and (span.end is None or waiver.at <= span.end)
+        if was_open and (searches or waiver.source in sources):
             yield Fact(
                 holder=Say.source(name=waiver.source),
                 what=Say.waived_chats(store=store_named(waiver.store or "the app")),

@@ -17,7 +17,7 @@ def notes(pipeline: Pipeline, scope: Scope) -> Iterator[Phrase]:
     tally = (record.progress and record.progress.tally) or Tally()
     by_rule = record.by_user or (record.kind == "request" and record.created_before is not None)
     searches_apps = by_rule or record.created_before is not None or record.kind == "account"
-    has_apps = searches_apps and accounts.read(pipeline.stores, record.account).attached
+    has_apps = searches_apps and scope.reads.once(accounts.read, pipeline.stores, record.account).attached
 
     yield Say.untracked_calls()
     if record.by_user:

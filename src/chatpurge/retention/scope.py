@@ -4,9 +4,9 @@ It is always given as purge records. Where the ledger has none, as for a living 
 So `show` says of a living chat just what its receipt will say.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeVar, cast
 
 from pydantic import TypeAdapter
 
@@ -19,6 +19,23 @@ from chatpurge.retention import tracked_copies
 from chatpurge.retention.tracked_copies import TrackedCopies
 
 STORED_FACTS = TypeAdapter(list[Fact])
+
+T = TypeVar("T")
+
+
+class SharedReads:
+    """Lets the scopes of one page share reads of the ledger, such as that of an account's waivers.
+
+    Make it after the page's purge records were read. What it keeps is then never older than they are.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Hashable, ...], object] = {}
+
+    def once(self, read: Callable[..., T], *arguments: Hashable) -> T:
+        if (key := (read, *arguments)) not in self._known:
+            self._known[key] = read(*arguments)
+        return cast(T, self._known[key])
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,7 @@ class Scope:
     copies: TrackedCopies = TrackedCopies()  # noqa: RUF009
     # Every subject is confirmed, and no copy is pending.
     is_done: bool = False
+    reads: SharedReads = field(default_factory=SharedReads)
 
     @classmethod
     def read(
@@ -50,6 +68,16 @@ class Scope:
         copies = tracked_copies.read(stores, record, subjects, reopened_at)
         covered = [record] if subjects is None else subjects
         return cls(kind, record, covered, erased_at, copies, is_confirmed and not copies.any_pending)
+
+    @classmethod
+    def of_each(cls, stores: Stores, account: str, purges: Sequence[PurgeRecord]) -> list[Self]:
+        """A scope for each of these purges alone. They share their reads."""
+        reads, tracked = SharedReads(), tracked_copies.read_each(stores, account, purges)
+        scopes = []
+        for one, own in zip(purges, tracked, strict=True):
+            is_done = one.state == "confirmed" and not own.any_pending
+            scopes.append(cls("purge", one, [one], one.erased_at, own, is_done, reads))
+        return scopes
 
     @property
     def span(self) -> Span:

@@ -96,7 +96,7 @@ def of(pipeline: Pipeline, scope: Scope) -> list[StoreAnswer]:
 
 class _Answers:
     def __init__(self, pipeline: Pipeline, scope: Scope) -> None:
-        self._pipeline, self._history = pipeline, pipeline.terms
+        self._pipeline, self._history, self._reads = pipeline, pipeline.terms, scope.reads
         self._record = record = scope.record
         self._subjects, self._copies, self._is_done = scope.subjects, scope.copies.known, scope.is_done
         self._asked = known_stores.AskedStores(self._history, record.account)
@@ -107,9 +107,9 @@ class _Answers:
         # present sources each time that it is made.
         self._is_stored = scope.kind == "purge"
 
-    @cached_property
+    @property
     def _proofs(self) -> dict[str, store_proofs.Proof]:
-        return store_proofs.read(self._pipeline.stores)
+        return self._reads.once(store_proofs.read, self._pipeline.stores)
 
     def _is_proven(self, lookup: str | None) -> bool:
         """Whether the store has ever found anything under the settings with this digest.

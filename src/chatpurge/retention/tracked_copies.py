@@ -1,25 +1,20 @@
 """Reads the pointers and outcomes of the copies that a purge's subjects had in outside stores."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.connectors.kinds import is_told
-from chatpurge.core import clock
+from chatpurge.core import clock, keys
 from chatpurge.core.model import Copy, PurgeRecord
 from chatpurge.core.receipt import ProviderCopy
 from chatpurge.deployment import known_stores
-from chatpurge.ledger import copies
+from chatpurge.ledger import copies, prefix_reads
 
 MAX_LISTED = 2000
 # If more subjects than this have copies, the account's summary is read in place of their rows.
 LOOKED_UP = 500
-_READ_ONE_BY_ONE = 32
-# About as many rows as can be read in the time that one more query takes.
-_ROWS_FOR_A_QUERY = 20
 
 
 class TrackedCopies(NamedTuple):
@@ -51,6 +46,27 @@ class TrackedCopies(NamedTuple):
         return [ProviderCopy.of(copy) for copy in ordered[:MAX_LISTED]]
 
 
+class Rows(NamedTuple):
+    """The pointers and the outcomes under some prefixes of an account's copies."""
+
+    pending: dict[str, list[Copy]]
+    outcomes: dict[str, list[Copy]]
+
+
+def rows_under(
+    stores: Stores, account: str, prefixes: Iterable[str], most: int | None = None, *, pointers: bool = True
+) -> Rows:
+    wanted = set(prefixes)
+
+    def under(partition: str) -> dict[str, list[Copy]]:
+        found = prefix_reads.read(stores, partition, wanted, most)
+        return {prefix: list(map(Copy.model_validate, rows)) for prefix, rows in found.items()}
+
+    # Pointers are read first. A copy that is deleted between the two reads is then seen twice, not missed.
+    pending = under(keys.pointers_partition(account)) if pointers else {one: [] for one in wanted}
+    return Rows(pending, under(keys.outcomes_partition(account)))
+
+
 def read(
     stores: Stores, record: PurgeRecord, subjects: Sequence[PurgeRecord] | None, reopened_at: int | None
 ) -> TrackedCopies:
@@ -58,10 +74,28 @@ def read(
 
     `subjects` is None if they are too many to read. A copy tracked after `reopened_at` is new data.
     """
+    paths = _paths_with_copies(subjects) or ()
+    found = rows_under(stores, record.account, paths, MAX_LISTED + 1, pointers=reopened_at is None)
+    return _of_subjects(stores, record, subjects, reopened_at, found)
+
+
+def read_each(stores: Stores, account: str, purges: Sequence[PurgeRecord]) -> list[TrackedCopies]:
+    """What `read` gives for each of these purges alone, from queries that they share."""
+    paths = (path for one in purges for path in _paths_with_copies([one]) or ())
+    found = rows_under(stores, account, paths, MAX_LISTED + 1)
+    return [_of_subjects(stores, one, [one], None, found) for one in purges]
+
+
+def _of_subjects(
+    stores: Stores,
+    record: PurgeRecord,
+    subjects: Sequence[PurgeRecord] | None,
+    reopened_at: int | None,
+    found: Rows,
+) -> TrackedCopies:
     account, paths = record.account, _paths_with_copies(subjects)
-    # Pointers are read first. A copy that is deleted between the two reads is then seen twice, not missed.
-    pending = _under(stores, partial(copies.pending, stores, account), paths) if reopened_at is None else []
-    rows = [*_under(stores, partial(copies.outcomes, stores, account), paths), *pending]
+    pending = [copy for path in paths or () for copy in found.pending[path]]
+    rows = [*(copy for path in paths or () for copy in found.outcomes[path]), *pending]
     overflow = len({copy.sort_key for copy in rows}) > MAX_LISTED
     rows = [copy for copy in rows if reopened_at is None or copy.known_since < reopened_at]
     # If a copy has both, its pointer counts, because the pointer is going to replace the outcome.
@@ -103,19 +137,6 @@ def _paths_with_copies(subjects: Sequence[PurgeRecord] | None) -> list[str] | No
         return None
     owners = [one for one in subjects if one.tracked or one.progress or one.state == "hidden"]
     return sorted({one.path for one in owners}) if len(owners) <= LOOKED_UP else None
-
-
-def _under(
-    stores: Stores, query: Callable[[str, int], list[Copy]], paths: Sequence[str] | None
-) -> list[Copy]:
-    """The rows under these paths. For many paths, it is quicker to read a small account whole."""
-    if paths and len(paths) > _READ_ONE_BY_ONE:
-        most = _ROWS_FOR_A_QUERY * len(paths)
-        if len(everything := query("", most)) < most:
-            prefixes = tuple(paths)
-            return [copy for copy in everything if copy.path.startswith(prefixes)]
-    found = each(lambda path: query(path, MAX_LISTED + 1), paths or (), stores.threads)
-    return [copy for own in found for copy in own]
 
 
 def _current_answers(tracked: Sequence[Copy], purges: Sequence[PurgeRecord]) -> Callable[[Copy], bool]:
