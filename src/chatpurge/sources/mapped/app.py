@@ -7,7 +7,7 @@ the plan all use it, so they cannot disagree.
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 from chatpurge.aws.dynamo import Row
@@ -24,6 +24,7 @@ from chatpurge.sources.mapped.lookups import Lookups
 from chatpurge.sources.mapped.mapping import ROOT, Created, Keys, ObjectRule, RowRule
 from chatpurge.sources.mapped.objects import Contents, Name, Objects
 from chatpurge.sources.mapped.prefix_table import PrefixTable
+from chatpurge.sources.mapped.rules_without_root import RulesWithoutRoot
 from chatpurge.sources.mapped.sharing import Sharing
 from chatpurge.sources.mapped.table import AppTable, Item
 
@@ -103,6 +104,10 @@ class App:
         self.hidden_rules = self._leading_to(name for name, rule in self.mapping.rows.items() if rule.hide)
         self.naming_rules = self._leading_to(rule.rows for rule in self.mapping.objects)
         self.pointing_rules = self._leading_to(rule.via for rule in self.mapping.rows.values())
+
+    @cached_property
+    def without_root(self) -> RulesWithoutRoot:
+        return RulesWithoutRoot(self.mapping, self.sharing)
 
     def _leading_to(self, rules: Iterable[str]) -> set[str]:
         return {step for name in rules for step in self.mapping.lineage(name)}
@@ -232,7 +237,7 @@ class App:
         living = {one.id for one, _ in self.chats(self.table.get_many(filter(None, roots.values())))}
         # Hidden chats are read after the living ones, so that a chat that is hidden in between is not missed.
         missing = [
-            replace(chat, root_key=root, scope=chat.scope | {"chat": (rival,)}, variant=None)
+            replace(chat.with_root, root_key=root, scope=chat.scope | {"chat": (rival,)})
             for rival, root in roots.items()
             if root is not None and rival not in living
         ]
@@ -252,6 +257,11 @@ class _Walk:
         self.mapping = app.mapping
         self.hidden = [(rule, app.table.item(row)) for rule, row in hidden]
         self.lenient = lenient
+        self.object_rules: Sequence[ObjectRule] = self.mapping.objects
+        if chat.is_left_behind:
+            followed = app.without_root.rows(chat.scope)
+            rules = [name for name in rules if name in followed]
+            self.object_rules = app.without_root.objects(chat.scope)
         pointing = {rule.via for rule in self.mapping.rows.values()} | app.naming_rules
         # Rules whose rows point to other rows come first. If two rules find one row, its pointers are then
         # followed before the other rule treats it as having none.
@@ -286,7 +296,7 @@ class _Walk:
                     name, depth + 1, child_scope, child, child_in_table, uncertain or flawed
                 )
         named: list[tuple[ObjectRule, Name | None]] = []
-        for objects in (objects for objects in self.mapping.objects if objects.rows == rule):
+        for objects in (objects for objects in self.object_rules if objects.rows == rule):
             try:
                 named += (
                     (objects, one) for one in self.app.objects.named(objects, scope, item, self.lenient)

@@ -37,6 +37,8 @@ class Chat:
     earliest_at: int | None = None
     # The variant of the chat's purge record, if it cannot be derived from the root's key alone.
     variant: str | None = None
+    # The app has deleted its root: see `left_behind`.
+    is_left_behind: bool = False
 
     def one(self, name: str) -> str | None:
         return next(iter(self.scope.get(name, ())), None)
@@ -69,6 +71,7 @@ class Chat:
         # them.
         known = {name: self.scope[name] for name in self.located_by if len(self.scope.get(name, ())) == 1}
         place = {"table": self.table, "key": self.root_key, "values": known}
+        more = {"earliest_at": self.earliest_at, "left_behind": self.is_left_behind}
         return Subject(
             account=self.account,
             kind="chat",
@@ -78,7 +81,7 @@ class Chat:
             # A chat that names no user may be anybody's, so every hold on a user covers it.
             user=keys.user_digest(self.account, self.user) if self.user else UNKNOWN_USER,
             created_at=self.created_at,
-            locator=json.dumps(place | ({"earliest_at": self.earliest_at} if self.earliest_at else {})),
+            locator=json.dumps(place | {name: value for name, value in more.items() if value}),
         )
 
     @property
@@ -86,6 +89,11 @@ class Chat:
         """For a chat whose key another user's chat had before. Each needs a purge record of its own."""
         parts = (self.source, self.id, *self.root_key, str(self.subject.user))
         return replace(self, variant=keys.digest(*parts))
+
+    @property
+    def with_root(self) -> Self:
+        """The chat whose root left this data behind."""
+        return replace(self, variant=None, is_left_behind=False)
 
     def dated(self, creation: dates.Creation) -> Self:
         earliest_at = creation.earliest if creation.earliest < creation.latest else None
@@ -97,6 +105,7 @@ class Chat:
         scope = {name: tuple(values) for name, values in place["values"].items()}
         where = (subject.source, place["table"], tuple(place["key"]))
         more = {"earliest_at": place.get("earliest_at"), "variant": subject.variant}
+        more["is_left_behind"] = "left_behind" in place
         return cls(*where, scope, tuple(scope), subject.created_at, **more)
 
 
@@ -153,6 +162,13 @@ class Recogniser:
         except Unreadable as error:
             return replace(chat, problem=error.code)
         return chat
+
+    def left_behind(self, scope: Scope) -> Chat | None:
+        """The chat with these variables, if they give its root's key. It has a purge record of its own."""
+        if (key := self.root_keys(scope)) is None:
+            return None
+        chat = Chat(self._source, self._table, key, scope | self._constants, self._located_by)
+        return replace(chat, variant=keys.digest(self._source, chat.id, *key, "left"), is_left_behind=True)
 
     def _check(self, scope: Scope) -> None:
         if any(len(scope.get(name, ())) > 1 for name in IDENTITY):

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from chatpurge.core import clock, keys, rules
-from chatpurge.core.model import Selection, Subject
+from chatpurge.core.model import PurgeRecord, Selection, Subject
 from chatpurge.core.paging import page_of
 from chatpurge.ledger import accounts, owners
 from chatpurge.ledger.hiding import Target
@@ -64,6 +64,16 @@ def _is_misread(chat: Chat, one: Rowless) -> bool:
         return False
     same_date = chat.created_at is not None and chat.created_at == one.note.created_at
     return same_date or any(one.subject.id in part for part in one.note.key)
+
+
+def _is_found_among_hidden(purge: PurgeRecord | None, selection: Selection) -> bool:
+    """A chat that we hid has no root in the app either, and the search of the hidden chats finds it.
+
+    That search misses what was left behind if it selects by a user or a date, which such data may not have.
+    """
+    if purge is None or not purge.locator:
+        return False
+    return selection.chat_ids is not None or selection.everything or not Chat.of(purge).is_left_behind
 
 
 class DeletedChats:
@@ -170,8 +180,7 @@ class DeletedChats:
             is_new = clock.now() < tracked.first_at + WRITING
             unwritten = one.note is None and is_new and not selection.up_to_request
             in_time = before is None or (created_at < before and not unwritten)
-            # A chat that we hid has no root in the app either. The search of the hidden chats finds that one.
-            if tracked.count and in_time and not (tracked.open_record and tracked.open_record.locator):
+            if tracked.count and in_time and not _is_found_among_hidden(tracked.open_record, selection):
                 targets.append(self._target(one, tracked))
         return SearchPage(targets, position)
 

@@ -25,7 +25,7 @@ from chatpurge.core.model import Hold, PassResult, PurgeRecord, Wait
 from chatpurge.ledger import copies
 from chatpurge.sources import erase_loop
 from chatpurge.sources.erase_loop import Deleter, Layer
-from chatpurge.sources.mapped import hidden_rows, shared_objects, sharing
+from chatpurge.sources.mapped import hidden_rows, left_behind, shared_objects, sharing
 from chatpurge.sources.mapped.app import App, ChatPart
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.expressions import Unreadable
@@ -213,7 +213,9 @@ class Eraser:
             job.hidden = (
                 hidden_rows.read(self._stores, job.record) if job.listing else hidden_rows.HiddenRows()
             )
-            root = self._root(job, chat)
+            if chat.is_left_behind and self._leave_to_its_root(job, chat):
+                return
+            root = None if chat.is_left_behind else self._root(job, chat)
             # The batch has checked the holds on the record's user. The roots under its key can name others.
             in_force = self._nearby.holds if app.on_same_table else self._holds
             if any(rules.is_held(one, in_force) for one in app.owners(chat, root, job.hidden.rows)):
@@ -233,6 +235,16 @@ class Eraser:
         # another scan for other owners.
         job.note_left({**self._objects_layer(job), self._of_rows: list(job.rows)})
         job.result.found |= bool(job.listing or (job.rows and job.questions <= job.answered))
+
+    def _leave_to_its_root(self, job: _Job, chat: Chat) -> bool:
+        """End the job if what seemed to be left behind has a root now. It goes with that root's chat."""
+        has_root, visible = left_behind.has_root_again(self._app, chat)
+        if has_root:
+            job.objects, job.rows = {}, {}
+            job.was_read = job.result.left_to_others = True
+            if visible is not None:
+                self._note_visible(job, visible)
+        return has_root
 
     def _read_rows(self, job: _Job, chat: Chat, root: Item | None, stop: Deadline) -> dict[Name, bool]:
         """Read the chat's rows.
