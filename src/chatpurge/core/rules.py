@@ -2,13 +2,14 @@
 
 Two invariants carry the product.
 
-- An account's cutoff never moves back, whatever happens to its period. So "expired" can be decided
-  from one reading of the policy, and is never undone.
+- An account's cutoffs never move back, whatever happens to its period or to what that is counted from. So
+  "expired" can be decided from one reading of the policy, and is never undone.
 - A record becomes `erased` only on a pass that read the stores empty, and `confirmed` only on a later
   pass that found nothing at all.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from chatpurge.core import keys
 from chatpurge.core.clock import DAY, HOUR, SECOND
@@ -17,6 +18,8 @@ from chatpurge.core.model import (
     ANONYMOUS,
     UNKNOWN_USER,
     AccountPolicy,
+    CountedFrom,
+    Expiry,
     Hold,
     PassResult,
     PurgeRecord,
@@ -29,22 +32,88 @@ from chatpurge.core.model import (
 # How long an old period keeps applying after a change. The margin exceeds clock skew plus commit time, so a
 # chat that any reader saw as expired under the old period stays expired.
 MARGIN = 60 * SECOND
+# Later than any date.
+_FOR_EVER = 2**62
+
+
+class Dates(NamedTuple):
+    """What a chat's expiry depends on."""
+
+    created_at: int
+    # None if it is unknown. The chat then never counts as idle.
+    active_at: int | None
+    # A temporary chat's own end.
+    ends_at: int | None = None
+
+
+class Cutoffs(NamedTuple):
+    """A chat has expired if one of its dates is at or before the cutoff for that date."""
+
+    created: int
+    active: int
+    now: int
+
+    def have_passed(self, dates: Dates) -> bool:
+        return any(date is not None and date <= limit for date, limit in zip(dates, self, strict=True))
+
+    @property
+    def unwritten(self) -> int:
+        """The cutoff for what is created and never written to again, such as an account's provider copy."""
+        return max(self.created, self.active)
+
+
+def _periods(account: AccountPolicy, counted_from: CountedFrom) -> Iterator[tuple[int, int]]:
+    """The present and former periods that count from this date, each with the time until which it applies."""
+    if account.counted_from == counted_from:
+        yield account.days, _FOR_EVER
+    yield from (account.until if counted_from == "creation" else account.idle_until).items()
+
+
+def cutoffs(account: AccountPolicy, now: int) -> Cutoffs:
+    """Read `now` before reading the policy."""
+
+    def latest(counted_from: CountedFrom) -> int:
+        periods = _periods(account, counted_from)
+        return max((min(now, until) - days * DAY for days, until in periods), default=-_FOR_EVER)
+
+    return Cutoffs(latest("creation"), latest("last_activity"), now)
 
 
 def cutoff(account: AccountPolicy, now: int) -> int:
-    """Chats created at or before this instant have expired. Read `now` before reading the policy."""
-    former = (min(now, until) - days * DAY for days, until in account.until.items())
-    return max([now - account.days * DAY, *former])
+    return cutoffs(account, now).unwritten
+
+
+def period_ends(account: AccountPolicy, counted_from: CountedFrom, date: int) -> list[Expiry]:
+    """The ends of the periods that count from this date, and that run out while they still apply."""
+    return [
+        Expiry(at=date + days * DAY, by=counted_from, days=days)
+        for days, until in _periods(account, counted_from)
+        if date + days * DAY <= until
+    ]
+
+
+def end(account: AccountPolicy, dates: Dates) -> Expiry:
+    """When a chat expires unless it is written to. An unknown activity is taken to be its creation."""
+    ends = [
+        *([] if dates.ends_at is None else [Expiry(at=dates.ends_at, by="own_end")]),
+        *period_ends(account, "creation", dates.created_at),
+        *period_ends(account, "last_activity", dates.active_at or dates.created_at),
+    ]
+    return min(ends, key=lambda one: one.at)
 
 
 def expiry(account: AccountPolicy, created_at: int) -> int:
-    former = (days for days, until in account.until.items() if created_at + days * DAY <= until)
-    return created_at + min([account.days, *former]) * DAY
+    """When something expires that is never written to after its creation."""
+    return end(account, Dates(created_at, created_at)).at
 
 
-def with_period(account: AccountPolicy, days: int, now: int) -> AccountPolicy:
-    until = max(account.until.get(account.days, 0), now + MARGIN)
-    return account.but(days=days, until={**account.until, account.days: until})
+def with_period(
+    account: AccountPolicy, days: int, now: int, counted_from: CountedFrom | None = None
+) -> AccountPolicy:
+    field = "until" if account.counted_from == "creation" else "idle_until"
+    former: dict[int, int] = getattr(account, field)
+    until = {**former, account.days: max(former.get(account.days, 0), now + MARGIN)}
+    return account.but(days=days, counted_from=counted_from or account.counted_from, **{field: until})
 
 
 def is_held(subject: Subject, holds: Iterable[Hold]) -> bool:

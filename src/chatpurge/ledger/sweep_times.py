@@ -53,11 +53,12 @@ def put_off(stores: Stores, policy: AccountPolicy, looked_at: int, next_expiry: 
         stores.db.commit(later.touching_indexes(2), conflict_tries=2)
 
 
-def expect_import(stores: Stores, policy: AccountPolicy, created_at: int) -> None:
+def expect_import(stores: Stores, policy: AccountPolicy, created_at: int, ends_at: int | None = None) -> None:
     """Call it before writing a chat that may expire sooner than the sweep would come back."""
     for _ in tries():
         now = clock.now()
-        if rules.expiry(policy, created_at) > now + LONGEST_WAIT + accounts.WATCH:
+        due_at = rules.end(policy, rules.Dates(created_at, created_at, ends_at)).at
+        if due_at > now + LONGEST_WAIT + accounts.WATCH:
             return
         # So a bulk import writes the account's row once in five minutes, and not for each chat.
         if (policy.watch_until or 0) > now + accounts.WATCH // 2:

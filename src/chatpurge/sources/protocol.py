@@ -28,6 +28,8 @@ class SearchPage:
     # The kind of subject, if any, for which the search took a shortcut that `Selection.by_index` allowed.
     # Some subjects of that kind may be missing.
     by_index: Literal["chat", "file"] | None = None
+    # Some files may be missing, as `Selection.may_stop_early` allowed.
+    stopped_early: bool = False
 
 
 class SourceTerms(Stored):

@@ -2,20 +2,18 @@
 
 import uuid
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from chatpurge.aws.api import Api, result
-from chatpurge.aws.dynamo import ABSENT, Refused, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, rules, validate
-from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
-from chatpurge.core.model import AccountPolicy
-from chatpurge.ledger import accounts, audit, records, sweep_times
+from chatpurge.core.errors import Conflict, Gone, NotFound
+from chatpurge.ledger import accounts, audit
 from chatpurge.sources.builtin import counting
-from chatpurge.sources.builtin.rows import ChatRow, FolderRow, SubjectRow
-from chatpurge.store import encoding, files, listing, messages, parents, tracking, user_deletion, visibility
+from chatpurge.sources.builtin.rows import ChatRow, FolderRow
+from chatpurge.store import creating, encoding, files, listing, messages, tracking, user_deletion, visibility
 from chatpurge.store.chat import Chat, check_title
 from chatpurge.store.folder import Folder
 from chatpurge.store.listing import ChatPage
@@ -85,7 +83,7 @@ class Account:
             settings=encoding.to_json("settings", settings, max_bytes=MAX_SETTINGS_BYTES),
             created_at=clock.now(),
         )
-        self._create(row, accounts.read(self._stores, self.id), None)
+        creating.folder(self._stores, row)
         return Folder(self._stores, row)
 
     def create_chat(
@@ -96,9 +94,15 @@ class Account:
         folder_id: str | None = None,
         created_at: datetime | None = None,
         metadata: Any = None,
+        expires_in: timedelta | None = None,
     ) -> Chat:
-        """Create a chat for a user. Give `created_at` only when importing an older chat."""
+        """Create a chat for a user. Give `created_at` only when importing an older chat.
+
+        With `expires_in`, the chat is temporary: it expires that long after its creation, or by the account's
+        rule if that comes first. Neither writing to it nor a longer period extends it.
+        """
         now = clock.now()
+        began = now if created_at is None else validate.past_instant("created_at", created_at, now)
         row = ChatRow(
             account=self.id,
             id=validate.optional_identifier("chat_id", chat_id) or uuid.uuid4().hex,
@@ -106,40 +110,10 @@ class Account:
             **encoding.label_fields("title", check_title(title)),
             metadata=messages.metadata_text(metadata),
             folder_id=validate.optional_identifier("folder_id", folder_id),
-            created_at=now if created_at is None else validate.past_instant("created_at", created_at, now),
+            created_at=began,
+            ends_at=creating.own_end(began, expires_in),
         )
-        view = visibility.View(self._stores, self.id, folders=[folder_id] if folder_id else [])
-        if row.created_at <= view.cutoff:
-            cutoff = clock.to_datetime(view.cutoff).isoformat()
-            raise InvalidInput(f"created_at must be after {cutoff}: an older chat has expired already")
-        listed = []
-        if folder_id is not None:
-            view.folder(folder_id)
-            member = keys.folder_member(self.id, folder_id, row.created_at, row.id)
-            listed.append(self._stores.chats.put(member, row.member_row()))
-        if created_at is not None:
-            sweep_times.expect_import(self._stores, accounts.require_open(view.policy), row.created_at)
-        return Chat(self._stores, row, self._create(row, view.policy, folder_id, *listed))
-
-    def _create(
-        self, row: SubjectRow, policy: AccountPolicy, folder_id: str | None, *more: Write
-    ) -> AccountPolicy:
-        stores, subject = self._stores, row.subject
-        if not accounts.exists(policy):
-            policy = accounts.ensure(stores, self.id)
-        accounts.require_open(policy)
-        new = stores.chats.put(row.key, row.stored(), when=ABSENT)
-        try:
-            parents.create_under(
-                stores, self.id, [folder_id], new, records.no_tombstone(stores, subject.key), *more
-            )
-        except Refused as refusal:
-            if "tombstone" in refusal.labels:
-                raise Gone(f"{subject.kind} {row.id!r} is gone, and its id cannot be used again") from None
-            # Raises `Gone` if the holder of the id has expired and is only waiting for the sweep.
-            (self.chat if subject.kind == "chat" else self.folder)(row.id)
-            raise Conflict(f"{subject.kind}_id {row.id!r} is in use") from None
-        return policy
+        return Chat(self._stores, row, creating.chat(self._stores, row))
 
     def chat(self, chat_id: str) -> Chat:
         view = visibility.View(self._stores, self.id, chats=[validate.identifier("chat_id", chat_id)])

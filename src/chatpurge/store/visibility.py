@@ -2,23 +2,30 @@
 
 The test does not wait for background work. It reads the account's retention period, the folder, the account
 and the tombstones (purge records) itself, so a thing is gone from the instant that any of them says so.
+
+Only a chat that has been idle for too long could come back: a write that was checked in time may still be
+on its way. So the first reader who finds such a chat marks its row, on the condition that the write has not
+landed. Either the write keeps the chat and the reader sees that, or the mark refuses the write.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from chatpurge.aws.dynamo import Row
-from chatpurge.aws.parallel import together
+from chatpurge.aws.dynamo import Refused, Row, tries
+from chatpurge.aws.parallel import together, try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
-from chatpurge.core.errors import Gone, NotFound
+from chatpurge.core.errors import Gone, NotFound, too_many_writers
 from chatpurge.core.keys import Key
 from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, replacements
-from chatpurge.sources.builtin import old_content
-from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
+from chatpurge.sources.builtin import expiry_queues, old_content
+from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
 
 AnyRow = TypeVar("AnyRow", bound=SubjectRow)
+
+# A write to a chat's row needs these beside its ids and dates. In format version 1, `messages` is a count.
+_WITHOUT_CONTENT = (*IDS_ONLY, "version", "message_count", "messages")
 
 
 class View:
@@ -32,8 +39,11 @@ class View:
         chats: Sequence[str] = (),
         folders: Sequence[str] = (),
         files: Sequence[FileRow] = (),
+        ids_only: bool = False,
+        read_only: bool = False,
     ) -> None:
-        self._stores, self._account = stores, account
+        """`ids_only` is for a caller that may not read content, `read_only` for one that may not write."""
+        self._stores, self._account, self._ids_only = stores, account, ids_only
         # The clock is read before the policy, or a period that has changed could be applied to a later time.
         self.now = clock.now()
         owners = {
@@ -43,21 +53,59 @@ class View:
         }
         self._rows: dict[Key, Row] = {}
         self._ledger: dict[Key, Row] = {}
-        with_content = [owner for owner in owners.values() if owner[0] != "file"]
+        with_content = [owner for owner in owners.values() if owner[0] != "file" and not ids_only]
         counts = (replacements.count_key(account, *owner) for owner in with_content)
         self._read(owners, keys.account(account), *counts)
         found = (self._rows.get(keys.chat(account, one), {}) for one in chats)
         in_folders = {row["folder_id"] for row in found if "folder_id" in row}
         self._read({keys.folder(account, one): ("folder", one) for one in sorted(in_folders - {*folders})})
         self.policy: AccountPolicy = accounts.parse(stores, account, self._ledger.get(keys.account(account)))
-        self.cutoff = rules.cutoff(self.policy, self.now)
+        self.cutoffs = rules.cutoffs(self.policy, self.now)
+        # Chats that were created at or before this instant have expired, however busy they are.
+        self.cutoff = self.cutoffs.created
+        if self.policy.has_counted_activity and not read_only:
+            self._mark_idle([keys.chat(account, one) for one in chats])
+
+    def _rows_at(self, wanted: Iterable[Key]) -> dict[Key, Row]:
+        return self._stores.chats.get_many(wanted, _WITHOUT_CONTENT if self._ids_only else ())
+
+    def _mark_idle(self, chats: Sequence[Key]) -> None:
+        """Mark the chats that only a write could still keep. Read again those that a write has kept."""
+        stores = self._stores
+
+        def mark(chat: ChatRow) -> None:
+            at = rules.end(self.policy, expiry_queues.dates(chat)).at
+            unchanged = expiry_queues.still_idle(chat)
+            stores.db.commit(stores.chats.update(chat.key, {"expired_at": at}, when=unchanged))
+
+        for _ in tries():
+            rows = (ChatRow.model_validate(self._rows[key]) for key in chats if key in self._rows)
+            idle = list(filter(self._is_only_idle, rows))
+            chats = []
+            for chat, failure in zip(idle, try_each(mark, idle, stores.threads), strict=True):
+                if isinstance(failure, Refused):
+                    chats.append(chat.key)
+                elif failure is not None:
+                    raise failure
+            if not chats:
+                return
+            # A row that is missing now has been erased, so it stays as it was read: expired.
+            again = self._rows_at(chats)
+            self._rows |= again
+            chats = list(again)
+        raise too_many_writers("chat", idle[0].id)
+
+    def _is_only_idle(self, chat: ChatRow) -> bool:
+        is_final = self.cutoffs.have_passed(rules.Dates(chat.created_at, None, chat.ends_at))
+        is_marked = chat.hidden_at is not None or chat.expired_at is not None
+        return expiry_queues.active_until(chat) <= self.cutoffs.active and not (is_final or is_marked)
 
     def _read(self, owners: Mapping[Key, tuple[str, str]], *also_from_ledger: Key) -> None:
         """Read the rows side by side with their tombstones."""
         stores = self._stores
         tombstones = {key: keys.record(self._account, *owner) for key, owner in owners.items()}
         rows, ledger = together(
-            lambda: stores.chats.get_many(owners),
+            lambda: self._rows_at(owners),
             lambda: stores.ledger.get_many([*also_from_ledger, *tombstones.values()]),
             threads=stores.threads if owners else 1,
         )
@@ -112,11 +160,14 @@ class View:
 
     def _chat(self, chat_id: str) -> ChatRow:
         chat = self._living(ChatRow, "chat", chat_id, keys.chat(self._account, chat_id))
-        if chat.created_at <= self.cutoff:
+        if expiry_queues.has_expired(chat, self.cutoffs):
             raise Gone(f"chat {chat_id!r} has expired")
         if chat.folder_id is not None:
             self._folder(chat.folder_id)
         return chat
+
+    def expiry(self, chat_id: str) -> int:
+        return rules.end(self.policy, expiry_queues.dates(self._chat(chat_id))).at
 
     def file(self, file: FileRow) -> FileRow:
         if file.folder_id is not None:
@@ -132,6 +183,13 @@ def reread(stores: Stores, chat: ChatRow) -> ChatRow:
     return _same(chat, View(stores, chat.account, chats=[chat.id], folders=folders).chat(chat.id))
 
 
+def reread_dates(stores: Stores, chat: ChatRow) -> tuple[ChatRow, AccountPolicy]:
+    """As `reread`, but the row has no content, and comes with the account's policy."""
+    folders = [chat.folder_id] if chat.folder_id else []
+    view = View(stores, chat.account, chats=[chat.id], folders=folders, ids_only=True)
+    return _same(chat, view.chat(chat.id)), view.policy
+
+
 def reread_folder(stores: Stores, folder: FolderRow) -> FolderRow:
     return _same(folder, View(stores, folder.account, folders=[folder.id]).folder(folder.id))
 
@@ -142,7 +200,7 @@ def _same(before: AnyRow, now: AnyRow) -> AnyRow:
     return now
 
 
-def require_writable(stores: Stores, chat: ChatRow) -> None:
+def require_writable(stores: Stores, chat: ChatRow) -> AccountPolicy:
     """Raise `Gone` if the ledger shows a deletion or expiry. The caller's write must check the chat's row."""
     now = clock.now()
     owners = [("chat", chat.id), *([("folder", chat.folder_id)] if chat.folder_id else [])]
@@ -154,8 +212,10 @@ def require_writable(stores: Stores, chat: ChatRow) -> None:
     for key, (kind, own_id) in tombstones.items():
         if key in ledger:
             raise Gone(f"{kind} {own_id!r} is gone")
-    if chat.created_at <= rules.cutoff(policy, now):
-        raise Gone(f"chat {chat.id!r} has expired")
+    if expiry_queues.has_expired(chat, rules.cutoffs(policy, now)):
+        # The caller's copy of the row lacks what others have written since, so only the stored row decides.
+        return reread_dates(stores, chat)[1]
+    return policy
 
 
 def of_files(stores: Stores, account: str, files: Sequence[FileRow]) -> View:

@@ -1,22 +1,24 @@
 """Finding what has expired in the built-in store, at a cost that follows the accounts that are due."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from boto3.dynamodb.conditions import Key as KeyCondition
-
+from chatpurge.aws.dynamo import Refused
 from chatpurge.aws.parallel import try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition, key_of, position_of
 from chatpurge.core import clock, keys, rules
+from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, AccountPolicy, Stored
 from chatpurge.core.paging import Cursor
 from chatpurge.ledger import accounts, sweep_times
 from chatpurge.ledger.hiding import Target
-from chatpurge.sources.builtin import lost_chats
-from chatpurge.sources.builtin.rows import ChatRow
-from chatpurge.sources.builtin.search import PAGE, account_copies, targets_at
+from chatpurge.sources.builtin import expiry_queues, lost_chats
+from chatpurge.sources.builtin.expiry_queues import Queue
+from chatpurge.sources.builtin.rows import IDS_ONLY, VISIBLE, ChatRow
+from chatpurge.sources.builtin.search import PAGE, account_copies
 from chatpurge.sources.protocol import SearchPage
 
 # How many accounts are searched in parallel. An account with a large backlog does not delay the others.
@@ -49,9 +51,11 @@ class _Place(NamedTuple):
     account: str
     in_copies: bool = False
     cursor: str | None = None
-    # A span of creation times. Whoever searches the span without `up_to` then searches the account's copies.
+    # A span of the queue's dates. Whoever searches the span of `created` that has no `up_to` then searches
+    # the account's copies.
     after: int | None = None
     up_to: int | None = None
+    queue: Queue = "created"
 
 
 class _RoundCursor(Cursor):
@@ -83,10 +87,10 @@ def share_out(stores: Stores, cursor: str, workers: int) -> tuple[list[str], str
         # Half of the workers' capacity is kept for the accounts that are still to come.
         more = min(_SPANS_AN_ACCOUNT - len(own), room // 2 - len(places))
         if more > 0 and (under_way := [place for place in own if place.cursor and not place.in_copies]):
-            cutoff = rules.cutoff(accounts.read(stores, account), clock.now())
-            widest = max(under_way, key=lambda place: (place.up_to or cutoff) - _reached(place))
+            cutoffs = rules.cutoffs(accounts.read(stores, account), clock.now())
+            widest = max(under_way, key=lambda place: _last(place, cutoffs) - _reached(place))
             places.remove(widest)
-            places += _divided(widest, _newest(stores, account, widest.up_to or cutoff), more + 1)
+            places += _divided(widest, _newest(stores, widest, _last(widest, cutoffs)), more + 1)
     at = _with_more_accounts(stores, at.but(unfinished=tuple(places)), room)
     now, later = at.unfinished[:room], at.unfinished[room:]
     shares = [now[first::workers] for first in range(min(workers, len(now)))]
@@ -98,20 +102,24 @@ def _reached(place: _Place) -> int:
     return int(position_of(place.cursor or "")[keys.BY_AGE.sort])
 
 
-def _newest(stores: Stores, account: str, up_to: int) -> int:
-    """The creation time of the newest expired chat. Workers divide only the time up to that chat."""
-    chats = in_index(keys.BY_AGE, keys.account_partition(account), up_to=up_to)
+def _last(place: _Place, cutoffs: rules.Cutoffs) -> int:
+    return place.up_to or expiry_queues.due_up_to(place.queue, cutoffs)
+
+
+def _newest(stores: Stores, place: _Place, up_to: int) -> int:
+    """The date of the last entry that is due. Workers divide only the time up to that entry."""
+    chats = expiry_queues.span(place.account, place.queue, None, up_to)
     rows = stores.chats.first_page(chats, index=keys.BY_AGE, limit=1, backwards=True).rows
     return int(rows[0][keys.BY_AGE.sort]) if rows else 0
 
 
 def _divided(place: _Place, end: int, parts: int) -> list[_Place]:
-    """Split the rest of an account's search into spans of creation time, with no gap and no overlap."""
+    """Split the rest of an account's search into spans of time, with no gap and no overlap."""
     start = _reached(place)
     if end - start < parts:
         return [place]
     bounds = [*(start + (end - start) * part // parts for part in range(1, parts)), place.up_to]
-    others = (_Place(place.account, after=after, up_to=up_to) for after, up_to in pairwise(bounds))
+    others = (place._replace(cursor=None, after=after, up_to=up_to) for after, up_to in pairwise(bounds))
     return [place._replace(up_to=bounds[0]), *others]
 
 
@@ -126,11 +134,12 @@ def find_expired(stores: Stores, cursor: str | None) -> SearchPage:
     places, later = at.unfinished[:ACCOUNTS_AT_ONCE], at.unfinished[ACCOUNTS_AT_ONCE:]
     results = try_each(lambda place: _search(stores, place), places, stores.threads)
     pages = [result for result in results if not isinstance(result, Exception)]
-    at = at.but(unfinished=(*later, *(following for _, following in pages if following is not None)))
+    at = at.but(unfinished=(*later, *(place for _, following in pages for place in following)))
     cursor = at.text() if at.more_accounts or at.unfinished else None
     # The search for lost chats comes last, so that it cannot delay the expired ones.
     lost = [] if cursor or at.is_share else try_each(_lost_and_expired, [stores], 1)
     failed = sum(isinstance(result, Exception) for result in (*results, *lost))
+    failed += sum(found.errors for found, _ in pages)
     targets = [target for found, _ in pages for target in found.targets]
     targets += [target for own in lost if isinstance(own, list) for target in own]
     return SearchPage(targets, cursor, errors=failed)
@@ -176,50 +185,87 @@ def _lost_in(stores: Stores, account: str, position: str | None, limit: int) -> 
     return SearchPage(lost_chats.targets(stores, old), page.cursor), len(page.rows)
 
 
-def _search(stores: Stores, place: _Place) -> tuple[SearchPage, _Place | None]:
+def _search(stores: Stores, place: _Place) -> tuple[SearchPage, list[_Place]]:
+    """Search one page. Returns what has expired, and the places where the search goes on."""
     # The clock is read before the policy, or a period that has changed could be applied to a later time.
     now = clock.now()
     policy = accounts.read(stores, place.account)
-    cutoff = rules.cutoff(policy, now)
+    places = [place]
     if place == _Place(place.account):
-        next_expiry = _next_expiry(stores, policy)
-        if next_expiry is None or next_expiry > now:
+        due = _due_times(stores, policy)
+        if (soonest := min(due.values(), default=None)) is None or soonest > now:
             # An account is postponed only when it has nothing expired, because hiding a chat can still fail.
-            sweep_times.put_off(stores, policy, now, next_expiry)
-            return SearchPage([]), None
-    targets = []
+            sweep_times.put_off(stores, policy, now, soonest)
+            return SearchPage([]), []
+        places = [place._replace(queue=queue) for queue, at in due.items() if at <= now]
+    pages = [_page(stores, policy, rules.cutoffs(policy, now), one) for one in places]
+    targets = [target for found, _ in pages for target in found.targets]
+    errors = sum(found.errors for found, _ in pages)
+    return SearchPage(targets, errors=errors), [following for _, following in pages if following is not None]
+
+
+def _page(
+    stores: Stores, policy: AccountPolicy, cutoffs: rules.Cutoffs, place: _Place
+) -> tuple[SearchPage, _Place | None]:
+    found = SearchPage([])
     # The purge of an offboarded account hides its chats, so the sweep leaves them alone.
     if not place.in_copies and policy.closed_at is None:
-        created_at, last = KeyCondition(keys.BY_AGE.sort), place.up_to or cutoff
-        first = None if place.after is None else place.after + 1
-        span = created_at.lte(last) if first is None else created_at.between(first, max(first, last))
-        expired = in_index(keys.BY_AGE, keys.account_partition(place.account)) & span
-        page = stores.chats.page(expired, index=keys.BY_AGE, limit=PAGE, cursor=place.cursor)
-        # The index can lag, so the time of creation is checked again in the row.
-        candidates = targets_at(stores, ChatRow, map(key_of, page.rows))
-        targets = [
-            t for t in candidates if t.subject.created_at is not None and t.subject.created_at <= cutoff
-        ]
+        due = expiry_queues.span(place.account, place.queue, place.after, _last(place, cutoffs))
+        page = stores.chats.page(due, index=keys.BY_AGE, limit=PAGE, cursor=place.cursor)
+        found = _expired_among(stores, policy, cutoffs, list(map(key_of, page.rows)))
         if page.cursor is not None:
-            return SearchPage(targets), place._replace(cursor=page.cursor)
-    if place.up_to is not None:
-        return SearchPage(targets), None
-    up_to = cutoff if policy.closed_at is None else now
+            return found, place._replace(cursor=page.cursor)
+    if place.up_to is not None or place.queue != "created":
+        return found, None
+    up_to = cutoffs.unwritten if policy.closed_at is None else cutoffs.now
     copies = account_copies(stores, place.account, up_to, place.cursor if place.in_copies else None)
     following = None if copies.cursor is None else _Place(place.account, True, copies.cursor)
-    return SearchPage([*targets, *copies.targets]), following
+    return replace(found, targets=[*found.targets, *copies.targets]), following
 
 
-def _next_expiry(stores: Stores, policy: AccountPolicy) -> int | None:
-    """When the account's oldest chat expires, or the oldest copy that only the account owns."""
+def _expired_among(
+    stores: Stores, policy: AccountPolicy, cutoffs: rules.Cutoffs, entries: Sequence[Key]
+) -> SearchPage:
+    """The expired chats among a queue's entries. The other entries are moved out of later sweeps' way."""
+    chats = {entry: expiry_queues.chat_of(policy.account, entry) for entry in entries}
+    # The index can lag, and knows only one of a chat's dates, so the row decides.
+    rows = stores.chats.get_many(chats.values(), IDS_ONLY)
+    targets, moves = [], []
+    for entry, key in chats.items():
+        chat = ChatRow.model_validate(rows[key]) if key in rows else None
+        if chat is not None and expiry_queues.has_expired(chat, cutoffs):
+            targets.append(_target(stores, policy, chat))
+        if chat is None or chat.hidden_at is not None:
+            moves += [[expiry_queues.dismiss(stores, entry)]] if entry != key else []
+        elif chat.created_at <= cutoffs.active and not expiry_queues.has_expired(chat, cutoffs):
+            moves.append(expiry_queues.postpone(stores, chat))
+    failures = [one for one in stores.db.commit_each(moves) if one and not isinstance(one, Refused)]
+    return SearchPage(targets, errors=len(failures))
+
+
+def _target(stores: Stores, policy: AccountPolicy, chat: ChatRow) -> Target:
+    if chat.hidden_at is not None:
+        return chat.target(stores)
+    expiry = rules.end(policy, expiry_queues.dates(chat))
+    # A write that lands first keeps an idle chat. It cannot keep any other, so it must not delay those.
+    when = expiry_queues.still_idle(chat) if expiry.by == "last_activity" else VISIBLE
+    return Target(chat.subject, [chat.hiding(stores, when)], chat.user)
+
+
+def _due_times(stores: Stores, policy: AccountPolicy) -> dict[Queue, int]:
+    """When each queue's first entry falls due. The copies that only the account owns count with `created`."""
     copy_at = _oldest_copy(stores, policy.account)
     if policy.closed_at is not None:
-        return copy_at
-    chats = in_index(keys.BY_AGE, keys.account_partition(policy.account))
-    oldest = [
-        int(row["created_at"]) for row in stores.chats.first_page(chats, index=keys.BY_AGE, limit=1).rows
-    ]
-    return min((rules.expiry(policy, at) for at in (*oldest, copy_at) if at is not None), default=None)
+        return {} if copy_at is None else {"created": copy_at}
+    due: dict[Queue, int] = {}
+    for queue in expiry_queues.in_use(policy):
+        entries = in_index(keys.BY_AGE, expiry_queues.partition(policy.account, queue))
+        first = stores.chats.first_page(entries, index=keys.BY_AGE, limit=1).rows
+        dates = [int(row[keys.BY_AGE.sort]) for row in first]
+        dates += [copy_at] if queue == "created" and copy_at is not None else []
+        if dates and (at := expiry_queues.due_at(queue, policy, min(dates))) is not None:
+            due[queue] = at
+    return due
 
 
 def _oldest_copy(stores: Stores, account: str) -> int | None:
