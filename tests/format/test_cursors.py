@@ -16,7 +16,11 @@ KEY, STORED_KEY = {"pk": {"S": "a"}}, '{"pk": {"S": "a"}}'
     [
         (StageCursor, '[2, "p"]', {"stage": 2, "position": "p"}),
         (context._SourcesCursor, '["app", "p"]', {"source": "app", "position": "p"}),
-        (owners._AccountsCursor, '["a", "b", "p"]', {"account": "a", "after_account": "b", "position": "p"}),
+        (
+            owners._AccountsCursor,
+            '["a", "b", "p", ["c"]]',
+            {"account": "a", "after_account": "b", "position": "p", "large": ("c",)},
+        ),
         (
             search._FilesCursor,
             '["f", "g", "p", 2, "i"]',
@@ -51,6 +55,7 @@ def test_a_stored_cursor_is_read_and_written_as_before(kind, text, fields):
 
 def test_a_field_that_a_stored_cursor_lacks_has_its_default():
     assert dict(finding._IndexCursor.read("[1, null]")) == {"number": 1, "after": None, "cutoff": None}
+    assert owners._AccountsCursor.read('["a", "b", "p"]').large == ()
     assert expiry._RoundCursor.read('[false, "b", [["a", true, "p"]]]').due_by is None
     [place] = expiry._RoundCursor.read('[false, "b", [["a", true, "p"]]]').unfinished
     assert place == expiry._Place("a", True, "p", after=None, up_to=None)
