@@ -52,16 +52,29 @@ def require_still_closed(stores: Stores, offboarding: Subject) -> None:
 def save(stores: Stores, policy: AccountPolicy, *, watch: bool = False) -> Write:
     """Store a policy that was derived from one read earlier, unless the account has changed since."""
     unchanged = Attr("revision").eq(policy.revision) if exists(policy) else ABSENT
+    policy = _fenced_if_new(stores, policy)
     if watch or exists(policy):
         policy = policy.but(watch_until=clock.now() + WATCH)
     row = policy.but(revision=policy.revision + 1, due_at=0).row() | {"lane": keys.ACCOUNTS_LANE}
+    if policy.fenced_at is not None:
+        # The fence. An older library creates a chat or a file only if this attribute is absent, and NULL is
+        # not absent. It still reads the account as open, so it goes on tracking copies and deleting chats.
+        row["closed_at"] = policy.closed_at
     return stores.ledger.put(keys.account(policy.account), row, when=unchanged).named("account")
 
 
+def _fenced_if_new(stores: Stores, policy: AccountPolicy) -> AccountPolicy:
+    """A new account's user entries are complete, unless it has chats in a table from another deployment."""
+    if exists(policy) or policy.fenced_at is not None:
+        return policy
+    own = in_partition(keys.account_partition(policy.account))
+    has_rows = stores.chats.first_page(own, attributes=(keys.SORT,), limit=1).rows
+    return policy.but(fenced_at=clock.now(), entries_for=None if has_rows else stores.chats.name)
+
+
 def still_open(stores: Stores, account: str) -> Write:
-    return stores.ledger.check(keys.account(account), EXISTS & Attr("closed_at").not_exists()).named(
-        "account"
-    )
+    is_open = Attr("closed_at").not_exists() | Attr("closed_at").attribute_type("NULL")
+    return stores.ledger.check(keys.account(account), EXISTS & is_open).named("account")
 
 
 def ensure(stores: Stores, account: str, *, days: int | None = None, attached: bool = False) -> AccountPolicy:
@@ -71,7 +84,7 @@ def ensure(stores: Stores, account: str, *, days: int | None = None, attached: b
         if exists(policy) and (policy.attached or not attached):
             return policy
         wanted = policy.but(days=days) if days and not exists(policy) else policy
-        wanted = wanted.but(attached=True) if attached else wanted
+        wanted = _fenced_if_new(stores, wanted.but(attached=True) if attached else wanted)
         try:
             stores.db.commit(save(stores, wanted))
         except Refused:
