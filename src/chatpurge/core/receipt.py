@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, WrapValidator, computed_
 from chatpurge.core import clock, earlier_english
 from chatpurge.core.copies import Bound, Outcome
 from chatpurge.core.facts import Fact, Line
-from chatpurge.core.model import Copy, Kind, Reason, State, WaitingOn
+from chatpurge.core.model import Copy, ExpiredBy, Expiry, Kind, Reason, State, WaitingOn
 from chatpurge.core.phrases import Phrase
 
 MemberOutcome = Literal["purged", "pending", "held", "already_gone", "not_found", "not_understood", "living"]
@@ -59,6 +59,18 @@ class Erased(BaseModel):
     rows: int = 0
     object_versions: int = 0
     unfinished_uploads: int = 0
+
+
+class Expired(BaseModel):
+    """When a chat expired, and by which rule."""
+
+    at: datetime
+    by: ExpiredBy = Field(description="What the period was counted from, or a temporary chat's `own_end`.")
+    days: int | None = Field(description="The period. Null for `own_end`.")
+
+    @classmethod
+    def of(cls, expiry: Expiry | None) -> Self | None:
+        return expiry and cls(at=clock.to_datetime(expiry.at), by=expiry.by, days=expiry.days)
 
 
 class Members(BaseModel):
@@ -216,6 +228,7 @@ class Receipt(BaseModel):
         None, description="The users of a request for whom nothing was found. Null if that is not known."
     )
     more_users_not_found: int = Field(0, description="How many more there are than `users_not_found` lists.")
+    expired: Expired | None = Field(None, description="Only for an expired chat whose rule is on record.")
 
     @computed_field(description="How things stand, in one word. It is the word that pages show.")  # type: ignore[prop-decorator]
     @property

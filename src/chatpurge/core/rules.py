@@ -57,6 +57,10 @@ class Cutoffs(NamedTuple):
         return any(date is not None and date <= limit for date, limit in zip(dates, self, strict=True))
 
     @property
+    def counts_activity(self) -> bool:
+        return self.active > -_FOR_EVER
+
+    @property
     def unwritten(self) -> int:
         """The cutoff for what is created and never written to again, such as an account's provider copy."""
         return max(self.created, self.active)
@@ -93,11 +97,11 @@ def period_ends(account: AccountPolicy, counted_from: CountedFrom, date: int) ->
 
 
 def end(account: AccountPolicy, dates: Dates) -> Expiry:
-    """When a chat expires unless it is written to. An unknown activity is taken to be its creation."""
+    """When a chat expires unless it is written to. One of its dates must count under some rule."""
     ends = [
         *([] if dates.ends_at is None else [Expiry(at=dates.ends_at, by="own_end")]),
         *period_ends(account, "creation", dates.created_at),
-        *period_ends(account, "last_activity", dates.active_at or dates.created_at),
+        *([] if dates.active_at is None else period_ends(account, "last_activity", dates.active_at)),
     ]
     return min(ends, key=lambda one: one.at)
 

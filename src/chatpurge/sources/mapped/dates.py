@@ -1,4 +1,4 @@
-"""Reading a creation time.
+"""Reading the time of a chat's creation or of its last activity.
 
 Some text, such as a bare date, leaves the instant open. A chat then expires by the latest instant that it can
 mean, so that nothing goes early. A user's purge goes by the earliest, so that it misses none of their chats.
@@ -6,6 +6,8 @@ mean, so that nothing goes early. A user's purge goes by the earliest, so that i
 
 import re
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -50,6 +52,15 @@ def creation(created: Created, row: dict[str, object]) -> Creation:
         raise Unreadable("ImplausibleDate")
     # The chat already exists, so a time in the future comes from a clock or a time zone that is ahead.
     return Creation(latest, earliest if earliest <= now else earliest - _FUTURE)
+
+
+def last_activity(active: Created, rows: Iterable[dict[str, object]]) -> int | None:
+    """The latest time in these rows. None if no row has one, since a guess could expire a chat in use."""
+    times = []
+    for row in rows:
+        with suppress(Unreadable):
+            times.append(creation(active, row).latest)
+    return max(times, default=None)
 
 
 def _parse(created: Created, text: str) -> int:

@@ -154,6 +154,8 @@ class ChatRule(RowTest):
     # There is no default, so that forgetting this field is an error and does not give chats that never
     # expire.
     created: Created | None
+    # The time of the chat's last write. Without it, no account of this app may count from last activity.
+    active: Created | None = None
     whole_partition: StrictBool = False
     unique_ids: StrictBool = False
 
@@ -225,6 +227,8 @@ class Mapping(Part):
     objects: tuple[ObjectRule, ...] = ()
     also_named_by: tuple[Expression, ...] = ()
     expiry_index: ExpiryIndex | None = None
+    # Sorted by `chat.active`. With it, a sweep does not read old chats that are still in use.
+    activity_index: ExpiryIndex | None = None
     unreachable: tuple[Unreachable, ...] = ()
 
     @property
@@ -263,6 +267,11 @@ class Mapping(Part):
             yield "chat.match: must name at least one attribute"
         if self.expiry_index is not None and self.chat.created is None:
             yield "expiry_index: nothing expires, since `chat.created` is null"
+        if self.chat.active is not None and self.chat.created is None:
+            yield "chat.active: nothing expires, since `chat.created` is null"
+        is_queried = all(one and one.partition for one in (self.expiry_index, self.activity_index))
+        if self.activity_index is not None and not (self.chat.active and is_queried):
+            yield "activity_index: needs `chat.active`, and `partition` both here and in `expiry_index`"
         for name in sorted(self.chat.matched & set(self.chat.values)):
             yield f"chat.values.{name}: `match` sets this variable already"
         matched = self.chat.matched.union(*(rule.matched for rule in self.rows.values()))
@@ -272,10 +281,13 @@ class Mapping(Part):
     def _partition_problems(self) -> Iterator[str]:
         chat, pattern = self.chat, self.chat.match.get(self.keys.partition)
         is_its_own = self.keys.sort is not None and "chat" in _variables(pattern)
-        if chat.created is not None and chat.created.from_partition and not is_its_own:
-            yield "chat.created.from_partition: needs a sort key, and {chat} in the partition key's pattern"
+        for name, given in (("created", chat.created), ("active", chat.active)):
+            if given is not None and given.from_partition and not is_its_own:
+                yield f"chat.{name}.from_partition: needs a sort key, and {{chat}} in the partition key's pattern"
         if not chat.whole_partition:
             return
+        if chat.active is not None and not chat.active.from_partition:
+            yield "chat.active: needs `from_partition`, since with `whole_partition` no row stands for the chat"
         if not is_its_own or set(chat.match) != {self.keys.partition} or chat.where:
             yield "chat.whole_partition: needs a sort key, and no test but {chat} in the partition key"
         elif not any(r.templates == {"partition": pattern} and not r.index for r in self.rows.values()):
