@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from chatpurge.core import clock
+from chatpurge.purge.repair import waiving
 from tests.guarantees.test_7_changes_of_settings import redeploy
 from tests.library.kit import place_hold, release_hold
 from tests.mapped import apps
@@ -156,3 +157,32 @@ def test_a_later_request_waits_for_such_a_chat_only_if_it_covers_it(world, app, 
     assert waive(world).code == 0
     world.run_for(hours=5)
     assert (outcome(world, request_id=requests[0]), world.content()) == (("confirmed", True), {})
+
+
+@pytest.mark.parametrize("was_hidden", [True, False])
+@pytest.mark.parametrize("later", ["offboarding", "request"])
+def test_later_purges_say_that_a_waived_chats_rows_remain_in_a_source_that_is_back(
+    world, app, purge, was_hidden, later
+):
+    if not was_hidden:
+        redeploy(world)
+        world.pipeline.terms.refresh()
+        world.api("POST", "/v1/purges", account_id="acme", ticket="T-1", chat_ids=["nobody"])
+        waiving.waive_source(world.pipeline, "acme", "app", actor="op", ticket="T-9")
+    else:
+        purge(app.chats[0])
+        redeploy(world)
+        world.run_for(hours=1)
+        waive(world)
+    world.run_for(hours=3)
+    redeploy(world, sources={"app": app.source | {"mode": "enforce"}})
+    world.advance(days=500)
+    world.lapse()
+
+    if later == "offboarding":
+        world.api("POST", "/v1/offboardings", account_id="acme", ticket="T-2")
+    subject = {"request_id": purge(user_id=app.chats[0].user)} if later == "request" else {}
+    world.run_for(hours=4)
+    assert outcome(world, **subject) == ("confirmed", was_hidden)
+    answers = {one["why"] for one in world.receipt(**subject)["stores"] if one["name"] == "app"}
+    assert answers == {"waived" if was_hidden else None}

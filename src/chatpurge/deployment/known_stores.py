@@ -60,7 +60,10 @@ class AskedStores:
         if record.asked_again_at is None:
             return [*range(first, last), last]
         # The purge was closed for a time. A store that was added and removed meanwhile was not asked.
-        erased, again = history.number_at(record.erased_at or 0), history.number_at(record.asked_again_at)
+        # If it was erased anew since, nothing says when it was closed, and only its first edition is sure.
+        erased_at = record.erased_at or 0
+        erased = history.number_at(erased_at) if erased_at <= record.asked_again_at else first
+        again = history.number_at(record.asked_again_at)
         return [*range(first, erased + 1), *range(again, last), last]
 
 
@@ -76,6 +79,11 @@ def found_every_id(record: PurgeRecord) -> bool:
     names_chats = record.kind == "request" and not record.by_user and record.created_before is None
     tally = record.progress.tally if record.progress else None
     return names_chats and tally is not None and not tally.outcomes.get("not_found")
+
+
+def may_cover_unfound_chats(record: PurgeRecord) -> bool:
+    """Whether it speaks for chats of attached apps other than those that it has found."""
+    return searches_sources(record) and not found_every_id(record)
 
 
 def can_search_later(parent: PurgeRecord, source: SourceTerms) -> bool:

@@ -4,6 +4,10 @@ The danger is that the purge of one owner deletes what another still needs. So e
 the transaction that writes its pointer, and gives up the claim with the pointer. A copy is deleted only when
 `ownership.needs` says that none of its other claimants needs it.
 
+Two connections to one provider may be two keys of one project, so a provider's id is claimed whatever the
+connection. They may also lead to different projects, each with a copy of that id. So an owner that leaves the
+copy to others notes its connection, and the last owner deletes the copy there too.
+
 A copy has one main row, with an attribute for each of its first owners. A row holds only 400 KB, so each
 later owner gets an extra row in the same partition. Every change to a claim changes the main row's token.
 """
@@ -24,10 +28,13 @@ from chatpurge.core import keys
 from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Copy, PurgeRecord
+from chatpurge.ledger import copies as pointers
 from chatpurge.ledger import holds, ownership, records
 
 # The start of a claim's name, which is an attribute of the main row or the sort key of an extra row.
 _OWNER = "by_"
+# The start of an attribute of the main row that names a connection at which the copy is still to be deleted.
+_LEFT_AT = "at_"
 # Set on the main row once the copy has extra rows, so that other copies cost no query.
 _HAS_EXTRA_ROWS = "has_extra_rows"
 MOST_IN_MAIN_ROW = 20
@@ -47,7 +54,10 @@ def applies_to(copy: Copy) -> bool:
 def _claims_key(connection: str, provider: str, kind: str, remote_id: str) -> Key:
     # Gemini's SDK names a file `files/abc`, and its API also accepts `abc`.
     bare_id = remote_id.rpartition("/")[2] if provider == "gemini" else remote_id
-    return keys.key_claims(connection, bare_id, *([] if kind == "vector" else [kind]))
+    # The app chooses a vector's key, which means something only in its own index.
+    return (
+        keys.key_claims(connection, bare_id) if kind == "vector" else keys.key_claims(provider, bare_id, kind)
+    )
 
 
 def key_of(copy: Copy) -> Key:
@@ -122,8 +132,8 @@ def abandon(stores: Stores, copy: Copy) -> list[Write]:
     return [stores.ledger.update(key_of(copy), changes), stores.ledger.delete(_extra_key(copy))]
 
 
-def unclaimed(stores: Stores, pointers: Iterable[Copy]) -> list[Copy]:
-    wanted = list(filter(applies_to, pointers))
+def unclaimed(stores: Stores, copies: Iterable[Copy]) -> list[Copy]:
+    wanted = list(filter(applies_to, copies))
     rows = _read(stores, map(key_of, wanted), wanted)
     return [copy for copy in wanted if _owner(copy) not in rows.get(key_of(copy), ())]
 
@@ -174,18 +184,40 @@ class Claims:
         """The writes that remove this owner's claim.
 
         They fail if the claims have changed since they were read. Otherwise two owners could each leave the
-        copy to the other.
+        copy to the other. If the copy is still to be deleted at another connection, the owner keeps its claim
+        and gets a pointer to it.
         """
         ledger, row = self.stores.ledger, self.rows.get(key_of(copy))
         if row is None:
             return [ledger.check(key_of(copy), ABSENT)]
         unchanged = Attr("token").eq(row["token"])
+        changes: dict[str, Any] = {"token": records.new_token()}
+        if self.is_shared(copy):
+            changes |= {} if copy.kind == "vector" else {_LEFT_AT + copy.connection: True}
+        else:
+            changes |= {_LEFT_AT + copy.connection: None} | (
+                {"deleted": True} if copy.outcome == "deleted" else {}
+            )
+            if (elsewhere := self._left_elsewhere(copy, row)) is not None:
+                return [
+                    ledger.update(key_of(copy), changes, when=unchanged),
+                    pointers.point(self.stores, elsewhere),
+                ]
         extra = [ledger.delete(_extra_key(copy))] if _HAS_EXTRA_ROWS in row else []
         if not self._others(copy):
             return [ledger.delete(key_of(copy), when=unchanged), *extra]
-        changes = {"token": records.new_token(), _owner(copy): None}
-        note = {"deleted": True} if copy.outcome == "deleted" and not self.is_shared(copy) else {}
-        return [ledger.update(key_of(copy), changes | note, when=unchanged), *extra]
+        return [ledger.update(key_of(copy), changes | {_owner(copy): None}, when=unchanged), *extra]
+
+    def _left_elsewhere(self, copy: Copy, row: Row) -> Copy | None:
+        """A pointer for this owner to the copy at a connection where an earlier owner left it.
+
+        A connection that was removed since is skipped. The earlier owner's receipt lists that copy.
+        """
+        config = self.stores.config
+        for name, provider in config.providers.items():
+            if _LEFT_AT + name in row and name != copy.connection and provider == copy.provider:
+                return copy.as_pointer().but(connection=name, region=(config.regions or {}).get(name))
+        return None
 
 
 def _being_erased(

@@ -4,7 +4,7 @@ The transaction that writes the pointer also changes the owner's purge record, o
 So a pass that began before the pointer existed can never confirm the record.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 
@@ -12,16 +12,16 @@ from boto3.dynamodb.conditions import Attr
 
 from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.core import clock, keys, rules
+from chatpurge.core import keys
 from chatpurge.core.errors import Conflict
 from chatpurge.core.keys import Key
-from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, PurgeRecord, Subject
-from chatpurge.ledger import accounts, audit, copies, hiding, key_claims, owners, records
+from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
+from chatpurge.ledger import accounts, audit, copies, hiding, key_claims, owners, records, reopening
 
 
 def policy_for_tracking(stores: Stores, account: str) -> AccountPolicy:
     policy = accounts.ensure(stores, account)
-    if policy.closed_at is None and not {account, None}.isdisjoint(stores.config.sources.values()):
+    if not {account, None}.isdisjoint(stores.config.sources.values()):
         # The settings attach an app to this account. The account's row says so only after a function has come
         # across the account.
         policy = policy.but(attached=True)
@@ -34,13 +34,17 @@ def track(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy
         with suppress(Refused):
             if _record(stores, policy, owner, made):
                 return
+        if policy.closed_at is not None:
+            # The write may have been refused because the account was reopened.
+            policy = policy_for_tracking(stores, policy.account)
     raise Conflict(f"the purge record of {owner.kind} {owner.id!r} kept changing; track the copy again")
 
 
 def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> bool:
     """Write the pointers. Returns False if a purge of the owner began meanwhile, so the caller must retry."""
     if known := records.of_subject(stores, owner.account, owner.kind, owner.id):
-        stores.db.commit(*_write(stores, made, known[0].path), *_reopen(stores, known))
+        opening = reopening.for_late_copy(stores, known, max(copy.tracked_at for copy in made))
+        stores.db.commit(*_write(stores, made, known[0].path), *opening)
         return True
     row = None
     if owner.kind == "copy":
@@ -53,7 +57,7 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
                 folder_id=row.get("folder_id"), user=keys.user_digest(owner.account, row["user"])
             )
         # An attached app's chats are in its own table, so a missing row does not mean that the chat is gone.
-        alive = row is not None or (owner.kind == "chat" and _may_live_in_an_app(stores, policy))
+        alive = row is not None or (owner.kind == "chat" and bool(policy.attached))
         proof_of_absence = [stores.chats.check(own_row, ABSENT)]
     pointing = _write(stores, made, owner.path)
     if not alive:
@@ -74,6 +78,9 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
             writes.append(stores.ledger.put(marker_key, {"version": VERSION, **marker}))
         else:
             writes.append(_mark_attached_chat(stores, marker_key, owner.user))
+            if policy.closed_at is not None:
+                # A record of its own would call the chat erased, though an app may still have it.
+                writes += reopening.of_offboarding(stores, policy)
     stores.db.commit(*writes)
     # The key of an attached chat's purge record is known only to its source, so the transaction could not
     # check that there is none. That is checked here, afterwards.
@@ -90,36 +97,9 @@ def _mark_attached_chat(stores: Stores, marker: Key, user: str | None) -> Write:
     return stores.ledger.update(marker, {"version": VERSION, "told_user": told}, when=unchanged)
 
 
-def _may_live_in_an_app(stores: Stores, policy: AccountPolicy) -> bool:
-    if not policy.attached or policy.closed_at is None:
-        return bool(policy.attached)
-    # Until it is confirmed, the offboarding covers every pointer of the account. Afterwards nothing would.
-    offboarding = records.read(stores, keys.record(policy.account, "account", str(policy.generation)))
-    return offboarding is None or offboarding.state != "confirmed"
-
-
 def _write(stores: Stores, made: Iterable[Copy], path: str) -> list[Write]:
     placed = [copy.but(path=path) for copy in made]
     # Two spellings of one id share a claim, and a transaction may write a row only once.
     claimed = {key_claims.key_of(copy): copy for copy in placed if key_claims.applies_to(copy)}
     claims = key_claims.claim(stores, list(claimed.values()))
     return [*(copies.point(stores, copy) for copy in placed), *chain(*claims)]
-
-
-def _reopen(stores: Stores, purges: Sequence[PurgeRecord]) -> list[Write]:
-    """The writes that reopen these purges and their confirmed requests.
-
-    Each write changes the record's token, so a pass that began before the new pointer cannot confirm the
-    record.
-    """
-    wanted = {
-        keys.record(one.account, "request", one.request_id)
-        for one in purges
-        if one.request_id and one.confirmed_at
-    }
-    requests = [one for one in records.read_many(stores, wanted).values() if one.state == "confirmed"]
-    return [
-        step
-        for record in (*purges, *requests)
-        for step in records.save_step(stores, record, rules.reopened(record, clock.now()).but(tracked=True))
-    ]

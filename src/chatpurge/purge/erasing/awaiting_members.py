@@ -11,7 +11,7 @@ from chatpurge.core.clock import Deadline
 from chatpurge.core.model import Progress, PurgeRecord, Tally, Wait
 from chatpurge.core.paging import in_time, pages
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import id_lists, members
+from chatpurge.ledger import folder_purges, id_lists, members
 from chatpurge.purge.listing import hiding_members, index_rechecks, unreadable_members
 from chatpurge.purge.progress import purge_progress, unmatched_users
 from chatpurge.retention import facts
@@ -43,6 +43,8 @@ def advance(
     now = clock.now()
     if tally is None:
         return record.but(due_at=now), None, False
+    if record.kind == "folder":
+        record, tally = _with_earlier_purges(pipeline, record, tally)
     look, is_first_recheck = index_rechecks.awaited(record, config)
     wait = rules.members_wait(tally, now, config)
     # The first recheck does not wait for the members. A hold can keep them for long, and a chat that the
@@ -64,6 +66,23 @@ def advance(
         None,
         False,
     )
+
+
+def _with_earlier_purges(pipeline: Pipeline, folder: PurgeRecord, tally: Tally) -> tuple[PurgeRecord, Tally]:
+    """The folder, and a count that includes the open purges of chats that were erased before its deletion.
+
+    The folder waits for those, but they are not its members, so its own count gains only their due times.
+    """
+    earlier = [
+        members.Member(
+            members.Link(kind="chat", id=one.id, found="already_gone", expires_at=0), one, one.waiting_on
+        )
+        for one in folder_purges.some_unconfirmed(pipeline.stores, folder)
+    ]
+    progress = folder.progress or Progress()
+    awaited = members.count(folder, earlier, tally)
+    own = (progress.tally or tally).but(busy_until=awaited.busy_until)
+    return folder.but(progress=progress.but(tally=own)), awaited
 
 
 def _confirm(pipeline: Pipeline, request: PurgeRecord) -> PurgeRecord:
@@ -95,4 +114,15 @@ def _count(
         tally, cursor = users.count(current, tally), page.cursor
     if cursor is not None:
         return record.but(progress=progress.but(cursor=cursor, partial=tally)), None
-    return record.but(progress=progress.but(cursor=None, partial=None, tally=tally)), tally
+    kept = progress.tally if _has_lost_members(pipeline, record, progress.tally, tally) else tally
+    return record.but(progress=progress.but(cursor=None, partial=None, tally=kept)), tally
+
+
+def _has_lost_members(
+    pipeline: Pipeline, parent: PurgeRecord, before: Tally | None, now: Tally | None
+) -> bool:
+    """Whether a reopened parent's earlier count is the true one, because TTL has deleted members since."""
+    if before is None or now is None or before.states.keys() != {"confirmed"}:
+        return False
+    is_smaller = now.total < before.total or now.rows < before.rows
+    return is_smaller and not members.none_has_lapsed(pipeline.stores, parent)

@@ -27,6 +27,7 @@ from chatpurge.ledger import (
     holds,
     key_claims,
     records,
+    reopening,
 )
 from chatpurge.purge.erasing.copies_pass import CopiesResult, OwnerInPass, Work
 
@@ -66,12 +67,16 @@ def of_owner(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> li
     ):
         result.hold_up(wait)
         return []
+    if not (undecided := _awaiting_a_new_root(pipeline, record, own, now)):
+        known = [*calls, *_keys_to_try_again(pipeline, owner), *own]
+    else:
+        # A store that is told of the chat's id would erase a new chat's data too, so it waits as well.
+        result.hold_up(Wait(None, max(undecided.values())))
+        known = [copy for copy in own if not is_told(copy.provider) and copy.sort_key not in undecided]
     # When somebody asks for a retry, they believe that the cause is fixed, so `retry_at` is ignored.
     is_retry = record.is_being_retried or (record.waiting_on is None and record.attempts > 0)
     due = []
-    for copy in {
-        copy.sort_key: copy for copy in (*calls, *_keys_to_try_again(pipeline, owner), *own)
-    }.values():
+    for copy in {copy.sort_key: copy for copy in known}.values():
         if (copy.retry_at or 0) > now and not is_retry:
             result.hold_up(Wait("provider", copy.retry_at, copy.error, copy.connection))
         else:
@@ -84,6 +89,17 @@ def of_owner(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> li
         if any(copy.error is None for _, copy in queue[POINTERS_PER_PASS:]):
             result.out_of_time(connection)
     return chosen
+
+
+def _awaiting_a_new_root(
+    pipeline: Pipeline, record: PurgeRecord, own: Iterable[Copy], now: int
+) -> dict[str, int]:
+    """The late copies that may yet turn out to be a new chat's, by sort key, each with until when."""
+    tracked = (copy for copy in own if not is_told(copy.provider))
+    due = {
+        copy.sort_key: reopening.new_root_due_at(pipeline.stores, record, copy.tracked_at) for copy in tracked
+    }
+    return {key: at for key, at in due.items() if at is not None and now < at}
 
 
 def _wait_for_same_id(owner: OwnerInPass, copy: Copy) -> Wait | None:

@@ -30,6 +30,15 @@ def with_copies(pipeline: Pipeline, due: Sequence[PurgeRecord]) -> set[Key]:
     return {one.key for one, others in zip(unsure, known, strict=True) if any(o.tracked for o in others)}
 
 
+def _is_unplaced(record: PurgeRecord) -> bool:
+    return (record.kind, record.source, record.reason) == ("chat", BUILTIN, "late_copy")
+
+
+def awaits_its_own_chat(record: PurgeRecord) -> bool:
+    """Whether an attached app has the chat that `track` found in no store, so that it is not erased."""
+    return _is_unplaced(record) and record.error == "IdInUse"
+
+
 def use_of_id(
     pipeline: Pipeline, record: PurgeRecord, holds: Sequence[Hold], deadline: Deadline
 ) -> str | None:
@@ -37,11 +46,10 @@ def use_of_id(
 
     The values are those of `PassResult.id_in_use`.
     """
-    is_unplaced = (record.kind, record.source, record.reason) == ("chat", BUILTIN, "late_copy")
     holders = {
         n: one for n, one in pipeline.settings.sources.items() if one.account in (None, record.account)
     }
-    if not (is_unplaced and holders):
+    if not (_is_unplaced(record) and holders):
         return None
     try:
         if accounts.read(pipeline.stores, record.account).closed_at is not None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
-from chatpurge.aws.dynamo import Refused, Write, tries
+from chatpurge.aws.dynamo import Refused, tries
 from chatpurge.aws.parallel import each
 from chatpurge.aws.table import in_partition
 from chatpurge.connectors.protocol import OUT_OF_REACH
@@ -23,7 +23,7 @@ from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
 from chatpurge.core.paging import Cursor, in_time
 from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import accounts, audit, copies, members, records, store_proofs
+from chatpurge.ledger import accounts, copies, members, records, reopening, store_proofs
 from chatpurge.purge.progress import earlier_chats
 
 
@@ -99,6 +99,9 @@ def is_behind(pipeline: Pipeline, parent: PurgeRecord) -> bool:
     """
     history, account = pipeline.terms, parent.account
     if (then := history.listed_under(parent)) >= history.number:
+        return False
+    if parent.kind == "request" and then < history.number_at(parent.asked_again_at or 0):
+        # It was finished, and is open only to wait for one member. Nobody has asked it to erase any more.
         return False
     if known_stores.unsearched_sources(history, parent):
         return True
@@ -242,26 +245,15 @@ def _link_and_reopen(
     members.link(stores, parent, links, pipeline.keep_until(parent, clock.now()) + clock.DAY)
     user_id = (selection.user or parent.user_id) if stores.config.keeps_user_ids else None
     cause = parent.model_dump(include={"actor", "ticket", "request_id"})
-    groups = [
-        _reopening(pipeline, one.but(user_id=user_id if one.user == parent.user else None), **cause)
-        for one, _ in due
-    ]
-    # A write is refused if somebody else has already reopened the record.
-    stores.db.commit_each_unless_refused(groups)
+    known = [one.but(user_id=user_id if one.user == parent.user else None) for one, _ in due]
+    reopening.ask_again(stores, [_listing_again(pipeline, one) for one in known], **cause)
 
 
-def _reopening(pipeline: Pipeline, record: PurgeRecord, **cause: str | None) -> list[Write]:
-    """The writes that reopen a confirmed record for another confirming pass.
-
-    Our own stores still count as erased. Only answers from now on count for the new pass.
-    """
-    at = max(clock.now(), (record.confirmed_at or 0) + 1)
-    again = record.but(
-        state="erased", confirm_after=at, asked_again_at=at, due_at=at, confirmed_at=None, expires_at=None
-    ).but(counted=True)
-    if again.progress is not None:
-        again = catching_up(pipeline, again)
-    return [records.save(pipeline.stores, again), audit.about(pipeline.stores, again, "Unconfirmed", **cause)]
+def _listing_again(pipeline: Pipeline, record: PurgeRecord) -> PurgeRecord:
+    """The confirmed record, set up to list its members again once it is open, if it has members."""
+    if record.progress is None:
+        return record
+    return record.but(progress=catching_up(pipeline, record.but(confirmed_at=None)).progress)
 
 
 def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str) -> None:
@@ -279,11 +271,8 @@ def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str)
         if not (is_unsearched or _Unanswered(pipeline, account, clock.now()).why(record)):
             return
         try:
-            # The account's row is written too, so that this and a concurrent reopening of the account cannot
-            # both succeed.
-            stores.db.commit(
-                accounts.save(stores, policy), *_reopening(pipeline, record, actor=actor, ticket=ticket)
-            )
+            again = _listing_again(pipeline, record)
+            stores.db.commit(*reopening.to_ask_again(stores, again, actor=actor, ticket=ticket))
         except Refused:
             continue
         return

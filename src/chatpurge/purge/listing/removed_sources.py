@@ -15,6 +15,7 @@ from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import PassResult, PurgeRecord, Selection, Subject
 from chatpurge.deployment.context import Pipeline, search_in_turn
+from chatpurge.ledger import source_waivers
 from chatpurge.ledger.hiding import Target
 from chatpurge.sources.mapped import hidden_rows
 from chatpurge.sources.mapped.chats import Chat
@@ -26,6 +27,9 @@ def erase_waived(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> dict[Key
     """Erase our own table's rows for the records whose source is waived. The others get no result."""
     stores = pipeline.stores
     waived = [record for record in records if record.source in pipeline.terms.waived_sources(record)]
+    # A record without a locator has nothing in the app.
+    for account, source in {(one.account, one.source) for one in waived if one.locator}:
+        source_waivers.note_rootless(stores, account, source)
     results = {record.key: PassResult() for record in waived}
     for key, listing in hidden_rows.listings(stores, waived).items():
         results[key].found = True

@@ -116,7 +116,7 @@ def waive(pipeline: Pipeline, account: str, hopeless: list[Copy], *, actor: str,
         before = earlier.get(copies.outcome_key(copy))
         groups.append([*copies.write_outcome(stores, copy, before), *claims, entry])
     # Two owners' claims on one key are one row, which a transaction cannot write twice.
-    is_apart = len({(copy.connection, copy.remote_id) for copy in waived}) == len(waived)
+    is_apart = len(set(map(key_claims.key_of, waived))) == len(waived)
     results = (
         stores.db.commit_each(groups)
         if is_apart
@@ -146,5 +146,7 @@ def waive_source(pipeline: Pipeline, account: str, source: str, *, actor: str, t
     """For every purge of the account that is open now."""
     known = [one.sources[source] for one in pipeline.terms.during(Span(0, None)) if source in one.sources]
     store = known[-1].store if known else None
-    waiver = source_waivers.SourceWaiver(source=source, store=store, at=clock.now(), ticket=ticket)
+    waiver = source_waivers.SourceWaiver(
+        source=source, store=store, at=clock.now(), ticket=ticket, left_rootless=False
+    )
     source_waivers.grant(pipeline.stores, account, waiver, actor=actor)
