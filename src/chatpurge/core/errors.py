@@ -102,6 +102,8 @@ MESSAGES = {
     "not_a_number": "{field} must be a whole number",
     "out_of_range": "{field} must be a whole number from {low} to {high}",
     "not_a_period": "{field} must be one of {choices}, not {given}",
+    "last_activity_not_allowed": "{field}: this deployment does not allow counting from last activity",
+    "no_activity_date": "{field}: the mapping of the attached app {source} names no date of last activity",
     "not_a_ticket": "{field} must be a reference such as SUP-1234: 1 to 64 letters, digits or ._:/#-",
     "not_a_date": "{field} must be a date such as 2026-03-31",
     "not_a_time": "{field} must be written in RFC 3339 with a zone, such as 2026-03-31T00:00:00Z",

@@ -170,6 +170,8 @@ class Settings(Policy):
         }
         if need_user_ids(self.connections):
             names["keeps_user_ids"] = True
+        if dated := [name for name, source in self.sources.items() if source.rules.chat.active]:
+            names["sources_with_activity"] = dated
         # These fields only make tracking more precise. They are left out if they do not fit, so that they
         # never make valid settings too large to deploy.
         regions = {name: one.region for name, one in self.connections.items() if one.provider == "bedrock"}
