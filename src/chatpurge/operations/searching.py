@@ -172,5 +172,5 @@ def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFil
     rows = stores.ledger.get_many(map(keys.account, names)).values()
     latest = (keys.record(row["account"], "account", str(row.get("generation", 0))) for row in rows)
     for row in stores.ledger.get_many(latest).values():
-        if row.get("ticket") == text:
+        if text in (row.get("ticket"), *row.get("more_tickets", ())):
             yield Hit(kind="offboarding", account_id=row["account"], id=row["account"], ticket=text)
