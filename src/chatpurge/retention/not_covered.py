@@ -3,13 +3,22 @@
 from collections.abc import Iterator
 
 from chatpurge.core import clock
-from chatpurge.core.model import Tally
+from chatpurge.core.model import BUILTIN, Tally
 from chatpurge.core.phrases import Phrase, Say, store_named
 from chatpurge.deployment import assumed_copies
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span
 from chatpurge.ledger import accounts
 from chatpurge.retention.scope import Scope
+
+
+def _may_lack_a_root(scope: Scope) -> bool:
+    """Whether it may cover a chat whose root an attached app had deleted, so that the mapping had no start."""
+    progress = scope.record.progress
+    return bool(progress and progress.id_parts) or any(
+        one.kind == "chat" and (one.created_at is None or (one.source != BUILTIN and one.reason == "deleted"))
+        for one in scope.subjects
+    )
 
 
 def notes(pipeline: Pipeline, scope: Scope) -> Iterator[Phrase]:
@@ -32,7 +41,7 @@ def notes(pipeline: Pipeline, scope: Scope) -> Iterator[Phrase]:
         names_ids = (record.progress and record.progress.id_parts) or tally.outcomes.get("not_found")
         if by_rule or (not names_ids and set(tally.kinds) <= {"chat"}):
             yield Say.earlier_chats()
-    if has_apps:
+    if has_apps or (_may_lack_a_root(scope) and accounts.read(pipeline.stores, record.account).attached):
         yield Say.left_by_the_app()
     during = history.during(Span.of(record))
     if any(one.readable_until_erased for terms in during for one in terms.sources_of(record).values()):
