@@ -15,17 +15,18 @@ from pydantic import BaseModel, Field
 
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_index, in_partition
+from chatpurge.aws.table import Table, in_index, in_partition
 from chatpurge.core import keys, validate
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import InvalidInput
-from chatpurge.ledger import accounts, holds
+from chatpurge.core.model import AccountPolicy
+from chatpurge.ledger import accounts, holds, user_entries
 from chatpurge.operations import cursors
 from chatpurge.operations.call import PAGE_SECONDS, WORK_SECONDS, Call
 from chatpurge.operations.roles import STAFF, operation
 
-# The number of accounts in one step. A step by key makes about 30 DynamoDB calls. A step by query makes 400,
-# plus one for each folder.
+# The number of accounts in one step. A step by key makes about 30 DynamoDB calls. A step by query makes 300.
+# An account whose user entries are still being filled in adds one, and one for each of its folders.
 _BY_KEY_A_STEP, _BY_QUERY_A_STEP = 1000, 100
 _MOST_STEPS_BY_KEY, _MOST_STEPS_BY_QUERY = 10, 3
 _ENOUGH = 50
@@ -119,7 +120,7 @@ def _by_key(stores: Stores, text: str, names: Sequence[str]) -> Iterator[Hit]:
 
 @dataclass
 class _FolderFiles:
-    """Finds a user who has only files in work folders. No index has those, so each folder is read."""
+    """Finds a user who has only files in work folders. Without user entries, each folder is read."""
 
     stores: Stores
     user: str
@@ -148,16 +149,30 @@ def _may_be_a_ticket(text: str) -> bool:
         return False
 
 
-def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFiles) -> Iterator[Hit]:
-    def in_account(name: str) -> list[Hit]:
-        listings = (
-            (stores.chats, keys.BY_USER, keys.user_key(name, text)),
-            (stores.ledger, keys.PURGES_BY_USER, keys.user_digest(name, text)),
+def _is_user(stores: Stores, policy: AccountPolicy, text: str, files: _FolderFiles) -> bool:
+    account, digest = policy.account, keys.user_digest(policy.account, text)
+
+    def is_listed(table: Table, index: keys.Index, partition: str) -> bool:
+        return bool(table.first_page(in_index(index, partition), index=index, limit=1).rows)
+
+    if policy.entries_for != stores.chats.name:
+        return (
+            is_listed(stores.chats, keys.BY_USER, keys.user_key(account, text))
+            or is_listed(stores.ledger, keys.PURGES_BY_USER, digest)
+            or files.are_in(account)
         )
-        is_user = any(
-            table.first_page(in_index(index, own), index=index, limit=1).rows
-            for table, index, own in listings
-        ) or files.are_in(name)
+    # An entry has no TTL for as long as its chat or folder file is stored.
+    entries, stored = in_partition(user_entries.partition(account), f"{digest}#"), Attr(keys.TTL).not_exists()
+    return is_listed(stores.ledger, keys.PURGES_BY_USER, digest) or bool(
+        stores.ledger.first_page(entries, where=stored, limit=user_entries.PAGE).rows
+    )
+
+
+def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFiles) -> Iterator[Hit]:
+    rows = stores.ledger.get_many(map(keys.account, names))
+
+    def in_account(name: str) -> list[Hit]:
+        is_user = _is_user(stores, accounts.parse(stores, name, rows.get(keys.account(name))), text, files)
         hits = [Hit(kind="user", account_id=name, id=text)] * is_user
         if may_be_a_ticket:
             own = in_partition(keys.record(name, "request", "").pk, "request#")
@@ -169,8 +184,7 @@ def _by_query(stores: Stores, text: str, names: Sequence[str], files: _FolderFil
     yield from chain(*each(in_account, names, stores.threads))
     if not may_be_a_ticket:
         return
-    rows = stores.ledger.get_many(map(keys.account, names)).values()
-    latest = (keys.record(row["account"], "account", str(row.get("generation", 0))) for row in rows)
+    latest = (keys.record(row["account"], "account", str(row.get("generation", 0))) for row in rows.values())
     for row in stores.ledger.get_many(latest).values():
         if text in (row.get("ticket"), *row.get("more_tickets", ())):
             yield Hit(kind="offboarding", account_id=row["account"], id=row["account"], ticket=text)
