@@ -27,7 +27,14 @@ from chatpurge.core.model import AccountPolicy, Selection
 from chatpurge.core.paging import Cursor, Page, page_of
 from chatpurge.ledger import accounts
 from chatpurge.ledger.hiding import Target
-from chatpurge.sources.mapped import deleted_chats, hidden_rows, table, unknown_users, unreadable_chats
+from chatpurge.sources.mapped import (
+    deleted_chats,
+    hidden_rows,
+    left_behind,
+    table,
+    unknown_users,
+    unreadable_chats,
+)
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.attachment import Attachment
 from chatpurge.sources.mapped.chats import Chat
@@ -186,7 +193,11 @@ def find(
         elif selected or (note and _is_postdated(chat, note, selects)):
             not_understood.append(unreadable_chats.about(chat, note))
     cursor = _SearchCursor(stage="living" if position else "parked", position=position).text()
-    return replace(_targets(app, roots), cursor=cursor, not_understood=not_understood)
+    found = _targets(app, roots)
+    if earlier is None:
+        left = left_behind.find(app, account, selection, selects, items, at.position)
+        found = SearchPage([*found.targets, *left.targets], errors=found.errors + left.errors)
+    return replace(found, cursor=cursor, not_understood=not_understood)
 
 
 def _reads_one_user(app: App, account: str, selection: Selection) -> bool:
