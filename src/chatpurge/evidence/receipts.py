@@ -13,7 +13,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.model import Kind, PurgeRecord, Tally, WaitingOn
 from chatpurge.core.paging import Page
-from chatpurge.core.receipt import Erased, Item, Receipt, RemainingCopy, Stayed, UserHistory
+from chatpurge.core.receipt import Erased, Expired, Item, Receipt, RemainingCopy, Stayed, UserHistory
 from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import folder_files, receipt_unknown_users
 from chatpurge.ledger import accounts, holds, members
@@ -110,6 +110,7 @@ def assemble(
         state=state,
         waiting_on=waiting_on,
         reason=record.reason,
+        expired=Expired.of(record.expiry),
         ticket=record.ticket,
         request_id=record.request_id,
         created_before=clock.optional_datetime(record.created_before if kind == "request" else None),

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, validate
-from chatpurge.core.model import AccountPolicy, State
+from chatpurge.core.model import AccountPolicy, CountedFrom, State
 from chatpurge.evidence.whereabouts import Place, Position, Whereabouts
 from chatpurge.ledger import accounts, holds, records
 from chatpurge.operations import cursors, schemas
@@ -31,6 +31,7 @@ _BY_OFFBOARDING: dict[State | None, AccountState] = {
 class AccountSummary(BaseModel):
     account_id: str
     retention_days: int
+    counted_from: CountedFrom
     state: AccountState
     grace_ends_at: datetime | None = Field(description="Until then, its offboarding can be cancelled.")
     holds: int
@@ -87,6 +88,7 @@ def _summaries(stores: Stores, names: list[str]) -> list[AccountSummary]:
         return AccountSummary(
             account_id=policy.account,
             retention_days=policy.days,
+            counted_from=policy.counted_from,
             state=_BY_OFFBOARDING[record.state if record else None],
             grace_ends_at=clock.optional_datetime(record.grace_ends_at if record and is_scheduled else None),
             holds=held[policy.account],
