@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from chatpurge.core import keys
 from chatpurge.core.facts import Fact
 from chatpurge.core.model import PurgeRecord
-from chatpurge.core.phrases import Say, store_named, text
+from chatpurge.core.phrases import Phrase, Say, store_named, text
 from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, Terms
@@ -63,10 +63,27 @@ def waived(pipeline: Pipeline, scope: Scope) -> Iterator[Fact]:
     for waiver in scope.reads.once(source_waivers.since, pipeline.stores, record.account, 0):
         was_open = span.start <= waiver.at and (span.end is None or waiver.at <= span.end)
         if was_open and (searches or waiver.source in sources):
-            yield Fact(
-                holder=Say.source(name=waiver.source),
-                what=Say.waived_chats(store=store_named(waiver.store or "the app")),
-                bound="until_deleted",
-                place=text(pipeline.config.region),
-                notes=(Say.waived_under(ticket=waiver.ticket), *[Say.never_reached()] * searches),
-            )
+            yield _waived_chats(pipeline, waiver, *[Say.never_reached()] * searches)
+    if known_stores.may_cover_unfound_chats(record):
+        yield from (_waived_chats(pipeline, one) for one in rootless_waivers(pipeline, scope))
+
+
+def rootless_waivers(pipeline: Pipeline, scope: Scope) -> list[source_waivers.SourceWaiver]:
+    """The waivers from before a purge that left chats without roots in a store that it searches.
+
+    No search finds those chats' rows, and nothing says any more whose they are.
+    """
+    account, span = scope.record.account, Span.of(scope.record)
+    stores = {one.store for terms in pipeline.terms.during(span) for one in terms.holding(account).values()}
+    granted = scope.reads.once(source_waivers.since, pipeline.stores, account, 0)
+    return [one for one in granted if one.left_rootless and one.at < span.start and one.store in stores]
+
+
+def _waived_chats(pipeline: Pipeline, waiver: source_waivers.SourceWaiver, *notes: Phrase) -> Fact:
+    return Fact(
+        holder=Say.source(name=waiver.source),
+        what=Say.waived_chats(store=store_named(waiver.store or "the app")),
+        bound="until_deleted",
+        place=text(pipeline.config.region),
+        notes=(Say.waived_under(ticket=waiver.ticket), *notes),
+    )

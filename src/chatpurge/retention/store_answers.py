@@ -18,7 +18,7 @@ from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.terms import Span, ToldStore
 from chatpurge.ledger import findings, store_proofs
-from chatpurge.retention import former_tables
+from chatpurge.retention import former_tables, kept_by_sources
 from chatpurge.retention.scope import Scope
 from chatpurge.sources.protocol import SourceTerms
 
@@ -97,6 +97,7 @@ def of(pipeline: Pipeline, scope: Scope) -> list[StoreAnswer]:
 class _Answers:
     def __init__(self, pipeline: Pipeline, scope: Scope) -> None:
         self._pipeline, self._history, self._reads = pipeline, pipeline.terms, scope.reads
+        self._scope = scope
         self._record = record = scope.record
         self._subjects, self._copies, self._is_done = scope.subjects, scope.copies.known, scope.is_done
         self._asked = known_stores.AskedStores(self._history, record.account)
@@ -175,7 +176,9 @@ class _Answers:
         for number, source in seen:
             is_first = number == numbers[-1] or not self._is_stored
             if source and source.enforced and (is_first or known_stores.can_search_later(record, source)):
-                return number
+                waivers = kept_by_sources.rootless_waivers(self._pipeline, self._scope)
+                has_rootless = any(one.store == store for one in waivers)
+                return _Said("not_asked", "waived") if has_rootless else number
         now = self._source_in(history.number, store)
         if now is not None and now.enforced and record.state != "confirmed":
             return _PENDING
