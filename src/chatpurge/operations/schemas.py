@@ -19,7 +19,7 @@ from pydantic import (
 
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import InvalidInput
-from chatpurge.core.model import Hold, Kind, Selection, State, WaitingOn
+from chatpurge.core.model import CountedFrom, Hold, Kind, Selection, State, WaitingOn
 from chatpurge.core.receipt import Members, ProviderCopy
 from chatpurge.ledger.audit import Entry
 from chatpurge.ledger.id_lists import IDS_PER_PART, MAX_PARTS
@@ -82,17 +82,21 @@ class Decision(AccountBody):
 
 class SetRetention(AccountBody):
     retention_days: StrictInt
+    counted_from: CountedFrom | None = Field(None, description="If it is left out, it stays as it is.")
     actor: Id | None = Field(None, description="The admin who asked. The caller checks their role.")
     dry_run: StrictBool = False
     expect_expiring: StrictInt | None = Field(None, description="A conflict if more chats would expire.")
     expect_days: StrictInt | None = Field(None, description="A conflict if the period is another by now.")
+    expect_counted_from: CountedFrom | None = Field(None, description="A conflict if it is another by now.")
     expect_all_counted: StrictBool = Field(False, description="A conflict if an attached app is not counted.")
 
 
 class Retention(BaseModel):
     account_id: str
     retention_days: int
+    counted_from: CountedFrom = "creation"
     choices: list[int]
+    may_count_from_last_activity: bool = False
     exists: bool
     closed: bool
     attached: bool = Field(description="A mapped source holds chats of this account.")
@@ -103,6 +107,8 @@ class RetentionChange(Retention):
 
     from_days: int
     to_days: int
+    from_rule: CountedFrom = "creation"
+    to_rule: CountedFrom = "creation"
     chats_expiring: int = Field(description="Chats that expire at once because of it, attached apps' too.")
     chats_in_apps: int = Field(
         description="Those of `chats_expiring` that attached apps show until the sweep hides them."
@@ -111,6 +117,14 @@ class RetentionChange(Retention):
         description="False if an attached app could not be read in time, and is left out."
     )
     dry_run: bool
+
+    @property
+    def is_stricter(self) -> bool:
+        """Whether some chat would expire sooner than before."""
+        return self.to_days < self.from_days or (self.from_rule, self.to_rule) == (
+            "last_activity",
+            "creation",
+        )
 
 
 def _exactly_one(body: BaseModel, *names: str) -> None:
