@@ -17,7 +17,7 @@ from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.core import clock, keys, rules, validate
+from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import Conflict, Gone, InvalidInput
 from chatpurge.core.model import Subject
 from chatpurge.ledger import object_notes, reopening, user_entries
@@ -85,8 +85,8 @@ class File:
         """A link that works for five minutes, and not past the expiry of a chat that owns the file."""
         view = self._open()
         seconds = _DOWNLOAD_SECONDS
-        if self._row.folder_id is None and self._row.chat_created_at is not None:
-            left = rules.expiry(view.policy, self._row.chat_created_at) - view.now
+        if self._row.folder_id is None and self._row.chat_id is not None:
+            left = view.expiry(self._row.chat_id) - view.now
             seconds = max(1, min(seconds, left // clock.SECOND))
         bucket = self._stores.bucket
         disposition = f"attachment; filename*=UTF-8''{quote(self._row.name, safe='')}"

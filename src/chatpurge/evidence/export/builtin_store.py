@@ -72,7 +72,7 @@ class BuiltinExport:
 
     def _write_chats(self, chats: Sequence[ChatRow]) -> None:
         self._scope.require_its_hold(self._stores)
-        view = visibility.View(self._stores, self._account, chats=[chat.id for chat in chats])
+        view = visibility.View(self._stores, self._account, chats=[chat.id for chat in chats], read_only=True)
         allowed = self._allowed(chats, lambda chat: view.chat(chat.id))
         for fetched in each(lambda one: self._fetch(*one), allowed, self._stores.threads):
             self._write_chat(fetched)
