@@ -18,7 +18,7 @@ from chatpurge.sources.builtin.search import files_from_chat
 # Past this many chats or folders, a receipt does not look up the files of each.
 LOOKED_UP = 500
 _FILES_OF_A_FOLDER = 10_000
-_CHATS_FOR_A_FOLDER = 16
+_CHATS_FOR_A_FOLDER = 4
 
 
 def staying(stores: Stores, now: PurgeProgress) -> int | None:

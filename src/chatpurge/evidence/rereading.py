@@ -16,7 +16,7 @@ from chatpurge.core.model import BUILTIN, Kind, PurgeRecord, Selection, State, S
 from chatpurge.core.paging import in_time
 from chatpurge.core.receipt import Item, Receipt
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import copies, coverage, id_lists, members
+from chatpurge.ledger import copies, coverage, id_lists, members, prefix_reads
 from chatpurge.ledger.members import Member
 from chatpurge.purge.listing import removed_sources
 
@@ -194,7 +194,11 @@ def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
     if not owners:
         return
     account = owners[0].account
-    any_pending, any_outcome = copies.pending(stores, account, "", 1), copies.outcomes(stores, account, "", 1)
+    confirmed = [one.path for one in owners if one.state == "confirmed"]
+    untracked = [keys.own_copies(one.path) for one in owners if not (one.tracked or one.progress)]
+    # Nearly all subjects have neither kind of row, and shared queries tell which ones need a closer look.
+    any_pending = prefix_reads.read(stores, keys.pointers_partition(account), confirmed, most=1)
+    any_outcome = prefix_reads.read(stores, keys.outcomes_partition(account), untracked, most=1)
 
     def has_outcomes(record: PurgeRecord) -> bool:
         """Whether any copy of this subject has an outcome.
@@ -208,12 +212,12 @@ def _check_copies(pipeline: Pipeline, records: Sequence[PurgeRecord]) -> None:
         return any((copy.settled_at or 0) >= since for copy in found)
 
     def check(record: PurgeRecord) -> None:
-        if any_pending and record.state == "confirmed":
+        if record.state == "confirmed" and any_pending[record.path]:
             pointers = copies.all_pending(stores, account, record.path)
             if any(copy.remote_id for copy in pointers):
                 raise _contradicted(f"a provider still holds a copy of {record.kind} {record.id!r}")
         is_untracked = not (record.tracked or record.progress)
-        if any_outcome and is_untracked and has_outcomes(record):
+        if is_untracked and any_outcome[keys.own_copies(record.path)] and has_outcomes(record):
             raise _contradicted(f"the record of {record.kind} {record.id!r} leaves out its provider copies")
 
     each(check, owners, stores.threads)
