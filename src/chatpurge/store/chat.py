@@ -7,6 +7,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import InvalidInput
 from chatpurge.core.model import AccountPolicy
+from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import (
     editing,
@@ -48,7 +49,7 @@ class Chat:
         self.folder_id: str | None = row.folder_id
         self.created_at: datetime = clock.to_datetime(row.created_at)
         self.active_at: datetime = clock.to_datetime(row.last_active)
-        self.expires_at: datetime = clock.to_datetime(rules.expiry(policy, row.created_at))
+        self.expires_at: datetime = clock.to_datetime(rules.end(policy, expiry_queues.dates(row)).at)
 
     def __repr__(self) -> str:
         return f"Chat({self.id!r})"
