@@ -281,13 +281,14 @@ class Mapping(Part):
     def _partition_problems(self) -> Iterator[str]:
         chat, pattern = self.chat, self.chat.match.get(self.keys.partition)
         is_its_own = self.keys.sort is not None and "chat" in _variables(pattern)
+        needed = "a sort key, and {chat} in the partition key's pattern"
         for name, given in (("created", chat.created), ("active", chat.active)):
             if given is not None and given.from_partition and not is_its_own:
-                yield f"chat.{name}.from_partition: needs a sort key, and {{chat}} in the partition key's pattern"
+                yield f"chat.{name}.from_partition: needs {needed}"
         if not chat.whole_partition:
             return
         if chat.active is not None and not chat.active.from_partition:
-            yield "chat.active: needs `from_partition`, since with `whole_partition` no row stands for the chat"
+            yield "chat.active: needs `from_partition`, since `whole_partition` has no root row"
         if not is_its_own or set(chat.match) != {self.keys.partition} or chat.where:
             yield "chat.whole_partition: needs a sort key, and no test but {chat} in the partition key"
         elif not any(r.templates == {"partition": pattern} and not r.index for r in self.rows.values()):
