@@ -1,5 +1,7 @@
 """What an operation asks of AWS does not grow with each chat, account or hold. Two sizes are counted."""
 
+from functools import partial
+
 import pytest
 
 from benchmarks.wide.meter import Meter
@@ -148,3 +150,16 @@ def test_a_check_asks_small_accounts_together(world):
         assert sorted(one for page in pages for one in page) == sorted(expected)
         # One query for each account, and a second for each of the two large ones.
         assert (len(pages), used["calls"] - numbers.stop) == (3, 7)
+
+
+def test_signing_a_receipt_reads_each_chat_back_and_asks_nothing_else_of_it(world):
+    tracked_chats(world, [999])
+    for folder in range(5):
+        world.account().create_folder("Folder", f"f{folder}")
+    calls = []
+    for name, numbers in (("few", range(20)), ("many", range(20, 60))):
+        purge(world, chat_ids=[chat.id for chat in tracked_chats(world, numbers)], request_id=name)
+        world.run_for(minutes=5)
+        ask = partial(world.api, "GET", "/v1/signed-receipts", account_id="acme", request_id=name)
+        calls.append(cost(world, ask)[1]["calls"] - len(numbers))
+    assert calls[0] == calls[1]

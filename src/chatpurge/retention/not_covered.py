@@ -26,7 +26,8 @@ def notes(pipeline: Pipeline, scope: Scope) -> Iterator[Phrase]:
     tally = (record.progress and record.progress.tally) or Tally()
     by_rule = record.by_user or (record.kind == "request" and record.created_before is not None)
     searches_apps = by_rule or record.created_before is not None or record.kind == "account"
-    has_apps = searches_apps and scope.reads.once(accounts.read, pipeline.stores, record.account).attached
+    may_miss_rows = searches_apps or _may_lack_a_root(scope)
+    has_apps = may_miss_rows and scope.reads.once(accounts.read, pipeline.stores, record.account).attached
 
     yield Say.untracked_calls()
     if record.by_user:
@@ -41,7 +42,7 @@ def notes(pipeline: Pipeline, scope: Scope) -> Iterator[Phrase]:
         names_ids = (record.progress and record.progress.id_parts) or tally.outcomes.get("not_found")
         if by_rule or (not names_ids and set(tally.kinds) <= {"chat"}):
             yield Say.earlier_chats()
-    if has_apps or (_may_lack_a_root(scope) and accounts.read(pipeline.stores, record.account).attached):
+    if has_apps:
         yield Say.left_by_the_app()
     during = history.during(Span.of(record))
     if any(one.readable_until_erased for terms in during for one in terms.sources_of(record).values()):
