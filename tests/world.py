@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import partial
@@ -34,7 +35,9 @@ from chatpurge.purge.erasing import lanes
 from chatpurge.purge.monitoring import connection_trial
 from chatpurge.purge.triggers import sweep
 from chatpurge.retention.discovery import looking
+from chatpurge.store import ids_only
 from tests import tables
+from tests.attribute_access import partition_of, requests_of
 from tests.discovery.aws_account import AwsAccount
 from tests.memory.clients import MemoryAws
 from tests.memory.kms import SIGNING_KEY, MemoryKms
@@ -51,10 +54,38 @@ OFFLINE = {
 }
 START = datetime(2026, 6, 1, 12, tzinfo=UTC)
 OPERATOR = "arn:aws:sts::123456789012:assumed-role/operator/on-call"
+_IN_API = ContextVar("in_api", default=False)
 
 
 class Crash(BaseException):
     """The process dies. No handler may catch it."""
+
+
+class ReadsContent(BaseException):
+    """The API made a read that the IAM policy of `serve` refuses. No emulator enforces that policy."""
+
+
+def _run(in_api, work, *arguments):
+    """What the API starts runs in another function, under another policy."""
+    token = _IN_API.set(in_api)
+    try:
+        return work(*arguments)
+    finally:
+        _IN_API.reset(token)
+
+
+def check_reads_no_content(operation, params):
+    if operation not in ("GetItem", "BatchGetItem", "Query", "Scan"):
+        return
+    for table, action, request in requests_of(operation, params):
+        if table == "chats" and "IndexName" not in request:
+            named = set(request.get("ExpressionAttributeNames", {}).values())
+            is_projected = "ProjectionExpression" in request and named.isdisjoint(
+                {"content", *ids_only.CONTENT}
+            )
+            is_moved = action != "Scan" and partition_of(request).startswith(keys.HIDDEN)
+            if action == "GetItem" or not (is_projected or is_moved):
+                raise ReadsContent(f"use get_many or a query, and project no content: {request}")
 
 
 def gateway_allows(role, method, path):
@@ -231,6 +262,8 @@ class World:
         return None
 
     def before_call(self, operation, params):
+        if _IN_API.get() and not self._in_hook:
+            check_reads_no_content(operation, params)
         answer = self._run_hooks(operation, params, after=False)
         if answer is None:
             answer = self.kms.answer(operation, params)
@@ -269,12 +302,10 @@ class World:
         with mock.patch.object(callers, "may_list_holds", return_value=self.role != "app"):
             service = Service(
                 self.pipeline,
-                start_lanes,
-                start_sweep,
-                self.look,
-                ask_eraser=partial(connection_trial.run, self.pipeline),
+                *(partial(_run, False, work) for work in (start_lanes, start_sweep, self.look)),
+                ask_eraser=partial(_run, False, connection_trial.run, self.pipeline),
             )
-            return app.serve(service, event, None)
+            return _run(True, app.serve, service, event, None)
 
     def gateway(self, start_lanes=lambda: None):
         """Callers of the API that are made in this block reach `app.serve`."""

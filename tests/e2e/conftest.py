@@ -20,7 +20,10 @@ QUICK = "test_life_cycle"
 # The files that change the settings go last, in this order, so that none has to change them back.
 # CONNECTED stands for every other file that has a `set_up_outside`.
 CONNECTED = "connected"
-LAST = ["test_recovery", CONNECTED, "test_attached", "test_every_copy", "test_redeploying"]
+LAST = [
+    *("test_recovery", CONNECTED, "test_attached", "test_every_copy"),
+    *("test_typescript_backend", "test_redeploying"),
+]
 
 # By the start of a file's name.
 EMULATOR_ONLY = {
@@ -29,6 +32,7 @@ EMULATOR_ONLY = {
     "test_web": "a throwaway copy is deployed without the pages",
     "test_examples": "its provider mock is on loopback, and it deploys a second stack",
     "test_every_copy": "its stores and provider mocks are on loopback",
+    "test_typescript": "its database and its provider mock are on loopback",
     "test_demo": "the demo always runs on an emulator",
     "test_redeploying": "its KMS keys do not exist",
     "test_on_aws": "it tests this very command",

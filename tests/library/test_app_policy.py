@@ -7,6 +7,7 @@ import pytest
 from chatpurge import Gone
 from chatpurge.core import keys
 from chatpurge.ledger import accounts
+from tests.attribute_access import partition_of
 from tests.library.kit import LARGE, furnish
 
 READ_AND_WRITE = {"GetItem", "BatchGetItem", "Query", "ConditionCheckItem", "PutItem", "UpdateItem"}
@@ -33,14 +34,6 @@ def accesses(operation, params):
     elif operation != "CreateBucket":
         # botocore builds a `CreateBucket` to learn the URL of a presigned POST, and does not send it.
         yield params.get("TableName") or params.get("Bucket"), operation, params
-
-
-def partition_of(request):
-    if "KeyConditionExpression" in request:
-        name, _, value = request["KeyConditionExpression"].lstrip("(").split()[:3]
-        assert request["ExpressionAttributeNames"][name] == "pk"
-        return request["ExpressionAttributeValues"][value]["S"]
-    return (request.get("Key") or request["Item"])["pk"]["S"]
 
 
 def test_the_library_stays_within_the_app_policy(make_world):

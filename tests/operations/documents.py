@@ -17,8 +17,8 @@ _ERRORS = {
     "403": "Forbidden: the role may not do it. Without `error`, IAM refused the call.",
     "404": "NotFound: nothing has this id. NoRoute: there is no such route.",
     "409": "Conflict: the id is taken, or the present state does not allow it.",
-    "410": "Gone: the account was offboarded.",
-    "429": "API Gateway throttled the call. The body has only `message`.",
+    "410": "Gone: the chat was deleted or has expired, or its folder or account is gone.",
+    "429": "TryAgain: the call is safe to repeat. Without `error`, API Gateway throttled it.",
     "500": "The call failed. `error` is a code.",
 }
 _SIGV4 = {

@@ -58,6 +58,15 @@ def test_every_route_answers_as_the_openapi_document_says(make_world):
     export_id = call("POST", "/v1/exports", **decision)["export_id"]
     call("POST", "/v1/exports/finish", **decision, export_id=export_id, chats=2, manifest_sha256="0" * 64)
     call("POST", "/v1/previews", **acme, everything=True)
+    call("PUT", "/v1/chats", **acme, chat_id="elsewhere", user_id="u1")
+    call("GET", "/v1/chats", **acme, chat_id="elsewhere")
+    call("POST", "/v1/copies", 400, **acme, connection="none")
+    call(
+        "POST",
+        "/v1/imports",
+        **acme,
+        chats=[{"chat_id": "old", "user_id": "u1", "created_at": world.now.isoformat()}],
+    )
     call("POST", "/v1/deletions", **acme, chat_id="a")
     call("PUT", "/v1/purge-ids", **acme, request_id="r", part=0, chat_ids=["b", "z"])
     call("POST", "/v1/purges", **decision, request_id="r", id_parts=1)
@@ -176,7 +185,7 @@ def test_a_bad_call_is_answered_400_with_its_cause_and_without_its_text(world):
     for query in ({"chat_id": ""}, {"chat_id": "a", "folder_id": "f"}):
         world.api("GET", "/v1/receipts", 400, account_id="acme", **query)
     assert "account_id" in world.api("GET", "/v1/receipts", 400)["message"]
-    assert world.api("GET", "/v1/chats", 404)["error"] == "NoRoute"
+    assert world.api("GET", "/v1/messages", 404)["error"] == "NoRoute"
     assert (world.content(), world.rows("ledger")) == before
 
 

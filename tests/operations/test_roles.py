@@ -31,9 +31,10 @@ LOOK_UP = {
     "consoleLink",
 }
 ALLOWED = {
-    "app": {"adminLink", "revokeAdmins", "getRetention", "setRetention", "delete", "getReceipt"},
+    "app": {"adminLink", "revokeAdmins", "getRetention", "setRetention", "delete", "getReceipt"}
+    | {"putChat", "getChat", "trackCopies", "importChats"},
     "admin": {"getRetention", "setRetention", "getReceipt"},
-    "auditor": LOOK_UP | {"getAudit", "getReport", "getSignedReport"},
+    "auditor": LOOK_UP | {"getChat", "getAudit", "getReport", "getSignedReport"},
     "support": LOOK_UP | {"preview", "sendPurgeIds", "purge"},
     "export": {"startExport", "finishExport"},
     "legal": LOOK_UP | {"getAudit", "getReport", "getSignedReport", "placeHold", "releaseHold"},

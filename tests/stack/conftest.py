@@ -18,6 +18,8 @@ EVERYTHING = {
     "check_days": "7",
     "log_days": "7",
     "lanes": "64",
+    "backend_calls_per_second": "400",
+    "backend_concurrency": "50",
     "disposable": "true",
     "web": "true",
     "kms_key_arn": KEY,

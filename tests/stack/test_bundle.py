@@ -127,7 +127,7 @@ def aws(built):
         )
 
 
-def serve(aws, method, path, query=None, **body):
+def serve(aws, method, path, query=None, function="serve", **body):
     context = {"stage": "$default", "http": {"method": method, "path": path}}
     event = {
         "version": "2.0",
@@ -135,10 +135,10 @@ def serve(aws, method, path, query=None, **body):
         "rawQueryString": urlencode(query or {}),
         "queryStringParameters": query or {},
         "headers": {"content-type": "application/json"},
-        "body": json.dumps(body) if method == "POST" else None,
+        "body": json.dumps(body) if method != "GET" else None,
         "requestContext": context | {"authorizer": {"iam": {"userArn": ROLE}}},
     }
-    answer = aws.run("serve", event)
+    answer = aws.run(function, event)
     assert answer["statusCode"] == 200, answer
     return json.loads(answer["body"])
 
@@ -157,7 +157,7 @@ def test_lambda_can_read_every_file_whatever_the_builders_umask(built):
 def test_every_module_imports_and_every_handler_is_known_here(built):
     assert "chatpurge.operations.api.app" in call(built, "chatpurge")
     handlers = {name.removeprefix("functions.") for name in call(built, "functions")} - {"wiring"}
-    assert handlers == {*FUNCTIONS, "check_keys", "check_store", "notice_upload", "render"}
+    assert handlers == {*FUNCTIONS, "check_keys", "check_store", "notice_upload", "register", "render"}
 
 
 def test_the_tests_own_packages_are_out_of_reach(built):
@@ -219,6 +219,11 @@ def test_serve_encrypts_a_cursor_and_opens_it_again(aws):
     aws.account.create_chat(user="u1")
     first = serve(aws, "POST", "/v1/checks")
     assert serve(aws, "POST", "/v1/checks", cursor=first["cursor"])["cursor"] != first["cursor"]
+
+
+def test_register_creates_a_chat_that_the_library_can_open(aws):
+    serve(aws, "PUT", "/v1/chats", function="register", account_id="acme", chat_id="elsewhere", user_id="u2")
+    assert aws.account.chat("elsewhere").user == "u2"
 
 
 def test_check_store_finishes_a_round(aws):

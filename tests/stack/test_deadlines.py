@@ -26,7 +26,9 @@ def test_a_handler_begins_by_starting_its_deadline(verb):
     handler = import_module(f"functions.{verb}").handler
     with mock.patch.object(clock, "invocation", side_effect=Started) as invocation, pytest.raises(Started):
         handler({}, lambda_context(900))
-    invocation.assert_called_once_with({"serve": 20, "render": 20, "check_store": 60}.get(verb, 720))
+    invocation.assert_called_once_with(
+        {"serve": 20, "render": 20, "register": 20, "check_store": 60}.get(verb, 720)
+    )
 
 
 def test_work_in_a_handler_cannot_outlast_the_invocation_and_later_work_can():

@@ -10,7 +10,7 @@ from tests.stack.test_discovery import LOOKING
 
 HERE = "${AWS::Region}:${AWS::AccountId}"
 HIDERS = {"expire", "offboard", "serve", "erase", "checkstore"}
-CONTENT = ["content", "metadata", "name", "settings", "title"]
+CONTENT = ["content", "metadata", "name", "name_json", "settings", "title", "title_json"]
 # Any other action counts as one that destroys or overwrites, so a new grant cannot go unnoticed.
 HARMLESS = {
     *(f"dynamodb:{name}" for name in ("GetItem", "BatchGetItem", "Query", "Scan", "ConditionCheckItem")),
@@ -56,7 +56,7 @@ def test_guarantee_9_only_the_eraser_may_delete_rows_of_content(either):
         "dynamodb:DeleteItem": {"erase"},
         "dynamodb:BatchWriteItem": {"erase"},
         "dynamodb:PutItem": {"app"},
-        "dynamodb:UpdateItem": {"app", *HIDERS},
+        "dynamodb:UpdateItem": {"app", "register", *HIDERS},
     }
 
 
@@ -74,13 +74,16 @@ def test_guarantee_9_only_the_eraser_may_delete_objects(either):
 def test_guarantee_9_hiding_cannot_overwrite_or_remove_content(either, holder):
     statement = either.statement(holder, "dynamodb:UpdateItem", chats_table(either))
     assert statement["Action"] == "dynamodb:UpdateItem"
-    assert statement["Condition"] == {"ForAllValues:StringNotEquals": {"dynamodb:Attributes": CONTENT}}
+    assert statement["Condition"] == {
+        "ForAllValues:StringNotEquals": {"dynamodb:Attributes": CONTENT},
+        "StringEqualsIfExists": {"dynamodb:ReturnValues": "NONE"},
+    }
 
 
 def test_the_protected_attributes_are_those_with_content_and_hiding_names_none(world):
     account = world.account()
-    folder = account.create_folder("secret", settings={"prompt": "secret"})
-    chat = account.create_chat(user="u1", title="secret", folder_id=folder.id)
+    folder = account.create_folder("secret\ud800", settings={"prompt": "secret"})
+    chat = account.create_chat(user="u1", title="secret\ud800", folder_id=folder.id)
     chat.append("user", "secret", metadata="secret")
     file = chat.attach("secret", b"secret")
     rows = world.rows().values()
@@ -120,8 +123,8 @@ def test_the_scheduled_check_runs_under_any_settings(default, customised):
 
 def test_who_may_change_the_ledger(either):
     assert changers(either, "LedgerTable") == {
-        "dynamodb:PutItem": {"noticeupload", "app", "announce", "discover", "dispatch", *HIDERS},
-        "dynamodb:UpdateItem": {"app", "discover", "dispatch", *HIDERS},
+        "dynamodb:PutItem": {"noticeupload", "app", "register", "announce", "discover", "dispatch", *HIDERS},
+        "dynamodb:UpdateItem": {"app", "register", "discover", "dispatch", *HIDERS},
         "dynamodb:DeleteItem": {"dispatch", *HIDERS},
         "dynamodb:BatchWriteItem": HIDERS,
     }
@@ -181,11 +184,14 @@ def test_guarantee_9_the_app_cannot_write_holds(either):
         "POST/v1/admin-links/revoke",
         "POST/v1/deletions",
         "GET/v1/receipts",
+        *("PUT/v1/chats", "GET/v1/chats", "POST/v1/copies", "POST/v1/imports"),
     }
 
 
 def test_audit_records_may_only_be_put(either):
-    assert changers(either, "AuditTable") == {"dynamodb:PutItem": {"app", "noticeupload", *HIDERS}}
+    assert changers(either, "AuditTable") == {
+        "dynamodb:PutItem": {"app", "register", "noticeupload", *HIDERS}
+    }
 
 
 def test_no_policy_has_a_wildcard_action_or_comes_from_outside(either):

@@ -10,11 +10,14 @@ from aws_cdk.aws_apigatewayv2_authorizers import HttpIamAuthorizer
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
 from constructs import Construct
 
-from chatpurge.cdk.lambdas import Function, log_group
+from chatpurge.cdk.lambdas import Function, Functions, log_group
 from chatpurge.deployment.settings import Settings
+from chatpurge.operations.api.routes import BACKEND_ROUTES, IMPORT_ROUTE, Route
 
 _STAGE = "$default"
 _LOGGED = ("requestId", "requestTime", "httpMethod", "path", "status", "identity.userArn")
+# Each import writes up to 500 chats, and runs in the function that operators share.
+_IMPORTS_A_SECOND = 2
 
 
 def stage_of(api: apigw.HttpApi) -> apigw.CfnStage:
@@ -38,19 +41,34 @@ def api_url(api: apigw.HttpApi, emulator: str | None) -> str:
 
 class Api(Construct):
     def __init__(
-        self, scope: Construct, id: str, settings: Settings, serve: Function, *, emulator: str | None
+        self, scope: Construct, id: str, settings: Settings, functions: Functions, *, emulator: str | None
     ) -> None:
         super().__init__(scope, id)
         self._api = apigw.HttpApi(
             self, "Http", api_name=settings.stack_name, default_authorizer=HttpIamAuthorizer()
         )
-        self._api.add_routes(path="/{proxy+}", integration=HttpLambdaIntegration("Serve", serve))
+        serve = HttpLambdaIntegration("Serve", functions.serve)
+        self._api.add_routes(path="/{proxy+}", integration=serve)
+        # A backend's calls have a function and throttles of their own, so that operators' calls still get in.
+        limited = [(route, functions.register, settings.backend_calls_per_second) for route in BACKEND_ROUTES]
+        limited.append((IMPORT_ROUTE, functions.serve, _IMPORTS_A_SECOND))
+        stage_of(self._api).route_settings = dict(self._add_throttled(*one) for one in limited)
 
         # Earlier releases wrote their access logs to this group, and nothing writes to it now. Removing or
         # renaming it would delete those logs during an upgrade.
         log_group(self, "AccessLog", settings)
         log_access(self, self._api, settings, "api")
         self.url = api_url(self._api, emulator)
+
+    def _add_throttled(self, route: Route, function: Function, rate: int) -> tuple[str, dict[str, int]]:
+        """Adds the route, and returns its entry for the stage's settings."""
+        # CDK lets API Gateway invoke the function only for the path that an integration was first used with.
+        integration = HttpLambdaIntegration(route.id, function)
+        methods = [apigw.HttpMethod[route.method]]
+        [added] = self._api.add_routes(path=route.path, methods=methods, integration=integration)
+        # API Gateway refuses settings for a route that does not exist yet.
+        stage_of(self._api).node.add_dependency(added)
+        return f"{route.method} {route.path}", {"ThrottlingRateLimit": rate, "ThrottlingBurstLimit": 2 * rate}
 
     def on_routes(self, *routes: str) -> iam.PolicyStatement:
         """Allows calling routes such as `GET/v1/receipts`.

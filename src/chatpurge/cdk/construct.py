@@ -69,7 +69,7 @@ class ChatPurge(Construct):
         functions = Functions(self, "Functions", given.with_blanks, network, emulated=emulator is not None)
         workflow = Workflow(self, "Workflow", settings, functions)
         events = Events(self, "Events", settings, functions, audit_table=storage.audit)
-        api = Api(self, "Api", settings, functions.serve, emulator=emulator)
+        api = Api(self, "Api", settings, functions, emulator=emulator)
         signing = Signing(self, "Signing", settings, functions.serve)
         web = functions.render and Web(
             self, "Web", settings, api, render=functions.render, serve=functions.serve, emulator=emulator

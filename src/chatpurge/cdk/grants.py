@@ -4,6 +4,7 @@ CDK's `grant_*` methods are too wide for that: `grant_write_data` includes delet
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from aws_cdk import ArnFormat, Stack
 from aws_cdk import aws_iam as iam
@@ -23,20 +24,23 @@ from chatpurge.connectors.connections import (
 )
 from chatpurge.core import keys
 from chatpurge.deployment.settings import Settings
+from chatpurge.store import ids_only
 
-_CONTENT_ATTRIBUTES = ("content", "metadata", "name", "settings", "title")
+_NO_CONTENT = {"ForAllValues:StringNotEquals": {"dynamodb:Attributes": ["content", *ids_only.CONTENT]}}
+_ONLY_IDS = {"ForAllValues:StringEquals": {"dynamodb:Attributes": list(ids_only.ATTRIBUTES)}}
+# A request that names no attribute passes those conditions. Without these two, it could return a whole row.
+_PROJECTED = {"StringEqualsIfExists": {"dynamodb:Select": "SPECIFIC_ATTRIBUTES"}}
+_RETURNS_NOTHING = {"StringEqualsIfExists": {"dynamodb:ReturnValues": "NONE"}}
 
 
 def grant_functions(functions: Functions, storage: Storage, settings: Settings, *, emulated: bool) -> None:
     # An update can blank or remove an attribute, which destroys it as surely as a delete.
-    mark = on_table(storage.chats, "UpdateItem")
-    mark.add_condition("ForAllValues:StringNotEquals", {"dynamodb:Attributes": list(_CONTENT_ATTRIBUTES)})
-    hide = [
-        on_table(storage.chats, *READ),
-        mark,
+    mark = [
+        _on_chats(storage, ["UpdateItem"], _NO_CONTENT | _RETURNS_NOTHING),
         on_table(storage.ledger, *READ, *WRITE, *DELETE),
         on_table(storage.audit, "PutItem"),
     ]
+    hide = [on_table(storage.chats, *READ), *mark]
     list_objects = storage.on_bucket("ListBucketVersions", "ListBucketMultipartUploads")
     put_metrics = iam.PolicyStatement(
         actions=["cloudwatch:PutMetricData"],
@@ -56,8 +60,8 @@ def grant_functions(functions: Functions, storage: Storage, settings: Settings, 
         for kind in ("role", "user")
     ]
     functions.serve.allow(
-        *hide,
-        on_table(storage.chats, "Scan"),
+        *mark,
+        *_reading_no_content(storage),
         on_table(storage.audit, "Query", indexes=False),
         list_objects,
         iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[functions.expire.function_arn]),
@@ -69,6 +73,12 @@ def grant_functions(functions: Functions, storage: Storage, settings: Settings, 
             # The emulator authorises a simulation against `*`, and AWS against the principal.
             resources=["*"] if emulated else principals,
         ),
+    )
+    functions.register.allow(
+        _on_chats(storage, ["BatchGetItem"], _ONLY_IDS | _PROJECTED),
+        _on_chats(storage, ["ConditionCheckItem", "UpdateItem"], _ONLY_IDS | _RETURNS_NOTHING),
+        storage.on_ledger_as_app(),
+        on_table(storage.audit, "PutItem"),
     )
     functions.erase.allow(
         *hide,
@@ -89,6 +99,24 @@ def grant_functions(functions: Functions, storage: Storage, settings: Settings, 
     )
     for function in functions.pipeline:
         function.allow(*storage.on_key("dynamodb", "Decrypt"))
+
+
+def _on_chats(storage: Storage, actions: list[str], conditions: dict[str, Any]) -> iam.PolicyStatement:
+    statement = on_table(storage.chats, *actions, indexes=False)
+    statement.add_conditions(conditions)
+    return statement
+
+
+def _reading_no_content(storage: Storage) -> list[iam.PolicyStatement]:
+    # An attached app's rows are moved to these partitions. Whoever hides them has to read them anyway.
+    moved_rows = {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [f"{keys.HIDDEN}*"]}}
+    return [
+        _on_chats(storage, ["BatchGetItem", "Query", "Scan"], _NO_CONTENT | _PROJECTED),
+        _on_chats(storage, ["ConditionCheckItem"], _NO_CONTENT | _RETURNS_NOTHING),
+        _on_chats(storage, ["BatchGetItem", "Query"], moved_rows),
+        # The indexes hold only keys.
+        iam.PolicyStatement(actions=["dynamodb:Query"], resources=[f"{storage.chats.table_arn}/index/*"]),
+    ]
 
 
 def _on_connections(stack: Stack, settings: Settings) -> Iterator[iam.PolicyStatement]:

@@ -62,6 +62,10 @@ class Functions(Construct):
             self.dispatch = self._function("dispatch", seconds=60, megabytes=512)
             self.erase = self._function("erase", seconds=300, megabytes=large or 1024)
             self.serve = self._function("serve", seconds=29, megabytes=1024)
+            # Its timeout is short, so that calls that hang do not pile up and use Lambda's concurrency.
+            self.register = self._function(
+                "register", seconds=10, megabytes=1024, reserved=settings.backend_concurrency
+            )
             self.offboard = self._function("offboard", seconds=60, megabytes=512)
             self.announce = self._function("announce", seconds=60, megabytes=512)
             self.discover = self._function("discover", seconds=300, megabytes=512)
@@ -71,12 +75,12 @@ class Functions(Construct):
             self.notice_upload = self._function("notice_upload", seconds=30, megabytes=512)
         # `check_keys` is not part of the pipeline, because it runs during a deploy, before the tables exist.
         self.pipeline = [self.expire, self.dispatch, self.erase, self.serve, self.offboard, self.announce]
-        self.pipeline += [self.discover, self.check_store, self.notice_upload]
+        self.pipeline += [self.discover, self.check_store, self.notice_upload, self.register]
         self.all = [*self.pipeline, self.check_keys, *filter(None, [self.render])]
         self.serve.add_environment("CHATPURGE_EXPIRE_FUNCTION", self.expire.function_name)
         self.serve.add_environment("CHATPURGE_ERASE_FUNCTION", self.erase.function_name)
 
-    def _function(self, verb: str, *, seconds: int, megabytes: int) -> Function:
+    def _function(self, verb: str, *, seconds: int, megabytes: int, reserved: int | None = None) -> Function:
         id, name = verb.title().replace("_", ""), self._settings.function_name(verb)
         role = iam.Role(self, f"{id}Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         log: logs.ILogGroup = log_group(self, f"{id}Log", self._settings, f"/aws/lambda/{name}")
@@ -99,6 +103,7 @@ class Functions(Construct):
             architecture=lambda_.Architecture.ARM_64,
             timeout=Duration.seconds(seconds),
             memory_size=megabytes,
+            reserved_concurrent_executions=reserved,
             role=role,
             vpc=self._network.vpc,
             vpc_subnets=self._network.subnets,

@@ -32,11 +32,6 @@ class Policies(Construct):
             service="ssm", resource=f"parameter{parameter_name(settings.name)}"
         )
         read_config = iam.PolicyStatement(actions=["ssm:GetParameter"], resources=[parameter])
-        # The app may use only these partitions. Holds, the pause switch and leases are in others.
-        ledger = on_table(storage.ledger, *READ, *WRITE, indexes=False)
-        ledger.add_condition(
-            "ForAllValues:StringLike", {"dynamodb:LeadingKeys": list(keys.APP_LEDGER_PARTITIONS)}
-        )
 
         self.app = iam.ManagedPolicy(
             self,
@@ -45,7 +40,7 @@ class Policies(Construct):
             statements=[
                 read_config,
                 on_table(storage.chats, *READ, *WRITE),
-                ledger,
+                storage.on_ledger_as_app(),
                 on_table(storage.audit, "PutItem"),
                 storage.on_objects("accounts/*", "GetObject", "PutObject"),
                 # Without it, S3 reports a missing object as access denied.

@@ -153,6 +153,14 @@ class Storage(Construct):
         resource = cast(CfnResource, store.node.default_child)
         resource.apply_removal_policy(RemovalPolicy.DESTROY if self._disposable else RemovalPolicy.RETAIN)
 
+    def on_ledger_as_app(self) -> iam.PolicyStatement:
+        """The app may use only these partitions. Holds, the pause switch and leases are in others."""
+        ledger = on_table(self.ledger, *READ, *WRITE, indexes=False)
+        ledger.add_condition(
+            "ForAllValues:StringLike", {"dynamodb:LeadingKeys": list(keys.APP_LEDGER_PARTITIONS)}
+        )
+        return ledger
+
     def on_bucket(self, *actions: str) -> iam.PolicyStatement:
         return iam.PolicyStatement(
             actions=[f"s3:{name}" for name in actions], resources=[self.bucket.bucket_arn]

@@ -61,6 +61,7 @@ _JOBS = {
         "check": ("check:check", "Search the built-in store for stray data."),
     },
     "Your own apps and stores": {
+        "import": ("importing:import_chats", "Register the chats that your own database already has."),
         "source": ("source:source_app", "Look at an attached app's chats."),
         "connection": ("connection:connection_app", "Try an outside store."),
     },

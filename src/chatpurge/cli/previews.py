@@ -43,7 +43,7 @@ def describe(totals: Totals) -> list[str]:
     if totals.absent_users:
         stored = "no chat or file" if totals.stores else "nothing"
         lines.append(f"Users of whom {stored} is stored: {_named(totals.absent_users)}")
-    return [*lines, *map(_store, totals.stores)]
+    return [*lines, *map(describe_store, totals.stores)]
 
 
 def _named(ids: list[str]) -> str:
@@ -51,7 +51,7 @@ def _named(ids: list[str]) -> str:
     return f"{len(ids):,} ({', '.join(map(shown, ids[:_IDS_SHOWN]))}{rest})"
 
 
-def _store(store: StoreToAsk) -> str:
+def describe_store(store: StoreToAsk) -> str:
     name = f"{store.name} ({store.provider})"
     if not store.enforced:
         return f"Deletes nothing in {name}, which is only observed."

@@ -1,6 +1,7 @@
 """Reads the file given to `--from-file`, and writes the file given to `--unmatched`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -26,10 +27,16 @@ def write_unmatched(path: Path, kind: str, ids: Sequence[str], source: Path | No
 def read_ids(
     path: Path, *, column: str | None = None, encoding: str = "utf-8", of: str = "chat"
 ) -> list[str]:
+    with opened(path) as data:
+        return reading.ids_in(data, column=column, encoding=encoding, of=of)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[bytes]:
+    """Gives the file's bytes, and puts the file's name before any error about them."""
     try:
         with path.open("rb") as file:
-            data = file.read(reading.MAX_FILE_BYTES + 1)
-        return reading.ids_in(data, column=column, encoding=encoding, of=of)
+            yield file.read(reading.MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror}.") from None
     except InvalidInput as error:

@@ -42,6 +42,13 @@ def _first(forms: str | Iterable[str]) -> str:
     return forms if isinstance(forms, str) else next(iter(forms))
 
 
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InvalidInput(f"{name!r} is not a time zone; give one such as Asia/Tokyo") from None
+
+
 class Translator:
     """Name it `_`, so that its messages are found: `_("Erased on {day}", day=_.day(when))`.
 
@@ -51,10 +58,7 @@ class Translator:
     def __init__(self, domain: str, lang: str = "en", timezone: str = "UTC") -> None:
         if lang not in LANGUAGES:
             raise InvalidInput(f"the language must be one of {', '.join(LANGUAGES)}, not {lang!r}")
-        try:
-            self.zone = ZoneInfo(timezone)
-        except (KeyError, ValueError, OSError):
-            raise InvalidInput(f"{timezone!r} is not a time zone; give one such as Asia/Tokyo") from None
+        self.zone = zone_named(timezone)
         self.lang = lang
         self.timezone = timezone
         self._locale = _LOCALES[lang]

@@ -9,7 +9,7 @@ from aws_lambda_powertools import Logger
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.stores import Stores
 from chatpurge.core.clock import Deadline
-from chatpurge.core.errors import NotFound
+from chatpurge.core.errors import ChatpurgeError, NotFound
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts
 from chatpurge.purge.monitoring.connection_trial import Question, Trial
@@ -27,6 +27,10 @@ PAGE_SECONDS = 2
 # "admin" is a customer's administrator, who is restricted to one account. Each other role is one of the
 # deployment's managed IAM policies.
 Role = Literal["operator", "auditor", "support", "legal", "export", "app", "admin"]
+
+
+class TryAgain(ChatpurgeError):
+    """Too many calls met on one row, or DynamoDB throttled this one. It is safe to repeat."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,9 @@ def track(
 
 def _remote_ids(given: object, provider: str) -> list[str | None]:
     is_key = provider in APP_CHOOSES_KEYS
-    if given is None and not is_key:
+    if given is None and is_key:
+        raise InvalidInput(f"a copy in {provider} needs a remote_id, because it is deleted by its key")
+    if given is None:
         return [None]
     several = given if isinstance(given, list | tuple) else [given]
     if len(several) > MAX_IDS:

@@ -18,13 +18,21 @@ from chatpurge.core.errors import ChatpurgeError, Conflict, Forbidden, Gone, Inv
 from chatpurge.ledger import audit
 from chatpurge.operations.api import callers, checks, page_calls
 from chatpurge.operations.api.routes import PAGE_CALLS, PREFIXED, ROLES, ROUTES, Route
-from chatpurge.operations.call import CALL_SECONDS, Call, Principal, Role, Service
+from chatpurge.operations.call import CALL_SECONDS, Call, Principal, Role, Service, TryAgain
 from chatpurge.operations.schemas import Problem, Roles
 
 logger = Logger(child=True)
 
 # The first matching class decides. `NotFound` is a subclass of `Gone`, so it must come before it.
-STATUS = {InvalidInput: 400, SignedOut: 401, Forbidden: 403, NotFound: 404, Gone: 410, Conflict: 409}
+STATUS = {
+    InvalidInput: 400,
+    SignedOut: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Gone: 410,
+    Conflict: 409,
+    TryAgain: 429,
+}
 
 app = APIGatewayHttpResolver(enable_validation=True)
 

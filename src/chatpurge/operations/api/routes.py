@@ -21,6 +21,7 @@ from chatpurge.operations import (
     pause_and_repair,
     purging,
     reading,
+    registering,
     reporting,
     searching,
     signing,
@@ -55,7 +56,19 @@ class Route(NamedTuple):
         return "auditor" if self.method == "GET" else "operator"
 
 
+# A backend calls these for every message, so the `register` function answers them, and not `serve`.
+BACKEND_ROUTES = [
+    Route("PUT", "/v1/chats", registering.put_chat, "putChat", "Register a chat, or note activity in it"),
+    Route("GET", "/v1/chats", registering.get_chat, "getChat", "Whether a chat may still be shown"),
+    Route("POST", "/v1/copies", registering.track_copies, "trackCopies", "Track what a provider stores"),
+]
+IMPORT_ROUTE = Route(
+    "POST", "/v1/imports", registering.import_chats, "importChats", "Register existing chats, or preview that"
+)
+
 ROUTES = [
+    *BACKEND_ROUTES,
+    IMPORT_ROUTE,
     Route("POST", "/v1/exports", exporting.start_export, "startExport", "Audit an export before it reads"),
     Route(
         "POST", "/v1/exports/finish", exporting.finish_export, "finishExport", "Audit what an export wrote"

@@ -5,6 +5,7 @@ In each function, `ids` maps an id to its line. Errors never quote a cell, becau
 
 import re
 import unicodedata
+from typing import Self
 
 from chatpurge.core.errors import InvalidInput
 from chatpurge.core.validate import MAX_ID_BYTES
@@ -25,6 +26,17 @@ _HEADER_WORD = re.compile(
 )
 # A first line is taken for a title if it has one of these traits and most lines below it do not.
 _TITLE_TRAITS = (r"^\D*$", r"[^\x00-\x7f]", r"^[A-Z][a-z]{3}", r"^[A-Z]+-\d+$", r"\D", "#", "^[^@]*$")
+
+
+class DateCell(str):
+    """A workbook's cell that holds a date. Its text is refused as an id, and `written` is the date itself."""
+
+    written: str
+
+    def __new__(cls, written: str) -> Self:
+        cell = super().__new__(cls, "1900-01-01")
+        cell.written = written
+        return cell
 
 
 def refusal(code: str, **params: object) -> InvalidInput:
@@ -58,7 +70,11 @@ def check_together(ids: dict[str, int]) -> None:
     remarks += filter(TOTAL.fullmatch, list(ids)[-1:])
     if remarks:
         raise refusal("row_of_remarks", line=ids[remarks[0]])
-    # Excel keeps 15 digits of a number and writes zeros for the rest.
+    check_not_rounded(ids)
+
+
+def check_not_rounded(ids: dict[str, int]) -> None:
+    """Excel keeps 15 digits of a number and writes zeros for the rest."""
     long_numbers = [cell for cell in ids if len(cell) > 15 and cell.isdecimal()]
     if set("".join(cell[15:] for cell in long_numbers)) == {"0"}:
         raise refusal("id_rounded", line=ids[long_numbers[0]])

@@ -1,4 +1,4 @@
-"""Reads the ids for a purge from a workbook, a CSV file or a plain list.
+"""Reads the ids for a purge, or a table of chats, from a workbook, a CSV file or a plain list.
 
 A misread id would purge the wrong chat, and a skipped row would leave a chat that should be erased. So a file
 that could be read in two ways is refused, with the line number. Errors never quote a cell, because it may be
@@ -8,7 +8,7 @@ content.
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -35,20 +35,53 @@ Row = tuple[int, list[str]]
 def ids_in(data: bytes, *, column: str | None = None, encoding: str = "utf-8", of: str = "chat") -> list[str]:
     """The distinct ids of a file, in order. Raises `InvalidInput` unless all of it is understood."""
     name = f"{of}_id" if column is None else column
-    if not folded(name):
-        raise refusal("column_unnamed")
-    if len(data) > MAX_FILE_BYTES:
-        raise refusal("file_too_large", mib=MAX_FILE_BYTES >> 20)
-    if data.startswith(_WORKBOOK_SIGNATURES):
-        table = partial(_from_workbook, _sheets(data))
-    else:
-        table = partial(_from_csv, _text(data, encoding))
+    table = _table(data, name, encoding)
     top, rows = table(name)
     if not top and column is not None:
         raise refusal("column_missing", rows=_HEADER_WITHIN_ROWS, name=column)
     if not top:
         _refuse_the_other_kind(table, of)
     return list(_ids(top, rows, name))
+
+
+def records_in(
+    data: bytes, id_column: str, others: Sequence[str], *, encoding: str = "utf-8"
+) -> list[tuple[int, dict[str, str]]]:
+    """Each row's line, and its cells by the names of the wanted columns that the file has.
+
+    The file needs a header with `id_column`, and that column is checked as `ids_in` checks it.
+    """
+    top, rest = _table(data, id_column, encoding)(id_column)
+    if not top:
+        raise refusal("column_missing", rows=_HEADER_WITHIN_ROWS, name=id_column)
+    (header_line, header), rows = top[-1], list(rest)
+    _ids(top, rows, id_column)
+    places = {}
+    for name in (id_column, *others):
+        if len(found := _columns_named(name, header)) > 1:
+            raise refusal("column_repeated", line=header_line, name=name)
+        if found:
+            places[name] = found[0]
+    return [
+        (line, {name: _unwrapped(cells[at]) if at < len(cells) else "" for name, at in places.items()})
+        for line, cells in _checked_rows(rows, header, places[id_column], id_column, headed=True)
+    ]
+
+
+def _table(data: bytes, name: str, encoding: str) -> Callable[[str], tuple[list[Row], Iterable[Row]]]:
+    """A function that gives, for a column's name, the rows down to its header and the rows below."""
+    if not folded(name):
+        raise refusal("column_unnamed")
+    if len(data) > MAX_FILE_BYTES:
+        raise refusal("file_too_large", mib=MAX_FILE_BYTES >> 20)
+    if data.startswith(_WORKBOOK_SIGNATURES):
+        return partial(_from_workbook, _sheets(data))
+    return partial(_from_csv, _text(data, encoding))
+
+
+def _unwrapped(cell: str) -> str:
+    """Exporters write ="007" to keep Excel from dropping the zeros."""
+    return wrapped[1] if (wrapped := re.fullmatch(r'="([^"]*)"', cell)) else cell
 
 
 def _refuse_the_other_kind(table: Callable[[str], tuple[list[Row], Iterable[Row]]], of: str) -> None:
@@ -149,9 +182,8 @@ def _ids(top: list[Row], rows: Iterable[Row], name: str) -> dict[str, int]:
     if others:
         raise refusal("column_repeated", line=header_line, name=name)
     ids: dict[str, int] = {}
-    for line, cell in _column(rows, header, index, name, headed=bool(top)):
-        # Exporters write ="007" to keep Excel from dropping the zeros.
-        ids.setdefault(re.sub(r'\A="([^"]*)"\Z', r"\1", cell), line)
+    for line, cells in _checked_rows(rows, header, index, name, headed=bool(top)):
+        ids.setdefault(_unwrapped(cells[index]), line)
         if len(ids) > MAX_IDS:
             raise refusal("too_many_ids", line=line, most=MAX_IDS)
     # Sorting a sheet can move its header down. The ids above it would then be skipped as if they were a
@@ -173,9 +205,9 @@ def _filled(cells: list[str]) -> list[str]:
     return cells[: 1 + max(index for index, cell in enumerate(cells) if cell)]
 
 
-def _column(
+def _checked_rows(
     rows: Iterable[Row], header: list[str], index: int, name: str, *, headed: bool
-) -> Iterator[tuple[int, str]]:
+) -> Iterator[Row]:
     names, width, line = _filled(header), None, 0
     cells: list[str] = []
     whole: list[str] = []
@@ -197,7 +229,7 @@ def _column(
             short.append((line, cells))
         if not cells[index]:
             raise refusal("id_missing", line=line, name=name)
-        yield line, cells[index]
+        yield line, cells
     if len(header) > 1 and misread_ids.TOTAL.fullmatch(next(filter(None, cells), "")):
         raise refusal("row_of_totals", line=line)
     # A row with missing cells at its end still has a valid first column. But it could also be the rest of a

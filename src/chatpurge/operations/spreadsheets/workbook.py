@@ -17,13 +17,13 @@ from openpyxl.utils import range_boundaries
 from openpyxl.worksheet.worksheet import Worksheet
 
 from chatpurge.core.errors import InvalidInput
-from chatpurge.operations.spreadsheets.misread_ids import refusal
+from chatpurge.operations.spreadsheets.misread_ids import DateCell, refusal
 
 MAX_CELLS = 2_000_000
 MAX_SPANNED_CELLS = 100_000
 
 # Stand-ins for cells whose displayed text is unknown. They are refused as ids, and ignored in other columns.
-_A_DATE, _A_FORMATTED_NUMBER, _NOT_CALCULATED = "1900-01-01", "0.0", "#N/A"
+_A_FORMATTED_NUMBER, _NOT_CALCULATED = "0.0", "#N/A"
 # For these XML elements, openpyxl creates an object for every cell in their range, which can exhaust memory.
 _SPANNING = ("mergeCell", "hyperlink", "comment")
 _LAST_COLUMN, _LAST_ROW = 16_384, 1_048_576
@@ -91,7 +91,8 @@ def _text(cell: Cell | MergedCell, *, is_formula: bool) -> str:
     if value is None:
         return _NOT_CALCULATED if is_formula and cell.data_type == "n" else ""
     if isinstance(value, date | time | timedelta):
-        return _A_DATE
+        # openpyxl reads a day without a time as midnight.
+        return DateCell(str(value).removesuffix(" 00:00:00"))
     if isinstance(value, bool):
         return str(value).upper()
     if not isinstance(value, int | float):

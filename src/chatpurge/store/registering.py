@@ -1,0 +1,234 @@
+"""Chats whose content is in a backend's own store. Each is an ordinary chat's row, with no messages.
+
+The danger is that a purge of such a chat erases the backend's content through the connections. So nothing
+here starts one by accident: only an import, which has a preview, accepts a chat that has expired, and a copy
+is refused if its chat was never registered.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple, cast, get_args
+
+from chatpurge.aws.parallel import each
+from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, rules
+from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
+from chatpurge.core.model import AccountPolicy
+from chatpurge.ledger import accounts, pointers
+from chatpurge.sources.builtin import expiry_queues
+from chatpurge.sources.builtin.rows import ChatRow, FolderRow
+from chatpurge.store import activity, creating, ids_only, tracking, visibility
+
+Mismatch = Literal["other_user", "other_folder", "later_end", "later_creation", "folder_gone"]
+_Outcome = Literal["living", "expiring", "known", "gone"] | Mismatch
+
+# What stops a repeated call, with the field at fault. No message names the user whose chat it is.
+_CONFLICTS = {
+    "other_user": ("user_id", "is another user's"),
+    "other_folder": ("folder_id", "is not in that folder, and a chat's folder never changes"),
+    "later_end": ("expires_in_seconds", "was registered with a later end, which cannot be changed"),
+}
+
+
+class Described(NamedTuple):
+    """A chat as its backend describes it."""
+
+    id: str
+    user: str
+    folder_id: str | None
+    created_at: int | None
+    active_at: int | None
+    lifetime: timedelta | None
+
+    def row(self, account: str) -> ChatRow:
+        created_at = clock.now() if self.created_at is None else self.created_at
+        # A chat that was never written to stays out of the index of activity, which saves a write.
+        was_written_to = self.active_at is not None and self.active_at > created_at
+        return ChatRow(
+            account=account,
+            id=self.id,
+            user=self.user,
+            folder_id=self.folder_id,
+            created_at=created_at,
+            active_at=self.active_at if was_written_to else None,
+            ends_at=creating.own_end(created_at, self.lifetime),
+        )
+
+    def mismatch(self, stored: ChatRow) -> Mismatch | None:
+        """How a stored chat contradicts this description. What the description leaves out cannot."""
+        if self.user != stored.user:
+            return "other_user"
+        if self.folder_id not in (None, stored.folder_id):
+            return "other_folder"
+        wanted_end = creating.own_end(stored.created_at, self.lifetime)
+        if wanted_end is not None and (stored.ends_at is None or stored.ends_at > wanted_end):
+            return "later_end"
+        if self.created_at is not None and stored.created_at > self.created_at + rules.MARGIN:
+            return "later_creation"
+        return None
+
+
+class Living(NamedTuple):
+    row: ChatRow
+    policy: AccountPolicy
+
+    @property
+    def expires_at(self) -> int:
+        return rules.end(self.policy, expiry_queues.dates(self.row)).at
+
+
+def read(stores: Stores, account: str, chat_id: str) -> Living:
+    view = visibility.View(ids_only.of(stores), account, chats=[chat_id], ids_only=True)
+    return Living(view.chat(chat_id), view.policy)
+
+
+def register(stores: Stores, account: str, chat: Described) -> Living:
+    """Create the chat, or note activity in it if it exists. Raises `Gone` if it is gone."""
+    stores = ids_only.of(stores)
+    try:
+        stored = read(stores, account, chat.id).row
+    except NotFound:
+        new = Living(chat.row(account), accounts.read(stores, account))
+        if new.expires_at <= clock.now():
+            raise InvalidInput(
+                f"chat {chat.id!r} would have expired already, and was not registered. "
+                "POST /v1/imports registers such chats, and has them purged"
+            ).about("created_at", "expired_already") from None
+        _ensure_folder(stores, account, chat.folder_id)
+        if _create(stores, new.row):
+            return new
+        stored = read(stores, account, chat.id).row
+    if (mismatch := chat.mismatch(stored)) in _CONFLICTS:
+        at_fault, words = _CONFLICTS[mismatch]
+        raise Conflict(f"chat {chat.id!r} {words}").about(at_fault, mismatch)
+    return Living(*activity.note(stores, stored))
+
+
+def _create(stores: Stores, row: ChatRow | FolderRow) -> bool:
+    """False if another call has just taken the id."""
+    try:
+        if isinstance(row, FolderRow):
+            creating.folder(stores, row)
+        else:
+            creating.chat(stores, row, even_if_expired=True)
+    except Conflict:
+        # The id is in use only if a row has it. Otherwise DynamoDB was too busy.
+        if stores.chats.get(row.key) is None:
+            raise
+        return False
+    return True
+
+
+def _ensure_folder(stores: Stores, account: str, folder_id: str | None) -> None:
+    """A backend has folders of its own, so the first use of one creates it here, without a name."""
+    if folder_id is not None:
+        try:
+            visibility.View(stores, account, folders=[folder_id], ids_only=True).folder(folder_id)
+        except NotFound:
+            _create(stores, FolderRow(account=account, id=folder_id, created_at=clock.now()))
+
+
+def track(stores: Stores, account: str, *, chat_id: str | None, folder_id: str | None, **copy: Any) -> None:
+    """As `tracking.track`, which takes an unknown chat or folder for an erased one and starts its purge."""
+    stores = ids_only.of(stores)
+    tracking.provider_of(stores, copy["connection"])
+    try:
+        if chat_id is None:
+            _ensure_folder(stores, account, folder_id)
+        else:
+            read(stores, account, chat_id)
+    except NotFound:
+        # An attached app's chats are in its own table, and need no registering.
+        if not pointers.policy_for_tracking(stores, account).attached:
+            raise NotFound(
+                f"there is no chat {chat_id!r}, so nothing was tracked. "
+                "Register it with PUT /v1/chats, and then repeat this call"
+            ).about("chat_id", "not_registered") from None
+    except Gone:
+        # A copy is always accepted for what is gone, and is then erased too.
+        pass
+    tracking.track(stores, account, chat_id=chat_id, folder_id=folder_id, **copy)
+
+
+@dataclass
+class Plan:
+    """What an import would do to each chat, or has done."""
+
+    policy: AccountPolicy
+    chats: Sequence[Described]
+    outcomes: dict[str, _Outcome]
+
+    def count(self, *outcomes: _Outcome) -> int:
+        return sum(one in outcomes for one in self.outcomes.values())
+
+    @property
+    def refused(self) -> dict[str, Mismatch]:
+        return {name: cast(Mismatch, one) for name, one in self.outcomes.items() if one in get_args(Mismatch)}
+
+    def rows(self, *outcomes: _Outcome) -> list[ChatRow]:
+        return [chat.row(self.policy.account) for chat in self.chats if self.outcomes[chat.id] in outcomes]
+
+    def expiring_by(self, instant: int) -> int:
+        """How many of the living chats have expired by then."""
+        return sum(Living(row, self.policy).expires_at <= instant for row in self.rows("living"))
+
+
+def plan(stores: Stores, account: str, chats: Sequence[Described]) -> Plan:
+    """Sort the chats of an import, and write nothing."""
+    ids, folders = [chat.id for chat in chats], sorted({chat.folder_id for chat in chats if chat.folder_id})
+    view = visibility.View(
+        ids_only.of(stores), account, chats=ids, folders=folders, ids_only=True, read_only=True
+    )
+    policy = accounts.require_open(view.policy)
+    if policy.counted_from == "last_activity" and any(chat.active_at is None for chat in chats):
+        raise InvalidInput(
+            f"account {account!r} counts from a chat's last activity, so every chat needs active_at"
+        )
+    return Plan(policy, chats, {chat.id: _outcome(view, chat) for chat in chats})
+
+
+def _outcome(view: visibility.View, chat: Described) -> _Outcome:
+    try:
+        return chat.mismatch(view.chat(chat.id)) or "known"
+    except NotFound:
+        pass
+    except Gone:
+        return "gone"
+    if chat.folder_id is not None:
+        try:
+            with suppress(NotFound):
+                view.folder(chat.folder_id)
+        except Gone:
+            return "folder_gone"
+    return (
+        "expiring" if Living(chat.row(view.policy.account), view.policy).expires_at <= view.now else "living"
+    )
+
+
+def carry_out(stores: Stores, planned: Plan) -> Plan:
+    """Store the new chats. No read returns those that have expired, and the sweep starts their purges."""
+    stores, account = ids_only.of(stores), planned.policy.account
+    rows = planned.rows("living", "expiring")
+
+    def ensure_folder(folder_id: str | None) -> None:
+        with suppress(Gone):
+            _ensure_folder(stores, account, folder_id)
+
+    def create(row: ChatRow) -> bool:
+        with suppress(Gone):
+            return _create(stores, row)
+        return False
+
+    if rows:
+        accounts.ensure(stores, account)
+    each(ensure_folder, dict.fromkeys(row.folder_id for row in rows), stores.threads)
+    missed = {row.id for row, made in zip(rows, each(create, rows, stores.threads), strict=True) if not made}
+    if not missed:
+        return planned
+    # Somebody registered or deleted these meanwhile.
+    again = plan(stores, account, [chat for chat in planned.chats if chat.id in missed])
+    if again.count("living", "expiring"):
+        raise Conflict("some of the chats kept changing; send them again")
+    return Plan(planned.policy, planned.chats, planned.outcomes | again.outcomes)
