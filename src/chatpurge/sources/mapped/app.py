@@ -21,7 +21,7 @@ from chatpurge.sources.mapped.bucket_mapping import BucketMapping
 from chatpurge.sources.mapped.chats import Chat, Recogniser, fit
 from chatpurge.sources.mapped.expressions import IDENTITY, Scope, Unreadable, as_text, template
 from chatpurge.sources.mapped.lookups import Lookups
-from chatpurge.sources.mapped.mapping import ROOT, Created, Keys, ObjectRule, RowRule
+from chatpurge.sources.mapped.mapping import ROOT, Keys, ObjectRule, RowRule
 from chatpurge.sources.mapped.objects import Contents, Name, Objects
 from chatpurge.sources.mapped.prefix_table import PrefixTable
 from chatpurge.sources.mapped.rules_without_root import RulesWithoutRoot
@@ -123,8 +123,8 @@ class App:
             roots = [
                 (chat, item) for chat, item in roots if not chat.identified or chat.subject.key not in hidden
             ]
-        if (created := self.mapping.chat.created) is not None and created.from_partition:
-            return each(lambda root: (self._dated(root[0], created), root[1]), roots, self.stores.threads)
+        if any(one and one.from_partition for one in (self.mapping.chat.created, self.mapping.chat.active)):
+            return each(lambda root: (self._dated(root[0]), root[1]), roots, self.stores.threads)
         return roots
 
     def _recognised(self, items: Iterable[Item]) -> list[tuple[Chat, Item]]:
@@ -137,10 +137,13 @@ class App:
         given = [item for item in items if len(item.key) == 1]
         return given + [first for first in firsts if self.table.item(first.stored).key in seen]
 
-    def _dated(self, chat: Chat, created: Created) -> Chat:
+    def _dated(self, chat: Chat) -> Chat:
+        created, active = self.mapping.chat.created, self.mapping.chat.active
         times = []
         for item in self.table.partition(chat.root_key[0]) if chat.identified else ():
-            if item.key != chat.root_key:
+            if active and active.from_partition and (at := dates.last_activity(active, [item.plain])):
+                chat = replace(chat, active_at=max(at, chat.active_at or at))
+            if created and created.from_partition and item.key != chat.root_key:
                 with suppress(Unreadable):
                     times.append(dates.creation(created, item.plain))
         if not times:

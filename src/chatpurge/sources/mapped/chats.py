@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Self
 
-from chatpurge.core import keys, validate
+from chatpurge.core import keys, rules, validate
 from chatpurge.core.model import UNKNOWN_USER, Subject
 from chatpurge.sources.mapped import dates
 from chatpurge.sources.mapped.attachment import Attachment
@@ -39,6 +39,14 @@ class Chat:
     variant: str | None = None
     # The app has deleted its root: see `left_behind`.
     is_left_behind: bool = False
+    # None if the mapping names no such date, or if the chat's cannot be read.
+    active_at: int | None = None
+
+    @property
+    def expiry_dates(self) -> rules.Dates | None:
+        if self.created_at is None:
+            return None
+        return rules.Dates(self.created_at, self.active_at and max(self.active_at, self.created_at))
 
     def one(self, name: str) -> str | None:
         return next(iter(self.scope.get(name, ())), None)
@@ -154,6 +162,8 @@ class Recogniser:
             return None
         scope, problem = found
         chat = Chat(self._source, self._table, item.key, scope, self._located_by, problem=problem)
+        if (active := self._mapping.chat.active) is not None and not active.from_partition:
+            chat = replace(chat, active_at=dates.last_activity(active, [item.plain]))
         try:
             if problem is None:
                 self._check(scope)

@@ -191,7 +191,7 @@ class DeletedChats:
             return [], False
         now = clock.now()
         policy = accounts.read(self._stores, self._account)
-        cutoff = rules.cutoff(policy, now) if policy.closed_at is None else now
+        cutoffs = rules.cutoffs(policy, now) if policy.closed_at is None else rules.Cutoffs(now, now, now)
         noted_at = min(self._scans.get(name, owners.Scan()).noted_at for name in self._holders)
         targets = []
         changed: list[tuple[Subject, RootNote | None]] = []
@@ -201,11 +201,12 @@ class DeletedChats:
             if not tracked.count:
                 changed += [(one.subject, None)] * (one.note is not None)
                 continue
-            expired = ((one.note and one.note.created_at) or tracked.first_at) <= cutoff
             if one.note is None:
-                is_gone = expired and noted_at >= tracked.first_at + WRITING
+                is_gone = tracked.first_at <= cutoffs.unwritten and noted_at >= tracked.first_at + WRITING
             else:
-                # A root whose key changes can slip past one scan, so a later one must miss it too.
+                # A root whose key changes can slip past one scan, so a later one must miss it too. Only
+                # a chat that no activity could have kept needs no second scan.
+                expired = (one.note.created_at or tracked.first_at) <= cutoffs.created
                 is_gone = expired or noted_at >= (one.note.missing_at or now) + WRITING
                 if one.note.missing_at is None:
                     changed.append((one.subject, one.note.but(missing_at=now)))

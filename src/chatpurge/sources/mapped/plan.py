@@ -11,6 +11,7 @@ from chatpurge.sources.mapped.survey_page import Survey, SurveyedChat
 PROBLEMS = {
     "UnreadableDate": "its creation time is missing, or not in the mapping's format",
     "ImplausibleDate": "its creation time is too early or in the future; are seconds read as milliseconds?",
+    "UnreadableActivity": "its account counts from last activity, and `chat.active` finds no such time",
     "EmptyValue": "a value that a key or a prefix needs is empty",
     "Ambiguous": "a row fits a pattern in more than one way; narrow it with `formats`",
     "IdTooLong": "its id or account is longer than 128 bytes",
@@ -92,7 +93,8 @@ def make(pages: Iterable[Survey], periods: Sequence[int]) -> Plan:
 
     def as_old_as(days: int) -> list[SurveyedChat]:
         cutoff = now - timedelta(days=days)
-        return [one for one in living if not one.problem and one.created_at and one.created_at <= cutoff]
+        dated = ((one, one.idle_since or one.created_at) for one in living if not one.problem)
+        return [one for one, since in dated if since and since <= cutoff]
 
     def effect(days: int | None, chosen: Sequence[SurveyedChat]) -> PeriodEffect:
         going = [chat for chat in chosen if not chat.held]

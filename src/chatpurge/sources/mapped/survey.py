@@ -33,6 +33,9 @@ def survey(app: App, cursor: str | None, deadline: Deadline) -> Survey:
         for (chat, _), one in zip(roots, surveyed, strict=True):
             if chat.identified:
                 one.due = chat.understood and finding.is_due(chat, policies[chat.account], now)
+                if policies[chat.account].counted_from == "last_activity" and one.created_at:
+                    one.idle_since = clock.optional_datetime(chat.active_at)
+                    one.problem = one.problem or (None if chat.active_at or one.due else "UnreadableActivity")
                 one.held = rules.is_held(chat.subject, in_force)
         page.chats += surveyed
         page.rows_read += len(items) if app.attachment.table else 0

@@ -9,6 +9,7 @@ class SurveyedChat(BaseModel):
     id: str | None = Field(description="Null if it cannot be read.")
     account_id: str | None
     created_at: datetime | None
+    idle_since: datetime | None = Field(None, description="Only if its account counts from last activity.")
     problem: str | None = Field(description="Why it would never expire.")
     hidden: bool = Field(description="It waits to be erased.")
     due: bool = Field(False, description="Its account's present period takes it.")
