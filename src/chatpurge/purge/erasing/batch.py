@@ -27,7 +27,7 @@ from chatpurge.core.clock import Deadline
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Hold, PassResult, Progress, PurgeRecord, Wait
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import holds, records, summaries
+from chatpurge.ledger import folder_purges, holds, records, summaries
 from chatpurge.ledger.owners import forget
 from chatpurge.purge.erasing import awaiting_members, keeping_evidence, provider_copies, same_id_chats
 from chatpurge.purge.erasing.copies_pass import CopiesResult, OwnerInPass
@@ -108,6 +108,7 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
         lambda: stores.ledger.get_many(filter(None, (_marker(step.record) for step in steps))),
         threads=stores.threads,
     )
+    folder_purges.note(stores, [step.record for step in steps])
     kept = user_data.kept_for_chats(pipeline, [step.record for step in steps], in_force)
     free = []
     for step in steps:
@@ -166,6 +167,8 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
         step.copies = copies
         if own.empty and copies.wait is not None and copies.wait.reason == "provider":
             step.record = rules.despite_provider(step.record, started, now, more=copies.behind is not None)
+        if same_id_chats.awaits_its_own_chat(step.record):
+            step.record = rules.unerased(step.record)
 
 
 def _is_kept(record: PurgeRecord, own: PassResult) -> bool:
@@ -225,6 +228,7 @@ def _save(pipeline: Pipeline, steps: Sequence[_Step], alone: _Lock) -> Counter[s
         except Exception as error:
             step.record = _failed(pipeline, step.stored, error, "ledger")
         step.record = summaries.marked(step.stored, pipeline.terms.stamped(step.record))
+        step.also = [*step.also, *folder_purges.forget_if_confirmed(stores, step.record)]
     groups = [
         (step.stored, step.record, [*records.save_step(stores, step.stored, step.record), *step.also])
         for step in steps
