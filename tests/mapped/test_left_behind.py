@@ -100,7 +100,7 @@ def test_it_stays_under_a_row_that_the_mapping_leaves_out(world, make_app, purge
 @pytest.mark.parametrize("named", ["c10/files", "settings", "named", "c2"])
 def test_an_id_that_only_looks_like_part_of_a_key_takes_nothing(
     world, app, make_app, purge, finish, attach, named
-):  # noqa: F811
+):
     mapping = app.source["mapping"]
     bare = {"rows": MESSAGES | {"bare": {"partition": "{chat}"}}, "objects": [*FILES, {"prefix": "{chat}/"}]}
     before = attach(app, mapping=mapping | bare).state()
@@ -144,9 +144,7 @@ def test_a_chat_that_moved_to_another_user_keeps_what_is_filed_by_its_id(make_ap
     assert left(app) == {("user#u2", "chat#c1"), ("chat#c1", "1")}
 
 
-def test_a_receipt_says_that_rows_whose_root_cannot_be_looked_up_are_not_covered(
-    world, make_app, purge, finish
-):  # noqa: F811
+def test_a_receipt_says_that_rows_with_no_known_root_key_stay(world, make_app, purge, finish):
     app = make_app(BY_USER, MESSAGES)
     app.put(pk="chat#c1", sk="1")
     request = purge("c1")

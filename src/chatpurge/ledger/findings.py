@@ -53,6 +53,8 @@ TITLES: dict[Topic, str] = {
 BACKUPS: tuple[Topic, ...] = ("point_in_time_recovery", "backups", "recovery_points")
 # Findings in one row. A DynamoDB row holds 400 KB, and a finding takes less than 3 KB.
 PER_ENTRY = 100
+# How long discovery may be down before a purge record lapses that a backup with no end date still needs.
+_SPARE_DAYS = 30
 
 
 def table(name: str) -> str:
@@ -106,6 +108,17 @@ class Finding(Stored):
         days = (self.has_end and self.days) or 0
         return days if self.gone_at is None or self.gone_at + days * clock.DAY > now else 0
 
+    def days_restorable(self, now: int) -> int:
+        """For a backup with no end date that still exists: more days than have passed since it was taken.
+
+        A restore from it needs the tombstone of everything that was erased since. The number doubles in steps,
+        because each increase costs a scan of the ledger.
+        """
+        if self.topic not in BACKUPS or self.has_end or self.gone_at is not None:
+            return 0
+        age = (now - (self.holds_from or self.found_at)) // clock.DAY
+        return 1 << (max(age, 0) + _SPARE_DAYS).bit_length()
+
 
 class Answer(Stored):
     topic: Topic
@@ -147,10 +160,14 @@ class Known(NamedTuple):
     look: Look | None = None
 
     def receipt_days(self, now: int) -> int:
-        """How long after its confirmation a receipt can name a finding's end, with a day to spare."""
+        """How long after its confirmation a purge record is needed for the findings.
+
+        Its receipt can name a finding's end, and a restore from a backup has to meet it as a tombstone.
+        """
         longest = max((one.days_past_erasure(now) for one in self.findings), default=0)
         # The summary of an account's calls dates them at the end of their day.
-        return math.ceil(longest) + 2 if longest else 0
+        named = math.ceil(longest) + 2 if longest else 0
+        return max([named, *(one.days_restorable(now) for one in self.findings)])
 
 
 class FindingsHistory:

@@ -11,9 +11,9 @@ differ only if the row has been put back.
 
 from collections.abc import Sequence
 
-from chatpurge.aws.dynamo import Row, Write
+from chatpurge.aws.dynamo import EXISTS, Row, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_partition
+from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Stored, Subject
@@ -56,10 +56,28 @@ def _note_key(revision: Subject) -> Key:
     return Key(_partition(*_owner(revision)), _NOTES + keys.encode(revision.id))
 
 
+def _lifetime(stores: Stores) -> int:
+    """As long as a tombstone, and as long as a chat can live that is not written to again."""
+    return max(stores.config.receipt_days, *stores.config.retention_choices) * clock.DAY
+
+
 def _lasting(stores: Stores) -> Row:
-    """As long as a tombstone, and as long as the chat can live."""
-    days = max(stores.config.receipt_days, *stores.config.retention_choices)
-    return {"version": VERSION, keys.TTL: (clock.now() + days * clock.DAY) // clock.SECOND}
+    return {"version": VERSION, keys.TTL: (clock.now() + _lifetime(stores)) // clock.SECOND}
+
+
+def renew(stores: Stores, account: str, kind: str, owner_id: str, created_at: int) -> None:
+    """Extend the TTL of a living owner's count and notes, once half of their lifetime has passed.
+
+    A folder, or a chat that stays in use, can outlive them, and a backup of any age may be restored.
+    """
+    half = _lifetime(stores) // 2
+    if created_at + half > clock.now():
+        return
+    rows = stores.ledger.rows(in_partition(_partition(account, kind, owner_id)))
+    aging = (row for row in rows if row[keys.TTL] * clock.SECOND < clock.now() + half)
+    stores.db.commit_each_unless_refused(
+        [[stores.ledger.update(key_of(row), _lasting(stores), when=EXISTS)] for row in aging]
+    )
 
 
 def save(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> Write:

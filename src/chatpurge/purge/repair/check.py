@@ -23,6 +23,7 @@ from chatpurge.aws.bucket import Upload, Version
 from chatpurge.aws.dynamo import Row, tries
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
+from chatpurge.aws.table import key_of
 from chatpurge.core import keys
 from chatpurge.core.model import Cause, PurgeRecord, Subject
 from chatpurge.core.paging import Page, StageCursor
@@ -111,6 +112,10 @@ def _old_content(
         stamps[owner[:3]] += old_content.stamps(row)
     counts = stores.ledger.get_many(replacements.count_key(*name) for name in stamps)
     edited = [name for name in stamps if replacements.count_key(*name) in counts]
+    if repair_as is not None:
+        ages = {owner[:3]: int(row.get("created_at", 0)) for owner, row in rows if key_of(row) == owner.row}
+        renewed = [name for name in edited if name in ages]
+        each(lambda name: replacements.renew(stores, *name, ages[name]), renewed, stores.threads)
     notes = each(lambda name: replacements.by_stamp(stores, *name), edited, stores.threads)
     found: Counter[Subject] = Counter()
     for name, replaced in zip(edited, notes, strict=True):
