@@ -270,8 +270,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         if target.open().user != chat.user:
             raise Conflict(f"chat {target.chat.id!r} is another user's")
         backdating.backdate(self._account._stores, chat.account, target.chat.id, chat.created_at)
-        for entry in source.entries():
-            target.put(entry.name, entry.ids, *source.values([entry]), usually_new=True)
+        saved = source.values_in_turn([entry] for entry in source.entries())
+        target.put_all((entry, value) for [entry], [value] in saved)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Delete checkpoints but keep the chats. Erasure follows the cooldown, unless a hold stops it."""

@@ -214,6 +214,35 @@ class State:
             raise
         raise too_many_writers("chat", self._chat_id)
 
+    def put_all(self, values: Iterable[tuple[Entry, bytes]]) -> None:
+        """Store values under the keys of these entries, in order. Small new ones share transactions."""
+        small: list[tuple[Entry, bytes]] = []
+        for entry, value in values:
+            if len(value) > SPILL_BYTES or len(small) == revisions.MOST_ROWS:
+                self._put_together(small)
+                small = []
+            if len(value) > SPILL_BYTES:
+                self.put(entry.name, entry.ids, value, usually_new=True)
+            else:
+                small.append((entry, value))
+        self._put_together(small)
+
+    def _put_together(self, values: Sequence[tuple[Entry, bytes]]) -> None:
+        if not values:
+            return
+        self._writable()
+        rows = [
+            (
+                self._key(one.name, one.ids),
+                None,
+                {"name": one.name, "ids": list(one.ids)} | self._store(value),
+            )
+            for one, value in values
+        ]
+        if not self._commit(rows):
+            for entry, value in values:
+                self.put(entry.name, entry.ids, value)
+
     def _insert(self, own: _Insert) -> bool:
         """Commit a new row in one transaction with the rows that other threads are waiting to insert.
 
