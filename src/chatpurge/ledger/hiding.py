@@ -28,7 +28,7 @@ class Target:
     # For a subject of kind `user`: only data that was stored before this time is erased.
     created_before: int | None = None
     # For a living chat: what its expiry depends on.
-    dates: "rules.Dates | None" = field(default=None, compare=False)
+    dates: rules.Dates | None = field(default=None, compare=False)
     # For a chat that a sweep found: the rule by which it has expired.
     expiry: Expiry | None = field(default=None, compare=False)
 
