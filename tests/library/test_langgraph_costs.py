@@ -55,3 +55,21 @@ def test_a_key_that_is_used_again_while_its_empty_row_is_erased_keeps_its_value(
         world.settle()
     assert state.values([*state.entries()]) == [b"new"]
     assert not any(key[1].startswith("OLD#") for key in world.rows())
+
+
+def test_a_copy_of_a_thread_takes_no_call_for_each_checkpoint(world, saver):
+    def steps(thread_id):
+        return [one.metadata["step"] for one in saver.list({"configurable": {"thread_id": thread_id}})]
+
+    def calls_to_copy(target):
+        with world.hook("*", lambda _: None) as calls:
+            saver.copy_thread("c1", target)
+        assert steps(target) == steps("c1")
+        return calls.calls
+
+    of_seventy = calls_to_copy("long")
+    saver.prune(["c1"])
+    assert of_seventy - calls_to_copy("short") <= 8
+    # One of the seventy keys is in use in the target.
+    saver.copy_thread("long", "short")
+    assert steps("short") == [*range(70)][::-1]
