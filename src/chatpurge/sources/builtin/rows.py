@@ -44,7 +44,9 @@ def end_of_step(at: int) -> int:
 def as_read(condition: ConditionBase, values: Row) -> ConditionBase:
     """The condition, and that the attributes still have these values. None means that one is absent."""
     for name, value in values.items():
-        condition &= Attr(name).not_exists() if value is None else Attr(name).eq(value)
+        absent, same = Attr(name).not_exists(), Attr(name).eq(value)
+        # A chat or folder that was registered over HTTP has no title or name, which is read as an empty one.
+        condition &= absent if value is None else (absent | same) if value == "" else same
     return condition
 
 
