@@ -126,6 +126,8 @@ class SubjectRow(Stored):
 
 class ChatRow(SubjectRow):
     user: str
+    # See `store/newest_state.py`. An upgraded row has none, because an older library may still write state.
+    state_sum: int | None = None
     folder_id: str | None = None
     title: str = ""
     # Only where the title or name holds a lone surrogate: see `store/encoding.py`.
@@ -177,7 +179,7 @@ class ChatRow(SubjectRow):
     def stored(self) -> Row:
         # Older libraries write no note before an object (see `ledger/object_notes.py`), and never could open
         # this chat. An upgraded row lacks the field.
-        return super().stored() | _STOPS_OLD_LIBRARIES | {"notes_objects": True}
+        return super().stored() | _STOPS_OLD_LIBRARIES | {"notes_objects": True, "state_sum": 0}
 
     def upgrade(self) -> tuple[Row, Row]:
         if self.version == FORMAT_VERSION:
