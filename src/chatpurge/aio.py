@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 import boto3
 
+from chatpurge.core.model import CountedFrom
 from chatpurge.store import connecting as deployment
 from chatpurge.store import listing, scratch
 from chatpurge.store.account import Account as BlockingAccount
@@ -177,6 +178,10 @@ class Account(_Handle[BlockingAccount]):
     @property
     def retention_days(self) -> Awaitable[int]:
         return in_thread(lambda: self._blocking.retention_days)
+
+    @property
+    def counted_from(self) -> Awaitable[CountedFrom]:
+        return in_thread(lambda: self._blocking.counted_from)
 
 
 def blocking(account: Account | BlockingAccount) -> BlockingAccount:

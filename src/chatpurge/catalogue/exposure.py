@@ -12,6 +12,7 @@ from chatpurge.core.config import Config
 from chatpurge.core.copies import Bound
 from chatpurge.core.errors import InvalidInput
 from chatpurge.core.facts import Line
+from chatpurge.core.model import AccountPolicy
 from chatpurge.core.phrases import Phrase, Say, text
 
 _BOUND_WORDS = {"exactly": "", "up_to": "up to ", "at_least": "at least "}
@@ -120,13 +121,14 @@ def describe(
     )
 
 
-def own_copies(config: Config, retention_days: int) -> list[HeldCopy]:
+def own_copies(config: Config, policy: AccountPolicy) -> list[HeldCopy]:
     """What the deployment itself keeps of one account's chats."""
     ours = {
         "holder": "This deployment",
         "place": config.region,
         "human_review": "As your app and your IAM policies allow",
     }
+    start = policy.counted_from.replace("_", " ")
     cooldown, second_pass = _span(config.cooldown_seconds), _span(config.second_pass_seconds)
     rows: list[dict[str, Any]] = [
         {
@@ -135,9 +137,9 @@ def own_copies(config: Config, retention_days: int) -> list[HeldCopy]:
             "why": "The account's retention period",
             "deletable": True,
             "bound": "exactly",
-            "days": retention_days,
-            "starts": "creation",
-            "duration": f"{_days(retention_days)} from the chat's creation, then hidden",
+            "days": policy.days,
+            "starts": policy.counted_from,
+            "duration": f"{_days(policy.days)} from the chat's {start}, then hidden",
             "stop": "Delete the chat, or shorten the period",
             "note": f"Erasure starts after the next sweep and a cooldown of {cooldown}, and a second pass "
             f"confirms it {second_pass} later. A hold or a pause delays erasure, never hiding.",

@@ -7,6 +7,7 @@ import typer
 
 from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Name, out, print_json, print_table
+from chatpurge.cli.retention import period
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, first_few, moment, shown
 from chatpurge.evidence import whereabouts
@@ -15,6 +16,8 @@ from chatpurge.operations import looking_up
 
 _KEPT_BY: dict[Keeper, str] = {
     "period": "the retention period",
+    "last_activity": "the retention period, which starts again with each write",
+    "own_end": "the temporary chat's own end",
     "cooldown": "a purge that is under way",
     "hold": "a hold, until it is released",
     "pause": "the pause, until erasure is resumed",
@@ -83,7 +86,10 @@ def accounts(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     elif not found:
         out.print("There is no account yet. The chat app's first write creates one.")
     else:
-        rows = ((one.account_id, count(one.retention_days, "day"), _state(one), one.holds) for one in found)
+        rows = (
+            (one.account_id, period(one.retention_days, one.counted_from), _state(one), one.holds)
+            for one in found
+        )
         print_table(("Account", "Period", "State", "Holds"), rows)
 
 

@@ -14,7 +14,7 @@ from chatpurge.retention.scope import Scope, unstored
 
 def of(pipeline: Pipeline, account: str) -> Iterator[HeldCopy]:
     """The deployment's own copies, and then the facts that offboarding the account would have."""
-    yield from exposure.own_copies(pipeline.config, accounts.read(pipeline.stores, account).days)
+    yield from exposure.own_copies(pipeline.config, accounts.read(pipeline.stores, account))
     pipeline.refresh()
     whole = unstored(Subject(account=account, kind="account", id="-"), progress=Progress())
     found = facts.of(pipeline, Scope("forecast", whole, [whole]))

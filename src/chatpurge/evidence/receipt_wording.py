@@ -107,6 +107,7 @@ class Wording:
             pairs.append((_(_KINDS.get(receipt.kind, receipt.kind.title())), receipt.id))
         if history is None:
             pairs += [(_("Ticket"), receipt.ticket), (_("Reason"), _(_REASONS[receipt.reason]))]
+            pairs.append((_("Rule"), self._rule()))
             pairs.append((_("Request"), None if receipt.kind == "request" else receipt.request_id))
             if receipt.created_before is not None:
                 pairs.append(
@@ -115,6 +116,18 @@ class Wording:
         else:
             pairs += [(_("Ticket"), ", ".join(history.tickets)), (_("Records since"), _.day(history.since))]
         return [(name, shown(value)) for name, value in pairs if value]
+
+    def _rule(self) -> str | None:
+        expired, _ = self._receipt.expired, self._translator
+        if expired is None:
+            return None
+        if expired.days is None:
+            return _("A temporary chat, which ended at {time}", time=_.moment(expired.at))
+        if expired.by == "creation":
+            return _.plural("{count} day from its creation", "{count} days from its creation", expired.days)
+        return _.plural(
+            "{count} day from its last activity", "{count} days from its last activity", expired.days
+        )
 
     def timeline(self) -> list[Step]:
         receipt, _ = self._receipt, self._translator

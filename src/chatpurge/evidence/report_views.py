@@ -232,6 +232,10 @@ class Wording:
             about = str(details.get("source", ""))
         elif one.topic == "period":
             about = _("{old} to {new} days", old=details.get("from_days"), new=details.get("to_days"))
+            if details.get("to_rule") == "last_activity":
+                about = _("{change}, counted from last activity", change=about)
+            elif details.get("from_rule") == "last_activity":
+                about = _("{change}, now counted from creation", change=about)
         what = self.word(one.action) + (f": {about}" if about else "")
         return list(
             map(shown, [_.moment(one.at), one.account_id or "-", what, one.ticket or "-", self._by(one)])

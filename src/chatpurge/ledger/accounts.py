@@ -1,11 +1,14 @@
 """Accounts and their retention periods.
 
-The danger is that a period decides which chats are erased: a shorter one expires old chats at once. So a
-change is written with its audit record, and only if the account is still as it was read.
+The danger is that a period decides which chats are erased: a shorter one expires old chats at once, and so
+does a switch from last activity to creation. So a change is written with its audit record, and only if the
+account is still as it was read.
 """
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import get_args
 
 from boto3.dynamodb.conditions import Attr
 
@@ -13,8 +16,9 @@ from chatpurge.aws.dynamo import ABSENT, EXISTS, Refused, Row, Write, tries
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition
 from chatpurge.core import clock, keys, rules, validate
-from chatpurge.core.errors import Conflict, Gone
-from chatpurge.core.model import VERSION, AccountPolicy, Subject
+from chatpurge.core.config import Config
+from chatpurge.core.errors import Conflict, Gone, InvalidInput
+from chatpurge.core.model import VERSION, AccountPolicy, CountedFrom, Subject
 from chatpurge.ledger import audit
 
 # How long after a change every sweep looks at an account. Far longer than an index lags.
@@ -93,31 +97,82 @@ def ensure(stores: Stores, account: str, *, days: int | None = None, attached: b
     raise Conflict(f"account {account!r} kept changing; try again")
 
 
-def require_as_expected(
-    policy: AccountPolicy, days: int, going: int, expect_days: int | None, expect_expiring: int | None
-) -> None:
-    """Refuse a change to `days` that is not the one that somebody agreed to. Repeating that one is fine."""
-    for name, expected in (("expect_days", expect_days), ("expect_expiring", expect_expiring)):
-        if expected is not None:
-            validate.whole_number(name, expected, low=0, high=10**12)
-    if policy.days != days and expect_days not in (None, policy.days):
-        raise Conflict(f"the period is now {policy.days} days, not {expect_days}; nothing was changed")
-    if expect_expiring is not None and going > expect_expiring:
-        raise Conflict(f"{going:,} chats would expire, not {expect_expiring:,}; nothing was changed")
+@dataclass(frozen=True)
+class Change:
+    """A new rule for an account, and what the person who asks for it was shown."""
+
+    days: int
+    # None leaves it as it is.
+    counted_from: CountedFrom | None = None
+    expect_days: int | None = None
+    expect_counted_from: CountedFrom | None = None
+    expect_expiring: int | None = None
+
+    def check(self, config: Config) -> None:
+        validate.period(self.days, config)
+        for name in ("counted_from", "expect_counted_from"):
+            if (given := getattr(self, name)) is not None:
+                validate.choice(name, given, get_args(CountedFrom))
+        for name in ("expect_days", "expect_expiring"):
+            if (given := getattr(self, name)) is not None:
+                validate.whole_number(name, given, low=0, high=10**12)
+
+    def is_in_force(self, policy: AccountPolicy) -> bool:
+        return policy.days == self.days and self.counted_from in (None, policy.counted_from)
+
+    def applied_to(self, policy: AccountPolicy, config: Config, now: int) -> AccountPolicy:
+        """The policy after this change. Raises `InvalidInput` if the account may not have that rule."""
+        if self.counted_from == "last_activity" and (refusal := against_last_activity(policy, config)):
+            raise refusal
+        if not exists(policy):
+            return policy.but(days=self.days, counted_from=self.counted_from or policy.counted_from)
+        return rules.with_period(policy, self.days, now, self.counted_from)
+
+    def require_as_expected(self, policy: AccountPolicy, going: int) -> None:
+        """Refuse a change that is not the one that somebody agreed to. Repeating that one is fine."""
+        problem = None
+        if self.expect_expiring is not None and going > self.expect_expiring:
+            problem = f"{going:,} chats would expire, not {self.expect_expiring:,}"
+        if not self.is_in_force(policy):
+            if self.expect_days not in (None, policy.days):
+                problem = f"the period is now {policy.days} days, not {self.expect_days}"
+            elif self.expect_counted_from not in (None, policy.counted_from):
+                problem = f"the period is now counted from {policy.counted_from.replace('_', ' ')}"
+        if problem is not None:
+            raise Conflict(f"{problem}; nothing was changed")
 
 
-def set_period(
-    stores: Stores, account: str, days: int, *, actor: str, expect_days: int | None = None
-) -> None:
-    validate.period(days, stores.config)
+def against_last_activity(policy: AccountPolicy, config: Config) -> InvalidInput | None:
+    """Why the account may not count from last activity, if it may not.
+
+    An account that does so already may go on, since a deploy must never expire chats by changing a rule.
+    """
+    if policy.counted_from == "last_activity":
+        return None
+    if not config.allow_last_activity:
+        return InvalidInput.coded("last_activity_not_allowed", "counted_from")
+    for name, account in config.sources.items():
+        if account in (None, policy.account) and name not in config.sources_with_activity:
+            return InvalidInput.coded("no_activity_date", "counted_from", source=name)
+    return None
+
+
+def set_rule(stores: Stores, counted: AccountPolicy, change: Change, *, actor: str) -> None:
+    """`counted` is the policy under which the caller counted the chats that the change expires."""
+    account = counted.account
+    if change.expect_expiring is not None and change.expect_counted_from is None:
+        # After another switch of rule, that count would say nothing about this change.
+        change = replace(change, expect_counted_from=counted.counted_from)
     for _ in tries():
         policy = require_open(read(stores, account))
-        if exists(policy) and policy.days == days:
+        if exists(policy) and change.is_in_force(policy):
             return
-        require_as_expected(policy, days, 0, expect_days, None)
+        change.require_as_expected(policy, 0)
         # Stamped after the read, so that the margin has only the commit to outlast.
-        changed = rules.with_period(policy, days, clock.now()) if exists(policy) else policy.but(days=days)
-        details = {"from_days": policy.days, "to_days": days}
+        changed = change.applied_to(policy, stores.config, clock.now())
+        details: dict[str, int | str] = {"from_days": policy.days, "to_days": changed.days}
+        if "last_activity" in (policy.counted_from, changed.counted_from):
+            details |= {"from_rule": policy.counted_from, "to_rule": changed.counted_from}
         entry = audit.write(stores, "Retention Changed", account, actor=actor, details=details)
         try:
             stores.db.commit(save(stores, changed), entry)

@@ -2,7 +2,7 @@
 
 import uuid
 
-from chatpurge.core import clock, keys, validate
+from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import Conflict, Forbidden
 from chatpurge.core.model import Cause, PurgeRecord, Selection
 from chatpurge.ledger import accounts, id_lists, members
@@ -24,7 +24,9 @@ def _retention(call: Call, account: str) -> schemas.Retention:
     return schemas.Retention(
         account_id=account,
         retention_days=policy.days,
+        counted_from=policy.counted_from,
         choices=list(call.stores.config.retention_choices),
+        may_count_from_last_activity=accounts.against_last_activity(policy, call.stores.config) is None,
         exists=accounts.exists(policy),
         closed=policy.closed_at is not None,
         attached=bool(policy.attached),
@@ -38,23 +40,28 @@ def get_retention(call: Call, account_id: str) -> schemas.Retention:
 
 @operation("operator", "app", "admin")
 def set_retention(call: Call, body: schemas.SetRetention) -> schemas.RetentionChange:
-    days, now = validate.period(body.retention_days, call.stores.config), clock.now()
-    before = accounts.require_open(accounts.read(call.stores, body.account_id))
+    stores, now = call.stores, clock.now()
+    expected = body.expect_days, body.expect_counted_from, body.expect_expiring
+    change = accounts.Change(body.retention_days, body.counted_from, *expected)
+    change.check(stores.config)
+    before = accounts.require_open(accounts.read(stores, body.account_id))
+    after = change.applied_to(before, stores.config, now)
     going = expiring_chats.by_cutoffs(
-        call.pipeline, before, [now - days * clock.DAY], call.deadline.at_most(WORK_SECONDS)
+        call.pipeline, before, now, [rules.cutoffs(after, now)], call.deadline.at_most(WORK_SECONDS)
     )
-    accounts.require_as_expected(before, days, going.counts[0], body.expect_days, body.expect_expiring)
+    change.require_as_expected(before, going.counts[0])
     if body.expect_all_counted and not going.complete:
         raise Conflict("an attached app could not be counted, so more chats may expire; nothing was changed")
     if not body.dry_run:
-        actor = call.actor(body.actor)
-        accounts.set_period(call.stores, body.account_id, days, actor=actor, expect_days=body.expect_days)
-        if days < before.days and (going.counts[0] or not going.complete):
+        accounts.set_rule(stores, before, change, actor=call.actor(body.actor))
+        if going.counts[0] or not going.complete:
             call.sweep_now()
     return schemas.RetentionChange(
         **dict(_retention(call, body.account_id)),
         from_days=before.days,
-        to_days=body.retention_days,
+        to_days=after.days,
+        from_rule=before.counted_from,
+        to_rule=after.counted_from,
         chats_expiring=going.counts[0],
         chats_in_apps=going.in_apps[0],
         all_counted=going.complete,

@@ -19,7 +19,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table, cursor_at, in_partition, key_of
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.errors import NotFound
-from chatpurge.core.model import Kind, Reason, State
+from chatpurge.core.model import CountedFrom, Kind, Reason, State
 from chatpurge.core.paging import Page, collect, pages
 from chatpurge.ledger import accounts, audit
 from chatpurge.operations import cursors
@@ -62,6 +62,8 @@ class PeriodChange(BaseModel):
     at: datetime
     from_days: int
     to_days: int
+    from_rule: CountedFrom = "creation"
+    to_rule: CountedFrom = "creation"
     # The admin's user id in the app. None if the service's own staff made the change, since their ARNs are
     # not shown.
     actor: str | None
@@ -92,8 +94,8 @@ class Deletions(BaseModel):
 @operation("admin")
 def upcoming(call: Call, account_id: str) -> Upcoming:
     now, policy = clock.now(), accounts.read(call.stores, account_id)
-    cutoffs = [rules.cutoff(policy, now + days * clock.DAY) for days in DAYS_AHEAD]
-    found = expiring_chats.by_cutoffs(call.pipeline, policy, cutoffs, call.deadline.at_most(_SECONDS))
+    cutoffs = [rules.cutoffs(policy, now + days * clock.DAY) for days in DAYS_AHEAD]
+    found = expiring_chats.by_cutoffs(call.pipeline, policy, now, cutoffs, call.deadline.at_most(_SECONDS))
     within = dict(zip(DAYS_AHEAD, found.counts, strict=True))
     return Upcoming(within=within, in_apps=any(found.in_apps), complete=found.complete)
 

@@ -9,6 +9,7 @@ from chatpurge.core.earlier_english import StoredPhrase
 from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Hold, PassResult, PurgeRecord, Reason, Selection, Stored, Subject
+from chatpurge.core.rules import Cutoffs
 from chatpurge.ledger.hiding import Target
 
 
@@ -108,9 +109,9 @@ class Counting(Protocol):
     """
 
     def count_created(
-        self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
+        self, account: str, present: Cutoffs, cutoffs: Sequence[Cutoffs], deadline: Deadline
     ) -> list[int] | None:
-        """For each cutoff, the living chats from `after` up to it that a sweep would hide once they expire.
+        """For each of the cutoffs, how many of the chats that can be read now it would expire.
 
         None if time ran out. A part would differ from one call to the next, and look like growth.
         """

@@ -10,6 +10,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import Conflict, Gone, NotFound
+from chatpurge.core.model import CountedFrom
 from chatpurge.ledger import accounts, audit
 from chatpurge.sources.builtin import counting
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
@@ -38,31 +39,43 @@ class Account:
     def retention_days(self) -> int:
         return accounts.read(self._stores, self.id).days
 
+    @property
+    def counted_from(self) -> CountedFrom:
+        return accounts.read(self._stores, self.id).counted_from
+
     def set_retention(
         self,
         days: int,
         *,
         actor: str,
+        counted_from: CountedFrom | None = None,
         dry_run: bool = False,
         expect_expiring: int | None = None,
         expect_days: int | None = None,
+        expect_counted_from: CountedFrom | None = None,
     ) -> int:
         """Change the period, and return how many chats of the built-in store expire at once because of it.
 
-        The app must check that `actor` is an admin of the account. Pass the count and the period that they
-        were shown as `expect_expiring` and `expect_days`: if more chats would go, or the period is another
-        by now, this raises `Conflict` and changes nothing.
+        `counted_from` is "creation" or "last_activity". If it is left out, it stays as it is.
+
+        The app must check that `actor` is an admin of the account. Pass the count and the rule that they were
+        shown as the `expect_` arguments: if more chats would go, or the rule is another by now, this raises
+        `Conflict` and changes nothing.
         """
+        stores = self._stores
         validate.identifier("actor", actor)
         validate.flag("dry_run", dry_run)
-        validate.period(days, self._stores.config)
+        change = accounts.Change(days, counted_from, expect_days, expect_counted_from, expect_expiring)
+        change.check(stores.config)
         now = clock.now()
-        policy = accounts.require_open(accounts.read(self._stores, self.id))
-        after, up_to = rules.cutoff(policy, now), now - days * clock.DAY
-        [going] = counting.readable(self._stores, self.id, after, [up_to], clock.Deadline(_COUNTING_SECONDS))
-        accounts.require_as_expected(policy, days, going, expect_days, expect_expiring)
+        policy = accounts.require_open(accounts.read(stores, self.id))
+        before, after = (
+            rules.cutoffs(one, now) for one in (policy, change.applied_to(policy, stores.config, now))
+        )
+        [going] = counting.readable(stores, self.id, before, [after], clock.Deadline(_COUNTING_SECONDS))
+        change.require_as_expected(policy, going)
         if not dry_run:
-            accounts.set_period(self._stores, self.id, days, actor=actor, expect_days=expect_days)
+            accounts.set_rule(stores, policy, change, actor=actor)
         return going
 
     def admin_link(self, *, actor: str, lang: str | None = None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aws_lambda_powertools import Logger
 
 from chatpurge.aws.clients import error_code
-from chatpurge.core import clock, rules
+from chatpurge.core import rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.model import BUILTIN, AccountPolicy
 from chatpurge.deployment.context import Pipeline
@@ -26,20 +26,18 @@ class Expiring:
 
 
 def by_cutoffs(
-    pipeline: Pipeline, policy: AccountPolicy, cutoffs: Sequence[int], deadline: Deadline
+    pipeline: Pipeline, policy: AccountPolicy, now: int, cutoffs: Sequence[rules.Cutoffs], deadline: Deadline
 ) -> Expiring:
-    """Counts the chats that are readable now, and were created at or before each cutoff."""
-    present = rules.cutoff(policy, clock.now())
+    """Counts the chats that are readable now, and that each of the cutoffs would expire."""
+    present = rules.cutoffs(policy, now)
     own, in_apps, complete = [0] * len(cutoffs), [0] * len(cutoffs), True
-    if max(cutoffs) <= present:
+    if all(limit <= known for one in cutoffs for limit, known in zip(one, present, strict=True)):
         return Expiring(own, in_apps, complete)
     for name, source in pipeline.sources.items():
         found = None
-        # The library refuses an expired chat at once. An attached app shows it until the sweep hides it.
-        after = present if name == BUILTIN else 0
         try:
             if isinstance(source, Counting):
-                found = source.count_created(policy.account, after, cutoffs, deadline)
+                found = source.count_created(policy.account, present, cutoffs, deadline)
         except Exception as error:
             # An attached app that is broken must not keep anyone from changing their period.
             if name == BUILTIN:

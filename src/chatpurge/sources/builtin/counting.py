@@ -1,40 +1,78 @@
-"""Counting the chats of the built-in store that a shorter retention period would expire."""
+"""Counting the chats of the built-in store that another retention rule, or a later time, would expire.
+
+A count guards a change that cannot be undone, so where it is not exact it is too high and never too low.
+"""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from boto3.dynamodb.conditions import Attr
-from boto3.dynamodb.conditions import Key as KeyCondition
 
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_index, in_partition
+from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import keys, paging
 from chatpurge.core.clock import Deadline
-from chatpurge.sources.builtin.rows import IDS_ONLY
+from chatpurge.core.keys import Key
+from chatpurge.core.rules import Cutoffs
+from chatpurge.sources.builtin import expiry_queues
+from chatpurge.sources.builtin.expiry_queues import Queue
+from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow
 from chatpurge.sources.builtin.search import PAGE
+
+# So many chats of each queue are read, and all further ones are taken to expire. This is a number and not a
+# time limit, because a count that differed from one call to the next would look like growth.
+MOST_READ = 20_000
 
 
 def readable(
-    stores: Stores, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
+    stores: Stores, account: str, present: Cutoffs, cutoffs: Sequence[Cutoffs], deadline: Deadline
 ) -> list[int]:
-    """For each cutoff, the number of readable chats that were created after `after` and up to the cutoff."""
-    indexed = [_in_index_by_age(stores, account, after, cutoff) for cutoff in cutoffs]
-    gone = list(_created_in_deleted_folders(stores, account, deadline)) if any(indexed) else []
-    return [
-        max(0, number - sum(after < created_at <= cutoff for created_at in gone))
-        for cutoff, number in zip(cutoffs, indexed, strict=True)
-    ]
+    """For each of the cutoffs, how many chats it expires that the present ones do not."""
+    furthest = Cutoffs(*map(max, zip(present, *cutoffs, strict=True)))
+    # If only creation counts, the index counts most chats by itself. The rows that are read correct it.
+    by_index = not furthest.counts_activity
+    counts = [_count(stores, account, "created", present.created, one) if by_index else 0 for one in cutoffs]
+    candidates: list[Key] = []
+    for queue in expiry_queues.in_use(furthest)[by_index:]:
+        entries, unread = _entries(stores, account, queue, furthest, cutoffs)
+        candidates += (expiry_queues.chat_of(account, entry) for entry in entries)
+        counts = list(map(sum, zip(counts, unread, strict=True)))
+    if not candidates and not any(counts):
+        return counts
+    deleted = {chat.key: chat for chat in _in_deleted_folders(stores, account, deadline)}
+    read = map(ChatRow.model_validate, stores.chats.get_many(candidates, IDS_ONLY).values())
+    for chat in ({one.key: one for one in read if one.hidden_at is None} | deleted).values():
+        is_readable = chat.key not in deleted and not expiry_queues.has_expired(chat, present)
+        for number, limits in enumerate(cutoffs):
+            counts[number] += is_readable and expiry_queues.has_expired(chat, limits)
+            counts[number] -= by_index and present.created < chat.created_at <= limits.created
+    return [max(0, count) for count in counts]
 
 
-def _in_index_by_age(stores: Stores, account: str, after: int, up_to: int) -> int:
-    if up_to <= after:
+def _count(stores: Stores, account: str, queue: Queue, after: int | None, cutoffs: Cutoffs) -> int:
+    up_to = expiry_queues.due_up_to(queue, cutoffs)
+    if after is not None and up_to <= after:
         return 0
-    span = KeyCondition(keys.BY_AGE.sort).between(after + 1, up_to)
-    chats = in_index(keys.BY_AGE, keys.account_partition(account)) & span
-    return sum(page.count for page in stores.chats.pages(chats, index=keys.BY_AGE, count_only=True))
+    due = expiry_queues.span(account, queue, after, up_to)
+    return sum(page.count for page in stores.chats.pages(due, index=keys.BY_AGE, count_only=True))
 
 
-def _created_in_deleted_folders(stores: Stores, account: str, deadline: Deadline) -> Iterator[int]:
-    """The creation times of chats whose folder was deleted, and that the eraser has not marked as hidden yet.
+def _entries(
+    stores: Stores, account: str, queue: Queue, furthest: Cutoffs, cutoffs: Sequence[Cutoffs]
+) -> tuple[list[Key], list[int]]:
+    """The queue's first entries that may be due, and for each of the cutoffs how many more there are."""
+    due = expiry_queues.span(account, queue, None, expiry_queues.due_up_to(queue, furthest))
+    rows = list(islice(stores.chats.rows(due, index=keys.BY_AGE), MOST_READ))
+
+    def unread(limits: Cutoffs) -> int:
+        read = sum(int(row[keys.BY_AGE.sort]) <= expiry_queues.due_up_to(queue, limits) for row in rows)
+        return 0 if read < MOST_READ else _count(stores, account, queue, None, limits) - read
+
+    return list(map(key_of, rows)), list(map(unread, cutoffs))
+
+
+def _in_deleted_folders(stores: Stores, account: str, deadline: Deadline) -> Iterator[ChatRow]:
+    """The chats whose folder was deleted, and that the eraser has not marked as hidden yet.
 
     Nobody can read these chats, but the index by age still counts them. If time runs out, some of them stay
     in the count, which is then too high and never too low.
@@ -48,6 +86,6 @@ def _created_in_deleted_folders(stores: Stores, account: str, deadline: Deadline
         for page in paging.in_time(stores.chats.pages(members, attributes=IDS_ONLY, limit=PAGE), deadline):
             listed = (keys.chat(account, row["id"]) for row in page.rows if "hidden_at" not in row)
             chats = stores.chats.get_many(listed, IDS_ONLY).values()
-            yield from (int(chat["created_at"]) for chat in chats if "hidden_at" not in chat)
+            yield from (ChatRow.model_validate(chat) for chat in chats if "hidden_at" not in chat)
         if deadline.passed:
             return

@@ -11,9 +11,9 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_index, in_partition, key_of, position_of
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, AccountPolicy, Stored
+from chatpurge.core.model import VERSION, AccountPolicy, Stored, Subject
 from chatpurge.core.paging import Cursor
-from chatpurge.ledger import accounts, sweep_times
+from chatpurge.ledger import accounts, copies, sweep_times
 from chatpurge.ledger.hiding import Target
 from chatpurge.sources.builtin import expiry_queues, lost_chats
 from chatpurge.sources.builtin.expiry_queues import Queue
@@ -178,11 +178,19 @@ def _lost_and_expired(stores: Stores) -> list[Target]:
 
 def _lost_in(stores: Stores, account: str, position: str | None, limit: int) -> tuple[SearchPage, int]:
     now = clock.now()
-    cutoff = rules.cutoff(accounts.read(stores, account), now)
+    cutoffs = rules.cutoffs(accounts.read(stores, account), now)
+
+    def has_expired(chat: Subject) -> bool:
+        # A lost chat's first and last copies are all that is known of its creation and its activity.
+        times = [one.tracked_at for one in copies.all_pending(stores, account, keys.own_copies(chat.path))]
+        return bool(times) and cutoffs.have_passed(rules.Dates(min(times), max(times)))
+
     pointers = in_partition(keys.pointers_partition(account))
     page = stores.ledger.page(pointers, attributes=("path", "tracked_at"), limit=limit, cursor=position)
-    old = lost_chats.of_pointers(stores, account, (row for row in page.rows if row["tracked_at"] <= cutoff))
-    return SearchPage(lost_chats.targets(stores, old), page.cursor), len(page.rows)
+    old = (row for row in page.rows if row["tracked_at"] <= cutoffs.unwritten)
+    lost = lost_chats.targets(stores, lost_chats.of_pointers(stores, account, old))
+    expired = [one for one in lost if not cutoffs.counts_activity or has_expired(one.subject)]
+    return SearchPage(expired, page.cursor), len(page.rows)
 
 
 def _search(stores: Stores, place: _Place) -> tuple[SearchPage, list[_Place]]:
@@ -190,15 +198,15 @@ def _search(stores: Stores, place: _Place) -> tuple[SearchPage, list[_Place]]:
     # The clock is read before the policy, or a period that has changed could be applied to a later time.
     now = clock.now()
     policy = accounts.read(stores, place.account)
-    places = [place]
+    cutoffs, places = rules.cutoffs(policy, now), [place]
     if place == _Place(place.account):
-        due = _due_times(stores, policy)
+        due = _due_times(stores, policy, cutoffs)
         if (soonest := min(due.values(), default=None)) is None or soonest > now:
             # An account is postponed only when it has nothing expired, because hiding a chat can still fail.
             sweep_times.put_off(stores, policy, now, soonest)
             return SearchPage([]), []
         places = [place._replace(queue=queue) for queue, at in due.items() if at <= now]
-    pages = [_page(stores, policy, rules.cutoffs(policy, now), one) for one in places]
+    pages = [_page(stores, policy, cutoffs, one) for one in places]
     targets = [target for found, _ in pages for target in found.targets]
     errors = sum(found.errors for found, _ in pages)
     return SearchPage(targets, errors=errors), [following for _, following in pages if following is not None]
@@ -218,9 +226,9 @@ def _page(
     if place.up_to is not None or place.queue != "created":
         return found, None
     up_to = cutoffs.unwritten if policy.closed_at is None else cutoffs.now
-    copies = account_copies(stores, place.account, up_to, place.cursor if place.in_copies else None)
-    following = None if copies.cursor is None else _Place(place.account, True, copies.cursor)
-    return replace(found, targets=[*found.targets, *copies.targets]), following
+    own = account_copies(stores, place.account, up_to, place.cursor if place.in_copies else None)
+    following = None if own.cursor is None else _Place(place.account, True, own.cursor)
+    return replace(found, targets=[*found.targets, *own.targets]), following
 
 
 def _expired_among(
@@ -249,16 +257,16 @@ def _target(stores: Stores, policy: AccountPolicy, chat: ChatRow) -> Target:
     expiry = rules.end(policy, expiry_queues.dates(chat))
     # A write that lands first keeps an idle chat. It cannot keep any other, so it must not delay those.
     when = expiry_queues.still_idle(chat) if expiry.by == "last_activity" else VISIBLE
-    return Target(chat.subject, [chat.hiding(stores, when)], chat.user)
+    return Target(chat.subject, [chat.hiding(stores, when)], chat.user, expiry=expiry)
 
 
-def _due_times(stores: Stores, policy: AccountPolicy) -> dict[Queue, int]:
+def _due_times(stores: Stores, policy: AccountPolicy, cutoffs: rules.Cutoffs) -> dict[Queue, int]:
     """When each queue's first entry falls due. The copies that only the account owns count with `created`."""
     copy_at = _oldest_copy(stores, policy.account)
     if policy.closed_at is not None:
         return {} if copy_at is None else {"created": copy_at}
     due: dict[Queue, int] = {}
-    for queue in expiry_queues.in_use(policy):
+    for queue in expiry_queues.in_use(cutoffs):
         entries = in_index(keys.BY_AGE, expiry_queues.partition(policy.account, queue))
         first = stores.chats.first_page(entries, index=keys.BY_AGE, limit=1).rows
         dates = [int(row[keys.BY_AGE.sort]) for row in first]

@@ -54,8 +54,8 @@ def still_idle(chat: ChatRow) -> ConditionBase:
     return as_read(VISIBLE, {"active_at": chat.active_at})
 
 
-def in_use(policy: AccountPolicy) -> tuple[Queue, ...]:
-    return ("created", "ends", "busy", "idle") if policy.has_counted_activity else ("created", "ends")
+def in_use(cutoffs: rules.Cutoffs) -> tuple[Queue, ...]:
+    return ("created", "ends", "busy", "idle") if cutoffs.counts_activity else ("created", "ends")
 
 
 def partition(account: str, queue: Queue) -> str:

@@ -57,7 +57,7 @@ Selector = Callable[[Chat], bool]
 
 
 class _IndexCursor(Cursor):
-    # Which of the index's partitions.
+    # Which partition: those of `expiry_index`, and then those of `activity_index`.
     number: int = 0
     after: Row | None = None
     cutoff: int | None = None
@@ -85,8 +85,23 @@ def note_seen(app: App, roots: Sequence[tuple[Chat, Item | None]]) -> None:
 
 def is_due(chat: Chat, policy: AccountPolicy, now: int) -> bool:
     """Whether the chat has expired. One that the app writes for an offboarded account is due at once."""
-    expired = chat.created_at is not None and chat.created_at <= rules.cutoff(policy, now)
-    return expired or policy.closed_at is not None
+    dates = chat.expiry_dates
+    return (
+        dates is not None and rules.cutoffs(policy, now).have_passed(dates)
+    ) or policy.closed_at is not None
+
+
+def _may_be_idle(chat: Chat, policy: AccountPolicy, now: int) -> bool:
+    """Whether the chat would perhaps have expired, if only its last activity could be read."""
+    is_old = chat.created_at is not None and chat.created_at <= rules.cutoffs(policy, now).active
+    return is_old and chat.active_at is None and policy.counted_from == "last_activity"
+
+
+def _with_rule(target: Target, policy: AccountPolicy, now: int) -> Target:
+    dates = target.dates
+    if dates is None or not rules.cutoffs(policy, now).have_passed(dates):
+        return target
+    return replace(target, expiry=rules.end(policy, dates))
 
 
 def oldest(app: App, cursor: str | None) -> Page[Item]:
@@ -111,36 +126,56 @@ def expired_among(app: App, items: Sequence[Item]) -> SearchPage:
     # These are chats of a closed account whose date cannot be read. They count as errors, because nothing
     # else would raise an alarm for one that was written after the offboarding listed its members.
     unreadable = sum(not chat.understood for chat, _ in due)
-    return replace(found, errors=found.errors + unreadable)
+    # Nothing else would tell that these chats outlast their account's rule.
+    living = [chat for chat, _ in roots if chat.identified and not is_due(chat, known[chat.account], now)]
+    undated = sum(_may_be_idle(chat, known[chat.account], now) for chat in living)
+    if undated:
+        fields = {"source": app.name, "problems": {"UnreadableActivity": undated}}
+        logger.warning("Some chats cannot expire: see `chatpurge source plan`", extra=fields)
+    targets = [_with_rule(one, known[one.subject.account], now) for one in found.targets]
+    return SearchPage(targets, errors=found.errors + unreadable + undated * app.attachment.enforced)
 
 
-def _oldest_first(app: App, index: ExpiryIndex, cursor: str | None) -> Page[Item]:
-    at = _IndexCursor.read(cursor)
-    cutoff = _latest_cutoff(app) if at.cutoff is None else at.cutoff
+def _oldest_first(app: App, by_creation: ExpiryIndex, cursor: str | None) -> Page[Item]:
+    at, indexes = _IndexCursor.read(cursor), (by_creation, app.mapping.activity_index)
+    partitions = [(index, value) for index in indexes if index for value in index.values]
+    index, value = partitions[at.number]
+    by_activity = at.number >= len(by_creation.values)
+    cutoff = _latest_cutoff(app, by_activity=by_activity) if at.cutoff is None else at.cutoff
     items, after = app.table.read(
         IndexName=index.name,
         KeyConditionExpression="#p = :p",
         ExpressionAttributeNames={"#p": index.partition},
-        ExpressionAttributeValues=marshal({":p": index.values[at.number]}),
+        ExpressionAttributeValues=marshal({":p": value}),
         ExclusiveStartKey=at.after,
         Limit=table.PAGE,
     )
-    dates = [chat.created_at for chat, _ in app.chats(items) if chat.created_at is not None]
+    dates = [
+        one for chat, _ in app.chats(items) if (one := chat.active_at if by_activity else chat.created_at)
+    ]
     at = at.but(after=after, cutoff=cutoff)
     if after is None or (dates and min(dates) > cutoff):
-        at = at.but(number=at.number + 1, after=None)
-    return Page(items, at.text() if at.number < len(index.values) else None)
+        is_last_by_creation = at.number + 1 == len(by_creation.values)
+        at = at.but(number=at.number + 1, after=None, cutoff=None if is_last_by_creation else cutoff)
+    return Page(items, at.text() if at.number < len(partitions) else None)
 
 
-def _latest_cutoff(app: App) -> int:
-    now = clock.now()
-    if app.attachment.account is None:
+def _latest_cutoff(app: App, *, by_activity: bool) -> int:
+    """The date after which one of the indexes has no expired chat, in any account of the app."""
+    now, account = clock.now(), app.attachment.account
+
+    def cutoff(policy: AccountPolicy) -> int:
+        cutoffs = rules.cutoffs(policy, now)
+        if app.mapping.activity_index is None:
+            return cutoffs.unwritten
+        return cutoffs.active if by_activity else cutoffs.created
+
+    if account is None:
         # The stored periods are read, because an account keeps its period even if the settings no longer
-        # offer it.
-        unmet = now - app.stores.config.default_retention_days * clock.DAY
-        return max([unmet, *(rules.cutoff(policy, now) for policy in accounts.every(app.stores))])
-    policy = accounts.read(app.stores, app.attachment.account)
-    return rules.cutoff(policy, now) if policy.closed_at is None else now + clock.DAY
+        # offer it. An account that no sweep has met yet has the default.
+        return max(map(cutoff, [accounts.parse(app.stores, "", None), *accounts.every(app.stores)]))
+    policy = accounts.read(app.stores, account)
+    return cutoff(policy) if policy.closed_at is None else now + clock.DAY
 
 
 def find(
@@ -284,7 +319,9 @@ def _targets(app: App, roots: Roots) -> SearchPage:
         earlier = hidden.get(chat.subject.key)
         subject = earlier.subject if earlier else chat.subject
         if not app.has_root_rows:
-            return Target(subject, hidden_rows.add(app.stores, subject, []), chat.user)
+            return Target(
+                subject, hidden_rows.add(app.stores, subject, []), chat.user, dates=chat.expiry_dates
+            )
         walk = app.walk(chat, item, rules=app.hidden_rules, lenient=True)
         certain = (one for one in walk if one.item and one.rule != ROOT and not one.uncertain)
         links = (one for one in certain if app.mapping.rows[one.rule].hide)
@@ -302,7 +339,7 @@ def _targets(app: App, roots: Roots) -> SearchPage:
                 # If the chat is not listed as hidden, a missing row was deleted by the app and not moved by
                 # another worker.
                 removals = (app.table.remove_if_unchanged(row, or_gone=earlier is None) for _, row in moved)
-                return Target(subject, [*writes, *removals], chat.user)
+                return Target(subject, [*writes, *removals], chat.user, dates=chat.expiry_dates)
             moved.pop()
 
     results = try_each(target, roots, app.stores.threads)

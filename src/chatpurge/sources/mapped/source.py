@@ -9,6 +9,7 @@ from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Hold, PassResult, PurgeRecord, Selection, Subject
 from chatpurge.core.phrases import Phrase, Say, store_named, text
+from chatpurge.core.rules import Cutoffs, Dates
 from chatpurge.ledger import accounts, findings
 from chatpurge.sources.builtin.source import backups
 from chatpurge.sources.mapped import finding, hidden_rows, survey, sweeping, unknown_users, unreadable_chats
@@ -76,18 +77,19 @@ class MappedSource:
         return unknown_users.sorts(self.app, account) if self._may_hold(account) else ()
 
     def count_created(
-        self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
+        self, account: str, present: Cutoffs, cutoffs: Sequence[Cutoffs], deadline: Deadline
     ) -> list[int] | None:
-        times: list[int] = []
+        # `present` plays no part, because the app shows an expired chat until a sweep hides it.
+        known: list[Dates] = []
         position, more = None, self._attachment.enforced and self._may_hold(account)
         while more:
             if deadline.passed:
                 return None
             items, position = finding.candidates(self.app, account, Selection(everything=True), position)
             own = (chat for chat, _ in self.app.chats(items) if chat.understood and chat.account == account)
-            times += (chat.created_at for chat in own if chat.created_at is not None)
+            known += filter(None, (chat.expiry_dates for chat in own))
             more = position is not None
-        return [sum(after < created_at <= cutoff for created_at in times) for cutoff in cutoffs]
+        return [sum(map(one.have_passed, known)) for one in cutoffs]
 
     def survey(self, cursor: str | None, deadline: Deadline) -> Survey:
         return survey.survey(self.app, cursor, deadline)

@@ -1,10 +1,15 @@
 """The page on which an admin sees and changes the retention period.
 
-A shorter period erases chats for good. So it is saved only from a confirmation page that showed how many, and
-only if that number has not grown and nobody has changed the period since.
+A shorter period erases chats for good, and so does a switch from last activity to creation. So either is
+saved only from a confirmation page that showed how many, and only if that number has not grown and nobody has
+changed the rule since.
 """
 
+from typing import cast, get_args
+
+from chatpurge.core import validate
 from chatpurge.core.errors import Conflict
+from chatpurge.core.model import CountedFrom
 from chatpurge.evidence.translation import translatable
 from chatpurge.operations import purging, retention_page, schemas
 from chatpurge.web.http import Response
@@ -23,6 +28,7 @@ def _period(visit: Visit, *, changed_meanwhile: bool) -> Response:
     # A resubmitted form is not saved again, and redirects here with its first success notice. That notice is
     # wrong if the period has changed since.
     is_outdated = visit.query.get("saved") not in (None, str(present.retention_days))
+    is_outdated |= "saved" in visit.query and visit.query.get("rule", "creation") != present.counted_from
     if is_outdated:
         visit.notice = ""
     response = visit.render(
@@ -42,39 +48,58 @@ def _period(visit: Visit, *, changed_meanwhile: bool) -> Response:
     return response
 
 
+def _rule(visit: Visit, name: str) -> CountedFrom | None:
+    """A form has no such field if the account cannot count from last activity."""
+    given = visit.field(name) if visit.request.method == "POST" else visit.query.get(name)
+    return cast(CountedFrom, validate.choice(name, given, get_args(CountedFrom))) if given else None
+
+
+def _asked(visit: Visit) -> schemas.SetRetention:
+    """The change that the form or the link asks for, with the rule that the admin saw when they asked."""
+    has_seen = visit.request.method == "POST" or "expect_days" in visit.query
+    return schemas.SetRetention(
+        account_id=visit.account,
+        retention_days=visit.number("days"),
+        counted_from=_rule(visit, "counted_from"),
+        expect_days=visit.number("expect_days") if has_seen else None,
+        expect_counted_from=(_rule(visit, "expect_counted_from") or "creation") if has_seen else None,
+    )
+
+
 @admin.form("retention", "admin")
 def choose(visit: Visit) -> Response:
-    days, seen = visit.number("days"), visit.number("expect_days")
-    if days < seen:
-        return visit.redirect("shorten", days=days, expect_days=seen)
+    asked = _asked(visit)
+    rule, seen = asked.counted_from, _rule(visit, "expect_counted_from")
+    if asked.retention_days < visit.number("expect_days") or (seen, rule) == ("last_activity", "creation"):
+        periods = {"days": asked.retention_days, "expect_days": asked.expect_days}
+        return visit.redirect("shorten", **periods, counted_from=rule, expect_counted_from=seen)
     try:
-        return _save(visit, days, seen, expect_expiring=0)
+        return _save(visit, asked, expect_expiring=0)
     except Conflict:
         return _period(visit, changed_meanwhile=True)
 
 
 @admin.page("shorten", "admin", under="retention")
 def ask(visit: Visit) -> Response:
-    seen = visit.number("expect_days") if "expect_days" in visit.query else None
-    return _question(visit, visit.number("days"), seen=seen)
+    return _question(visit, _asked(visit))
 
 
 @admin.form("shorten", "admin", under="retention")
 def shorten(visit: Visit) -> Response:
-    days, seen = visit.number("days"), visit.number("expect_days")
-    shown = visit.number("expect_expiring")
+    asked, shown = _asked(visit), visit.number("expect_expiring")
     try:
-        return _save(visit, days, seen, expect_expiring=shown, was_exact=bool(visit.field("exact")))
+        return _save(visit, asked, expect_expiring=shown, was_exact=bool(visit.field("exact")))
     except Conflict:
-        return _question(visit, days, seen=seen, shown=shown)
+        return _question(visit, asked, shown=shown)
 
 
-def _question(visit: Visit, days: int, *, seen: int | None, shown: int | None = None) -> Response:
-    """`seen` is the period that the admin last saw. `shown` is the count that they confirmed, if they did."""
-    body = schemas.SetRetention(account_id=visit.account, retention_days=days, dry_run=True)
+def _question(visit: Visit, asked: schemas.SetRetention, *, shown: int | None = None) -> Response:
+    """`shown` is the count that the admin confirmed, if they did."""
+    body = asked.model_copy(update={"dry_run": True, "expect_days": None, "expect_counted_from": None})
     plan = visit.run(purging.set_retention, body=body)
-    has_changed = seen not in (None, plan.from_days)
-    if days >= plan.from_days:
+    seen = (asked.expect_days, asked.expect_counted_from)
+    has_changed = asked.expect_days is not None and seen != (plan.from_days, plan.from_rule)
+    if not plan.is_stricter:
         return _period(visit, changed_meanwhile=True) if has_changed else visit.redirect("retention")
     return visit.render(
         "shorten.html.j2",
@@ -86,20 +111,20 @@ def _question(visit: Visit, days: int, *, seen: int | None, shown: int | None = 
     )
 
 
-def _save(visit: Visit, days: int, seen: int, *, expect_expiring: int, was_exact: bool = False) -> Response:
-    body = schemas.SetRetention(
-        account_id=visit.account,
-        retention_days=days,
-        expect_days=seen,
-        expect_expiring=expect_expiring,
-        expect_all_counted=was_exact,
-    )
+def _save(
+    visit: Visit, asked: schemas.SetRetention, *, expect_expiring: int, was_exact: bool = False
+) -> Response:
+    body = asked.model_copy(update={"expect_expiring": expect_expiring, "expect_all_counted": was_exact})
     saved, _ = visit.run(purging.set_retention, body=body), visit._
     said = [
         _.plural(
             "Saved. Chats are kept for {count} day.", "Saved. Chats are kept for {count} days.", saved.to_days
         )
     ]
+    if saved.to_rule == "last_activity":
+        said.append(_("The period starts again whenever a chat is written to."))
+    elif saved.from_rule == "last_activity":
+        said.append(_("The period now starts when a chat is created."))
     if at_once := saved.chats_expiring - saved.chats_in_apps:
         said.append(
             _.plural(
@@ -116,4 +141,5 @@ def _save(visit: Visit, days: int, seen: int, *, expect_expiring: int, was_exact
         )
     if saved.chats_expiring:
         said.append(_("They appear under Deletions as they are processed."))
-    return visit.redirect("retention", saved=saved.to_days, notice=_.sentences(said))
+    rule = saved.to_rule if saved.to_rule == "last_activity" else None
+    return visit.redirect("retention", saved=saved.to_days, rule=rule, notice=_.sentences(said))
