@@ -24,11 +24,11 @@ from chatpurge.deployment.context import Pipeline
 from chatpurge.deployment.settings import Settings
 from chatpurge.evidence.export import archive, writing
 from chatpurge.evidence.export.scope import Scope
-from chatpurge.ledger import coverage, history, key_claims
+from chatpurge.ledger import coverage, history, key_claims, user_entries
 from chatpurge.purge.erasing import batch, lanes
 from chatpurge.purge.repair import late_uploads, scheduled_check
 from chatpurge.purge.triggers import inbound_events, sweep
-from chatpurge.sources.builtin import expiry, search, user_indexes
+from chatpurge.sources.builtin import expiry, search
 from chatpurge.store.messages import SPILL_BYTES
 
 __all__ = ["DUE_INDEX", "FAILURES", "HIDDEN", "SPILL_BYTES", "Attempt", "Product", "clock"]
@@ -72,8 +72,8 @@ class Product:
     def count_everything_as_large(self):
         for patch in (
             mock.patch.object(expiry, "ACCOUNTS_AT_LEAST", 0),
-            mock.patch.multiple(search, FEW_CHATS=1, FOLDERS_AT_ONCE=2),
-            mock.patch.object(user_indexes, "PAGE", 2),
+            mock.patch.object(search, "FOLDERS_AT_ONCE", 2),
+            mock.patch.object(user_entries, "PAGE", 2),
             mock.patch.object(key_claims, "MOST_IN_MAIN_ROW", 1),
         ):
             self._world._exits.enter_context(patch)
