@@ -79,4 +79,4 @@ def test_a_folder_waits_for_the_second_pass_of_a_chat_that_was_erased_before_it(
     release_hold(world, hold)
     world.run_for(hours=3)
     assert (world.receipt(folder_id="f1")["state"], world.content()) == ("confirmed", {})
-    assert not [key for key in world.rows("ledger") if key[0].startswith("ACCOUNT#acme#")]
+    assert not [key for key in world.rows("ledger") if "#purging#" in key[0]]

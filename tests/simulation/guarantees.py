@@ -16,19 +16,12 @@ _SAMPLED = 2
 
 
 def left_of(things, *, late=True, copies=True):
-    def counts_late(outer, thing, piece):
-        # A chat that another purge erased has left its folder's listing. What lands later is that purge's.
-        # A tracked copy is the exception, because the folder can see its pointer.
-        is_untracked = thing.kind == "copy" and piece[0] not in ("provider", "vector")
-        chat = thing.owner if thing.kind == "file" or is_untracked else thing
-        return late and not (outer.kind == "folder" and chat.kind == "chat" and chat.erased_alone)
-
     return [
         (thing, piece)
         for outer in things
         for thing in outer.and_members()
         for piece, is_late in thing.pieces.items()
-        if (counts_late(outer, thing, piece) or not is_late) and (copies or thing.kind != "copy")
+        if (late or not is_late) and (copies or thing.kind != "copy")
         if not thing.excused and piece not in thing.unseen
     ]
 

@@ -7,6 +7,7 @@ searched for it.
 
 from datetime import datetime
 
+from tests.simulation.model import CHATS
 from tests.simulation.product import clock
 from tests.simulation.violation import require
 
@@ -19,8 +20,7 @@ def leftovers(model, things, *, began=0, passed_by=()):
 
     `passed_by` are chats that it would cover, had their source not been out of reach.
     """
-    unreached = [chat for chat in passed_by if not chat.recorded and not _had_lapsed(chat, began)]
-    found = [(chat, piece) for chat in unreached for piece in chat.pieces]
+    found = [(chat, piece) for chat in passed_by if not chat.recorded for piece in chat.pieces]
     for outer in things:
         for thing in outer.and_members():
             pieces = [*(thing.pieces if thing.excused else ()), *filter(model.owners.get, thing.passed_on)]
@@ -28,15 +28,14 @@ def leftovers(model, things, *, began=0, passed_by=()):
     return found
 
 
-def _had_lapsed(thing, began):
-    """Whether an earlier purge left it behind, and that purge's receipt lapsed before this one began."""
-    return thing.outlived_at is not None and thing.outlived_at <= began
-
-
 def _speaks_for(model, outer, began, thing, piece):
     if thing.place in model.never_connected or piece in thing.unseen:
         return False
-    if _had_lapsed(thing, began):
+    if outer.kind == "account" and thing.kind in CHATS and thing.place:
+        # What a waived source keeps of a chat is still the account's, however long ago it was waived.
+        return True
+    if thing.outlived_at is not None and thing.outlived_at <= began:
+        # The receipt that listed it had lapsed before this purge began.
         return False
     is_from_earlier_purge = thing.chat and thing.chat.recorded and thing.chat.recorded_at < began
     # A folder or an account lists the chats that it still has. It knows of the others only what was tracked.

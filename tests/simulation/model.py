@@ -122,10 +122,6 @@ class Thing:
         return not self.own_rows.isdisjoint(self.pieces)
 
     @property
-    def erased_alone(self):
-        return self.doomed_at is not None and not self.is_stored
-
-    @property
     def expires(self):
         return self.kind in CHATS or (self.kind == "copy" and self.owner.kind == "account")
 

@@ -34,7 +34,7 @@ class Sharing:
     def has_no_owner(self, remote_id):
         return all(one.kind == _NOBODY for one in self._model.owners["provider", remote_id])
 
-    def add_owner(self, owner, kind, remote_id, at):
+    def add_owner(self, owner, kind, remote_id, at, connection=CONNECTION):
         piece = ("provider", remote_id)
         others = self._model.owners.get(piece, [])
         # Tracking it again gives the owner a new pointer, and so a new thing in the model.
@@ -44,7 +44,7 @@ class Sharing:
             return
         self._counts["copies shared"] += bool(others)
         self._counts["copies shared by two accounts"] += any(one.account != owner.account for one in others)
-        copy = Thing("copy", owner.account, remote_id, owner, at, owner.user, owner.chat, CONNECTION)
+        copy = Thing("copy", owner.account, remote_id, owner, at, owner.user, owner.chat, connection)
         copy.copy_kind = kind
         for one in (copy, *others):
             one.is_shared = True

@@ -10,12 +10,14 @@ from tests.simulation.steps.feature import MINUTES, Feature, step
 from tests.simulation.violation import require
 
 _KINDS = ("file", "vector_store", "conversation", "container")
+# Another key of the same project.
+_SECOND = "openai-too"
 
 
 class SharedCopies(Feature):
     EXPECTED = (
         *("copies shared", "copies shared by two accounts", "copies left to another owner"),
-        "unseen chats found by their user",
+        *("unseen chats found by their user", "copies shared by two connections"),
     )
 
     def start(self):
@@ -24,12 +26,17 @@ class SharedCopies(Feature):
         self._app = next((one for one in self.sim.features if isinstance(one, AttachedApp)), None)
         # By the id of a user's purge, the copy that it can find only through the user that `track` was told.
         self._to_find = {}
+        # The connection through which each owner tracks its shared copies.
+        self._connections = {}
+        connections = self.product.settings["connections"]
+        self.product.deploy(connections=connections | {_SECOND: connections[CONNECTION]})
         for _ in range(2):
             self.share_copy()
         self.start_batch()
 
     def _track(self, owner, remote_id, *, names_user=False):
-        if CONNECTION in self.model.out_of_reach or owner.has_lapsed:
+        connection = self._connections.setdefault(owner, self.rng.choice([CONNECTION, CONNECTION, _SECOND]))
+        if connection in self.model.out_of_reach or owner.has_lapsed:
             return
         is_new = remote_id not in self._kinds
         kind = self._kinds.setdefault(remote_id, self.rng.choice(_KINDS))
@@ -37,10 +44,12 @@ class SharedCopies(Feature):
         def tracked(_):
             # A provider never uses an id again, so tracking one that is gone brings nothing back.
             if is_new or remote_id in self.world.provider.copies:
-                self.sim.sharing.add_owner(owner, kind, remote_id, call.started)
+                self.sim.sharing.add_owner(owner, kind, remote_id, call.started, connection)
+                places = {copy.place for copy in self.model.owners["provider", remote_id]}
+                self.counts["copies shared by two connections"] += {CONNECTION, _SECOND} <= places
 
         call = Call(commits=lambda change: writes_pointer(change, remote_id), effect=tracked)
-        named = {"connection": CONNECTION, "kind": kind, "remote_id": remote_id, f"{owner.kind}_id": owner.id}
+        named = {"connection": connection, "kind": kind, "remote_id": remote_id, f"{owner.kind}_id": owner.id}
         if owner.kind == "chat" and (names_user or self.rng.random() < 0.5):
             named["user"] = owner.user
         self.sim.attempt(lambda: self.world.account(owner.account).track(**named), call)
