@@ -123,7 +123,9 @@ def test_a_request_can_be_signed_after_its_chats_ids_were_used_again(world, tmp_
 
 
 def test_a_crash_after_erasing_a_late_write_leaves_the_later_date(world):
-    chats(world, "c1")[0].delete()
+    [chat] = chats(world, "c1")
+    chat.scratch_access()
+    chat.delete()
     world.first_pass()
     world.advance(hours=2)
     world.s3.put_object(Bucket="files", Key=keys.chat_prefix("acme", "c1") + "late", Body=b"1")

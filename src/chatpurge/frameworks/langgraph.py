@@ -173,15 +173,18 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         state, checkpoint_id = self._state(setting(config, "thread_id")), setting(config, "checkpoint_id")
         namespace = setting(config, "checkpoint_ns") or ""
-        entries = (
-            state.entries(namespace, [checkpoint_id])
-            if checkpoint_id
-            else state.entries(namespace, first_page=1)
-        )
+        if checkpoint_id:
+            entries = state.entries(namespace, [checkpoint_id])
+        else:
+            # A subgraph mostly has a new namespace for each call, so only the root's is worth remembering.
+            entries = state.entries(namespace, first_page=1) if namespace else state.entries_from_newest("")
         try:
             # A run is refused before it calls a model, and not at its first write.
             if is_run(config):
                 self._opened(config)
+            if not checkpoint_id and (known := state.known_newest(namespace, id_count=1)):
+                self._require_user(state, config)
+                return self._as_tuple(state, [known[0]], [known[1]])
             if saved := next(_checkpoints(entries), None):
                 found = self._read(state, saved)
                 self._require_user(state, config)

@@ -10,7 +10,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from boto3.dynamodb.conditions import Attr
 from boto3.dynamodb.conditions import Key as KeyCondition
@@ -18,7 +18,7 @@ from botocore.exceptions import ClientError
 
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
-from chatpurge.aws.parallel import chunks, each
+from chatpurge.aws.parallel import chunks, each, together
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys, validate
@@ -29,6 +29,7 @@ from chatpurge.ledger import object_notes, replacements
 from chatpurge.sources.builtin.rows import ChatRow, with_units
 from chatpurge.store import compression, files, revisions, visibility
 from chatpurge.store.messages import SPILL_BYTES
+from chatpurge.store.newest_state import Newest, new_summand
 
 MAX_VALUE_BYTES = 100 * 1024**2
 MAX_NAME_BYTES = 8 * 1024
@@ -84,6 +85,9 @@ class State:
         # Every write updates the chat's row, so parallel writes conflict. Waiting is cheaper than retrying.
         self._committing = threading.RLock()
         self._waiting: deque[_Insert] = deque()
+        self._newest: Newest | None = None
+        # The creation time of the chat for which this object has written a note in `object_notes`.
+        self._noted: int | None = None
 
     def open(self) -> ChatRow:
         """Read the chat's row again. Raises `Gone` if the chat was deleted or has expired."""
@@ -130,6 +134,44 @@ class State:
             if (cursor := page.cursor) is None:
                 return
             limit = min(8 * limit, _LARGEST_PAGE)
+
+    def entries_from_newest(self, name: str) -> Iterator[Entry]:
+        """Like `entries`, for a caller that mostly needs only the first. It prepares `known_newest`."""
+        state_sum, before = self.chat.state_sum, self._newest
+        entries = self.entries(name, first_page=1)
+        first = list(islice(entries, 1))
+        if state_sum is None or (before is not None and before.state_sum != state_sum):
+            # Another process writes to this chat too, so reading by a remembered key would often be in vain.
+            self._newest = None
+        else:
+            self._newest = (
+                Newest(state_sum, name).with_row(first[0].row) if first else Newest(state_sum, name)
+            )
+        yield from chain(first, entries)
+
+    def known_newest(self, name: str, id_count: int) -> tuple[Entry, bytes] | None:
+        """The highest entry under `name` and its value, read side by side with the check of the chat.
+
+        The answer is None unless that entry is known for sure, and has so many ids.
+        """
+        known, started = self._newest, clock.now()
+        if known is None or (row := known.row) is None:
+            return None
+        if (known.name, len(row["ids"]), known.state_sum) != (name, id_count, self.chat.state_sum):
+            return None
+
+        def read() -> bytes | None:
+            stored = row if known.is_in_bucket else self._stores.chats.get(key_of(row))
+            return (
+                self.value_unchecked(_entry(stored)) if stored and stored["nonce"] == row["nonce"] else None
+            )
+
+        value, chat = together(read, self.open, threads=self._stores.threads)
+        if clock.now() > started + clock.SECOND:
+            # A slow read must not return the state of a chat that has been deleted meanwhile.
+            self.open()
+        is_sure = value is not None and chat.state_sum == known.state_sum and not chat.replaced
+        return (_entry(row), value) if is_sure else None
 
     def values(self, entries: Sequence[Entry]) -> list[bytes]:
         found = self._values(entries)
@@ -269,7 +311,9 @@ class State:
             return {"nonce": nonce, **compression.packed(value)}
         # The object is written before its row, so that no reader meets a row without its value.
         key = keys.state_object(self._account, self._chat_id, nonce)
-        object_notes.write(self._stores, self._account, self._chat_id)
+        if self._noted != (created_at := self.chat.created_at):
+            object_notes.write(self._stores, self._account, self._chat_id)
+            self._noted = created_at
         self._stores.bucket.client.put_object(Bucket=self._stores.bucket.name, Key=key, Body=value)
         return {"nonce": nonce}
 
@@ -293,23 +337,28 @@ class State:
     def _commit(self, changes: Sequence[tuple[Key, Row | None, Row]]) -> bool:
         """Write each key's new row over its old one. Returns False if another writer was first."""
         table, chat, now = self._stores.chats, self.chat, clock.now()
-        writes, kept = [], []
+        writes, kept, rows = [], [], []
         for key, old, new in changes:
             own = {"version": FORMAT_VERSION, "framework": self._framework, "saved_at": now}
             row = with_units(own | new | revisions.in_place_of(old))
+            rows.append(row | key._asdict())
             writes.append(table.put(key, row, when=ABSENT if old is None else Attr("nonce").eq(old["nonce"])))
             if old is not None and "deleted" not in old:
                 spilled = keys.state_object(chat.account, chat.id, old["nonce"])
                 named = {} if "content" in old else {"object": revisions.object_name(chat, spilled)}
                 emptied = {"emptied": key.sk, "emptied_nonce": new["nonce"]} if "deleted" in new else {}
                 kept.append(old | {"what": "state"} | named | emptied)
-        counts = replacements.ONE_MORE if kept else None
+        summand = 0 if chat.state_sum is None else new_summand()
+        counts = (replacements.ONE_MORE if kept else {}) | ({"state_sum": summand} if summand else {})
         writes.append(chat.writing(self._stores, add=counts))
         if kept:
             writes += revisions.keep(self._stores, chat, kept)
         try:
             with self._committing:
                 self._stores.db.commit(*writes)
+                self._newest = self._newest and self._newest.after(rows, summand)
+                if (state_sum := self.chat.state_sum) is not None:
+                    self._chat = self.chat.but(state_sum=state_sum + summand)
         except Refused as refusal:
             if "chat" in refusal.labels:
                 # This raises `Gone`, unless the chat's row was only upgraded or backdated.
