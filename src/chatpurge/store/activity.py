@@ -1,4 +1,4 @@
-"""Noting that a chat is in use, by a write that has no message or state to store."""
+"""Noting that a chat is in use, for writes that store no message and no state. Those note it themselves."""
 
 from chatpurge.aws.dynamo import Refused, tries
 from chatpurge.aws.stores import Stores
@@ -6,6 +6,19 @@ from chatpurge.core.errors import too_many_writers
 from chatpurge.core.model import AccountPolicy
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import visibility
+
+
+def reread_to_write(stores: Stores, chat: ChatRow) -> ChatRow:
+    """Read the row again before a write of a file, a title or metadata. Raises `Gone` if the chat is gone.
+
+    Only an account that counts from last activity pays for noting such a write. It is noted first, so that a
+    write that returns has kept the chat.
+    """
+    current, policy = visibility.reread_with_policy(stores, chat)
+    if policy.counted_from == "creation":
+        return current
+    note(stores, current)
+    return visibility.reread(stores, chat)
 
 
 def note(stores: Stores, chat: ChatRow) -> tuple[ChatRow, AccountPolicy]:

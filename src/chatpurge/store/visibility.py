@@ -98,7 +98,7 @@ class View:
     def _is_only_idle(self, chat: ChatRow) -> bool:
         is_final = self.cutoffs.have_passed(rules.Dates(chat.created_at, None, chat.ends_at))
         is_marked = chat.hidden_at is not None or chat.expired_at is not None
-        return expiry_queues.active_until(chat) <= self.cutoffs.active and not (is_final or is_marked)
+        return chat.last_active <= self.cutoffs.active and not (is_final or is_marked)
 
     def _read(self, owners: Mapping[Key, tuple[str, str]], *also_from_ledger: Key) -> None:
         """Read the rows side by side with their tombstones."""
@@ -179,14 +179,19 @@ class View:
 
 def reread(stores: Stores, chat: ChatRow) -> ChatRow:
     """Read the chat's row again. Raises `Gone` if the chat was deleted or has expired."""
-    folders = [chat.folder_id] if chat.folder_id else []
-    return _same(chat, View(stores, chat.account, chats=[chat.id], folders=folders).chat(chat.id))
+    return reread_with_policy(stores, chat)[0]
 
 
 def reread_dates(stores: Stores, chat: ChatRow) -> tuple[ChatRow, AccountPolicy]:
-    """As `reread`, but the row has no content, and comes with the account's policy."""
+    """For a caller that may not read content."""
+    return reread_with_policy(stores, chat, ids_only=True)
+
+
+def reread_with_policy(
+    stores: Stores, chat: ChatRow, *, ids_only: bool = False
+) -> tuple[ChatRow, AccountPolicy]:
     folders = [chat.folder_id] if chat.folder_id else []
-    view = View(stores, chat.account, chats=[chat.id], folders=folders, ids_only=True)
+    view = View(stores, chat.account, chats=[chat.id], folders=folders, ids_only=ids_only)
     return _same(chat, view.chat(chat.id)), view.policy
 
 

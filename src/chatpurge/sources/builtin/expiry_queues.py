@@ -37,12 +37,7 @@ REMINDER_ROWS = "DUE#"
 
 
 def dates(chat: ChatRow) -> rules.Dates:
-    return rules.Dates(chat.created_at, active_until(chat), chat.ends_at)
-
-
-def active_until(chat: ChatRow) -> int:
-    """No earlier than the chat's last write, and at most five minutes later: see `ChatRow.writing`."""
-    return chat.active_at or chat.created_at
+    return rules.Dates(chat.created_at, chat.last_active, chat.ends_at)
 
 
 def has_expired(chat: ChatRow, cutoffs: rules.Cutoffs) -> bool:
@@ -51,7 +46,7 @@ def has_expired(chat: ChatRow, cutoffs: rules.Cutoffs) -> bool:
 
 def still_idle(chat: ChatRow) -> ConditionBase:
     """That the chat is visible and was not written to after it was read."""
-    return as_read(VISIBLE, {"active_at": chat.active_at})
+    return as_read(VISIBLE, {"active_at": chat.active_at, "written_at": chat.written_at})
 
 
 def in_use(cutoffs: rules.Cutoffs) -> tuple[Queue, ...]:
@@ -107,7 +102,7 @@ def postpone(stores: Stores, chat: ChatRow) -> list[Write]:
     moved = {keys.BY_AGE.partition: partition(chat.account, "busy")}
     return [
         stores.chats.update(chat.key, moved, when=VISIBLE).touching_indexes(2),
-        remind(stores, chat, "idle", active_until(chat)),
+        remind(stores, chat, "idle", chat.last_active),
     ]
 
 
