@@ -15,7 +15,9 @@ _TICKET = "T-1"
 
 
 def _is_new_row(change):
-    return change.store == "chats" and change.before is None
+    """A vacant row is no message yet, and the message that fills it is a new one."""
+    is_new = change.before is None or "vacant" in change.before
+    return change.store == "chats" and is_new and change.after is not None and "vacant" not in change.after
 
 
 def _ledger_row(**fields):
