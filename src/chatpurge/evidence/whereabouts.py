@@ -26,6 +26,7 @@ from chatpurge.core.paging import Page, collect, in_time, pages
 from chatpurge.core.phrases import Phrase, Say, store_named, text
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts, copies, holds, members, records
+from chatpurge.ledger.hiding import Target
 from chatpurge.purge.triggers import offboarding
 from chatpurge.retention import facts, kept_by_providers, tracked_copies
 from chatpurge.retention.scope import Scope, SharedReads, unstored
@@ -33,7 +34,7 @@ from chatpurge.retention.tracked_copies import TrackedCopies
 
 Keeper = Literal[
     "period", "cooldown", "hold", "pause", "error", "folder", "account", "user", "app", "backup", "provider",
-    "store",
+    "store", "last_activity", "own_end",
 ]  # fmt: skip
 # What keeps a thing, and the instant by which it is erased if that is known.
 Fate = tuple[Keeper, int | None]
@@ -143,7 +144,7 @@ class Whereabouts:
                 if found.errors:
                     raise Conflict.coded("source_not_searched")
                 unreadable = (self._in_source(one, ("app", None)) for one in found.not_understood)
-                places = merged([*places, *self._stored([t.subject for t in found.targets]), *unreadable])
+                places = merged([*places, *self._stored(found.targets), *unreadable])
             if found.cursor is not None:
                 return places, Position(cursor=found.cursor)
         left, cursor = collect(pages(self._left_by_purges, at.cursor if at.erased else None), deadline)
@@ -182,8 +183,9 @@ class Whereabouts:
             what = Say.removed_chats(store=store_named(terms.store))
             yield _place(Say.source(name=name), what, self._stores.config.region, ("app", None))
 
-    def _stored(self, subjects: Sequence[Subject]) -> Iterator[Place]:
-        stores = self._stores
+    def _stored(self, targets: Sequence[Target]) -> Iterator[Place]:
+        stores, subjects = self._stores, [one.subject for one in targets]
+        dates = {one.subject.key: one.dates for one in targets}
         purges = records.read_many(stores, (one.key for one in subjects))
         markers = {one.key: keys.tracked_marker(one.account, one.kind, one.id) for one in subjects}
         marked = stores.ledger.get_many(markers.values())
@@ -199,7 +201,7 @@ class Whereabouts:
         for subject in subjects:
             record, prefix = purges.get(subject.key), prefixes.get(subject.key)
             own = [] if prefix is None else [*found.pending[prefix], *found.outcomes[prefix]]
-            fate = self._fate(subject, record)
+            fate = self._fate(subject, record, dates[subject.key])
             if subject.kind != "copy":
                 yield self._in_source(subject, fate)
             yield from (
@@ -216,7 +218,7 @@ class Whereabouts:
             scope = Scope("forecast", forecasts[0], forecasts, end, left, reads=reads)
             yield from self._places(scope, (keeper, end))
 
-    def _fate(self, subject: Subject, record: PurgeRecord | None) -> Fate:
+    def _fate(self, subject: Subject, record: PurgeRecord | None, dates: rules.Dates | None) -> Fate:
         config = self._stores.config
         if rules.is_held(subject, self._holds):
             return "hold", None
@@ -236,9 +238,15 @@ class Whereabouts:
         created_at = int(subject.id[:13]) if subject.kind == "copy" else subject.created_at
         if created_at is None:
             return "app", None
+        dates = dates or rules.Dates(created_at, created_at)
+        if dates.active_at is None and self._policy.counted_from == "last_activity":
+            return "app", None
+        expiry = rules.end(self._policy, dates)
+        is_plain = expiry.by == "creation" or subject.kind == "copy"
+        keeper: Keeper = "period" if is_plain else "own_end" if expiry.by == "own_end" else "last_activity"
         sweep_seconds = self._pipeline.sources[subject.source].sweep_seconds
         until_swept = (sweep_seconds + self._pipeline.settings.sweep_minutes * 60) * clock.SECOND
-        return "period", max(self._now, rules.expiry(self._policy, created_at)) + until_swept + cooldown
+        return keeper, max(self._now, expiry.at) + until_swept + cooldown
 
     def _in_source(self, subject: Subject, fate: Fate) -> Place:
         config = self._stores.config
