@@ -55,5 +55,12 @@ def _verify(scene):
     scene.cli("verify", receipt, "--key", scene.given(key))
 
 
+def _import(scene):
+    file, chats = scene.directory / "chats.csv", scene.chats_to_import
+    file.write_text("\n".join(map(",".join, [chats[0], *(one.values() for one in chats)])))
+    scene.cli("import", "acme", file, "--yes")
+
+
 ROWS = {name: _row(name, arguments) for name, arguments in _ARGUMENTS.items()}
 ROWS["verify, of the big request"] = _verify
+ROWS["import, all of the list"] = _import

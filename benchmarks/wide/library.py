@@ -1,6 +1,7 @@
 """The rows of the library. A name is the class and its method, and after a comma what the row is about."""
 
 import asyncio
+from datetime import timedelta
 from importlib import import_module
 
 import chatpurge
@@ -74,11 +75,13 @@ ROWS = {
     "Deployment.create_account": lambda s: s.deployment.create_account("new"),
     "Account.id": lambda s: s.account.id,
     "Account.retention_days": lambda s: s.account.retention_days,
+    "Account.counted_from": lambda s: s.account.counted_from,
     "Account.set_retention": lambda s: s.account.set_retention(14, actor="ann"),
     "Account.admin_link": _admin_link,
     "Account.create_folder": lambda s: s.account.create_folder("New"),
     "Account.create_chat": lambda s: s.account.create_chat("ann"),
     "Account.create_chat, in a folder": lambda s: s.account.create_chat("ann", folder_id="f0"),
+    "Account.create_chat, a temporary one": lambda s: s.account.create_chat("ann", expires_in=timedelta(1)),
     "Account.chat": lambda s: s.account.chat("ann0"),
     "Account.open_chat": lambda s: s.account.open_chat("ann0", user="ann"),
     "Account.chats, 20 of the account": lambda s: s.account.chats(limit=20),

@@ -11,7 +11,16 @@ def _started_export(scene):
     return _DECISION | {"export_id": export_id, "chats": 1, "manifest_sha256": "0" * 64}
 
 
+def _import(scene):
+    return ACCOUNT | {"chats": scene.chats_to_import}
+
+
 _ARGUMENTS = {
+    "PUT /v1/chats, a new one": _ANN | {"chat_id": "new"},
+    "PUT /v1/chats, again": _ANN | {"chat_id": "ann0"},
+    "GET /v1/chats": ACCOUNT | {"chat_id": "ann0"},
+    "POST /v1/copies": ACCOUNT | {"chat_id": "ann0", "connection": "openai", "remote_ids": ["new"]},
+    "POST /v1/imports, all of the list": _import,
     "POST /v1/exports": _DECISION,
     "POST /v1/exports/finish": _started_export,
     "GET /v1/accounts": {},
@@ -33,7 +42,8 @@ _ARGUMENTS = {
     "POST /v1/previews, of a user with files": _ANN | {"with_files": True},
     "POST /v1/previews, of a folder": ACCOUNT | {"folder_id": "f2"},
     "POST /v1/previews, of a chat": ACCOUNT | {"chat_ids": ["ann1"]},
-    "POST /v1/deletions": ACCOUNT | {"chat_id": "ann0"},
+    "POST /v1/deletions, of a chat": ACCOUNT | {"chat_id": "ann0"},
+    "POST /v1/deletions, of a user with files": _ANN | {"with_files": True},
     "PUT /v1/purge-ids": ACCOUNT | {"request_id": "new", "part": 0, "chat_ids": ["ann0"]},
     "POST /v1/purges, of a chat": _DECISION | {"chat_ids": ["ann0"]},
     "POST /v1/purges, of a user with files": _ANN | TICKET | {"with_files": True},

@@ -188,6 +188,12 @@ class Scene:
         body = json.dumps(event(self.world, account_id="tenant11"))
         return self.given(self.sqs.send_message(QueueUrl=self.queue, MessageBody=body)["MessageId"])
 
+    @property
+    def chats_to_import(self):
+        """Twenty at the usual size."""
+        known = {"user_id": "ann", "created_at": START.isoformat()}
+        return [{"chat_id": f"old{number}", **known} for number in range(20 * self.size)]
+
     def visitor(self, area):
         visitor = _Visitor(self.pages, area)
         visitor.cookies = dict(self._cookies[area])
