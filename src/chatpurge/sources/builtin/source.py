@@ -127,9 +127,9 @@ class BuiltinSource:
         return [*(target.subject for page in pages for target in page.targets), *compress(placed, left)]
 
     def count_created(
-        self, account: str, after: int, cutoffs: Sequence[int], deadline: Deadline
+        self, account: str, present: rules.Cutoffs, cutoffs: Sequence[rules.Cutoffs], deadline: Deadline
     ) -> list[int] | None:
-        return counting.readable(self._stores, account, after, cutoffs, deadline)
+        return counting.readable(self._stores, account, present, cutoffs, deadline)
 
     def erase(
         self, records: Sequence[PurgeRecord], holds: Sequence[Hold], deadline: Deadline
