@@ -10,6 +10,7 @@ from benchmarks.metering import Meter
 from benchmarks.rig import Call
 from chatpurge.aws.dynamo import marshal
 from chatpurge.core import clock, keys
+from chatpurge.ledger import user_entries
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
 from tests.world import World
 
@@ -25,7 +26,7 @@ class _Meter(Meter):
 
 
 @contextmanager
-def _metered(world):
+def metered(world):
     used, meter = Counter(), _Meter(world)
 
     def ask(params, model, context, **_):
@@ -50,7 +51,7 @@ def _idle_sweep(accounts):
         for number in range(accounts):
             world.account(f"a{number}").create_chat(user="u1")
         world.sweep()
-        with _metered(world) as used:
+        with metered(world) as used:
             for _ in range(SWEEPS_A_DAY):
                 world.advance(minutes=15)
                 assert not +world.sweep(), "a sweep hid something, or failed"
@@ -70,6 +71,7 @@ def _fill(world, chats):
         put("chats", folder.key, folder.stored())
         put("chats", chat.key, chat.stored())
         put("chats", keys.folder_member("acme", folder.id, chat.created_at, chat.id), chat.member_row())
+        put("ledger", user_entries.key(chat.subject), {"version": 1, "stored_at": chat.created_at})
         marker = {"version": 1, "user": chat.subject.user, "folder_id": folder.id}
         put("ledger", keys.tracked_marker("acme", "chat", chat.id), marker)
 
@@ -77,12 +79,12 @@ def _fill(world, chats):
 def _user_purge(chats):
     """From the preview until the request is confirmed."""
     with World() as world:
-        _fill(world, chats - USERS_CHATS)
         account = world.deployment.create_account("acme")
+        _fill(world, chats - USERS_CHATS)
         others = set(world.memory.dynamodb.tables["chats"])
         for _ in range(USERS_CHATS):
             account.create_chat(user="leaver").append("user", "Hello")
-        with _metered(world) as used:
+        with metered(world) as used:
             selection = {"account_id": "acme", "user_id": "leaver"}
             preview = world.api("POST", "/v1/previews", **selection)
             assert (preview["chats"], preview["cursor"]) == (USERS_CHATS, None)

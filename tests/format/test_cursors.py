@@ -23,8 +23,8 @@ KEY, STORED_KEY = {"pk": {"S": "a"}}, '{"pk": {"S": "a"}}'
         ),
         (
             search._FilesCursor,
-            '["f", "g", "p", 2, "i"]',
-            {"folder_id": "f", "after_folder": "g", "in_folder": "p", "width": 2, "by_index": "i"},
+            '["f", "g", "p", 2]',
+            {"folder_id": "f", "after_folder": "g", "in_folder": "p", "width": 2},
         ),
         (
             expiry._RoundCursor,

@@ -236,11 +236,11 @@ def test_guarantee_2_a_restore_that_no_sweep_saw_keeps_the_objects_of_lost_rows(
 
 def test_counting_the_files_that_a_folder_leaves_reads_one_page_of_purge_records(world):
     more = {"Items": [], "Count": 0, "LastEvaluatedKey": {"pk": {"S": "p"}, "sk": {"S": "s"}}}
-    search = Search(world.stores, "acme", Selection(folder_id="f1", with_files=True, by_index=("file",)))
+    search = Search(world.stores, "acme", Selection(folder_id="f1", with_files=True, may_stop_early=True))
     world.account().create_folder("work", "f1")
     with world.hook("Query", lambda _: more, when=lambda call: call["TableName"] == "ledger", times=1):
         last = search.page(search.page(search.page(None).cursor).cursor)
-    assert (last.cursor, last.by_index) == (None, "file")
+    assert (last.cursor, last.stopped_early) == (None, True)
 
 
 def test_guarantee_5_a_hold_keeps_an_upload_that_lands_in_a_folder_during_its_first_pass(world):

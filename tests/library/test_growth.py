@@ -32,20 +32,16 @@ def test_a_users_preview_makes_as_many_calls_with_many_folders_as_with_few(world
     few = counted(world, lambda: preview(world))
     folders(40)
     assert counted(world, lambda: preview(world)) == few
-    assert (few[0]["chats"], few[0]["files_staying"], few[0]["folders_skipped"]) == (1, 2, True)
-    assert (
-        "More of their files may stay"
-        in world.cli("purge", "acme", "--user", "u1", "--ticket", "T", "--dry-run").err
-    )
+    assert (few[0]["chats"], few[0]["files_staying"], few[0]["folders_skipped"]) == (1, 2, False)
 
 
-def test_files_that_would_go_are_counted_in_every_folder_with_one_call_each(world, folders):
+def test_a_users_files_are_counted_without_asking_each_folder(world, folders):
     folders(1)[0].attach("a", b"a", user="u1")
     _, few = counted(world, lambda: preview(world, with_files=True), "Query")
     folders(60)[-1].attach("a", b"a", user="u1")
     answer, many = counted(world, lambda: preview(world, with_files=True), "Query")
     assert (answer["files"], answer["folders_skipped"]) == (2, False)
-    assert many - few == 60 + 1
+    assert many == few
 
 
 @pytest.mark.parametrize("at_once", [1, 3, 50])

@@ -1,6 +1,7 @@
 """A backend that connected before the upgrade, and still runs the library of format version 1.
 
-It may go on with chats that only it has written. For any other chat it gets an error.
+It may go on with chats that only it has written. For any other chat it gets an error. Once an account is
+migrated, it also gets an error for creating anything there.
 """
 
 import importlib
@@ -11,7 +12,10 @@ from pydantic import ValidationError
 
 from chatpurge import Gone
 from chatpurge.core import keys
+from chatpurge.core.clock import Deadline
 from chatpurge.core.config import parameter_name
+from chatpurge.ledger import open_markers, user_entries
+from chatpurge.purge.repair import entries_backfill
 from chatpurge.store.state import State
 from tests.library import released_library
 from tests.races.scene import meanwhile
@@ -101,6 +105,7 @@ def test_it_gets_errors_and_changes_nothing_once_this_release_has_written(
 
 
 def test_it_cannot_open_or_replace_a_new_chat(world, old_account):
+    old_account.create_folder("so that the account is from before the upgrade")
     world.account().create_chat("u1", chat_id="new")
     before = world.content()
     for call in (old_account.chat, lambda chat_id: old_account.create_chat("u2", chat_id=chat_id)):
@@ -147,3 +152,80 @@ def test_its_copies_are_still_tracked_and_its_deletions_still_erase_everything(w
         chat.messages()
     world.settle()
     assert world.content() == {}
+
+
+def migrate(world):
+    for _ in range(2):
+        entries_backfill.advance(world.stores, Deadline(60))
+        world.advance(days=1)
+    assert user_entries.are_complete(world.stores, "acme")
+    assert world.api("GET", "/v1/status")["migration"] is None
+
+
+def purge_everything_of_u1(world):
+    world.api(
+        "POST", "/v1/purges", account_id="acme", ticket="T", user_id="u1", with_files=True, request_id="r"
+    )
+    world.run_for(hours=3)
+    assert world.receipt(request_id="r")["state"] == "confirmed"
+    assert [key for key in world.content() if key != keys.folder("acme", "f1")] == []
+
+
+CREATIONS = {
+    "chat": lambda account: account.create_chat("u1"),
+    "file": lambda account: account.folder("f1").attach("a", b"a", user="u1"),
+}
+
+
+@pytest.fixture(params=CREATIONS)
+def create(request, old_account):
+    old_account.create_folder("work", "f1")
+    return lambda: CREATIONS[request.param](old_account)
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_a_users_purge_finds_what_it_creates_while_backends_are_restarted(world, create, migrated):
+    entries_backfill.advance(world.stores, Deadline(60))
+    create()
+    assert "Migration: " in world.cli("status").out
+    if migrated:
+        migrate(world)
+    purge_everything_of_u1(world)
+
+
+@pytest.mark.parametrize("with_markers", [False, True])
+def test_its_creation_fails_after_the_migration_however_long_it_has_stalled(world, old, create, with_markers):
+    def mark(slots):
+        for slot in slots if with_markers else ():
+            world.stores.db.commit(open_markers.put(world.stores, keys.open_marker("acme", None, slot)))
+
+    mark(range(32))
+    ours = {open_markers.any_slot() for _ in range(500)}
+    before = world.content()
+    with (
+        meanwhile(world, "TransactWriteItems", lambda: migrate(world), lambda: mark(ours)),
+        pytest.raises(old.ChatpurgeError),
+    ):
+        create()
+    assert world.content() == before
+
+
+def test_it_still_tracks_and_deletes_after_the_migration(world, old_account, old_chat):
+    migrate(world)
+    old_account.track(connection="openai", remote_id="resp_1", chat_id="c1")
+    assert [row["remote_id"] for row in world.rows("ledger").values() if "remote_id" in row] == ["resp_1"]
+    old_chat.delete()
+    world.settle()
+    assert world.content() == {}
+
+
+@pytest.mark.parametrize("steps", range(1, 8))
+def test_a_change_of_period_lets_it_create_again_and_nothing_is_missed(world, old_account, create, steps):
+    entries_backfill.advance(world.stores, Deadline(60))
+    world.advance(hours=1)
+    for _ in range(steps):
+        entries_backfill.advance(world.stores, Deadline(0))
+    old_account.set_retention(60, actor="admin")
+    create()
+    entries_backfill.advance(world.stores, Deadline(60))
+    purge_everything_of_u1(world)

@@ -71,7 +71,7 @@ def busy_folder(world, account, monkeypatch):
 
     with world.hook("TransactWriteItems", conflict, times=1):
         account.create_chat("u1", chat_id="c0", folder_id="f1")
-    assert markers(world) == {keys.open_marker("acme", None, 0), keys.open_marker("acme", "f1", 0)}
+    assert markers(world) == {keys.open_marker("acme", None, 32), keys.open_marker("acme", "f1", 32)}
     return folder
 
 
@@ -98,7 +98,7 @@ def test_a_writer_that_stalls_with_a_marker_leaves_nothing(
     assert account.chats() == []
     world.settle()
     assert world.content() == {}
-    assert markers(world) == ({keys.open_marker("acme", None, 0)} if parent == "folder" else set())
+    assert markers(world) == ({keys.open_marker("acme", None, 32)} if parent == "folder" else set())
     assert world.receipt(**{"folder_id": "f1"} if parent == "folder" else {})["state"] == "confirmed"
 
 

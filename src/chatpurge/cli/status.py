@@ -17,6 +17,7 @@ from chatpurge.purge.monitoring.dead_letters import DeadLetters
 from chatpurge.purge.monitoring.failure_causes import FailureCause, RetryResult, with_own_cause
 from chatpurge.purge.monitoring.late_purges import LISTED_IN_ALL
 from chatpurge.purge.monitoring.status import ScheduledCheck
+from chatpurge.purge.repair.entries_backfill import Migration
 
 
 def retry_result(result: RetryResult) -> str:
@@ -93,6 +94,16 @@ def _show_check(check: ScheduledCheck) -> None:
             )
 
 
+def _show_migration(migration: Migration) -> None:
+    failed = f", and one failed ({migration.error})" if migration.error else ""
+    out.print(
+        f"Migration: listing each user's chats, {count(migration.accounts_done, 'account')} done{failed}"
+    )
+    out.print(
+        f"  From {moment(migration.begins_at)}, a backend on an older library cannot create chats or files."
+    )
+
+
 def _show_status(status: Status, as_json: bool, *, in_detail: bool = False) -> None:
     if as_json:
         print_json(status)
@@ -122,6 +133,8 @@ def _show_status(status: Status, as_json: bool, *, in_detail: bool = False) -> N
         out.print(f"Sweep of {sweep.source}: {'running, ' * sweep.running}{last}{trouble}")
     if status.check:
         _show_check(status.check)
+    if status.migration:
+        _show_migration(status.migration)
     if status.last_retry:
         out.print(retry_result(status.last_retry))
     for cause in status.causes:

@@ -23,7 +23,6 @@ from chatpurge.deployment.terms import ConnectionTerms, Span, StoreTerms, Terms,
 from chatpurge.ledger.findings import FindingsHistory
 from chatpurge.ledger.store_proofs import Proofs
 from chatpurge.sources import registry
-from chatpurge.sources.builtin import lost_chats
 from chatpurge.sources.protocol import SearchPage, SourceTerms
 
 # The settings of a connection that say where its store is, and those that have no bearing on what it finds.
@@ -142,11 +141,6 @@ class Pipeline:
     def search(self, account: str, selection: Selection, cursor: str | None) -> Iterator[SearchPage]:
         finders = {name: partial(source.find, account, selection) for name, source in self.sources.items()}
         return search_in_turn(finders, cursor)
-
-    def may_go_by_index(self, selection: Selection) -> bool:
-        """An index can find one user's chats, unless a restore may have lost some of their rows."""
-        is_for_one_user = selection.user is not None and selection.user_digests is None
-        return is_for_one_user and not (self.settings.chats_table or lost_chats.are_possible(self.stores))
 
     def keep_until(self, record: PurgeRecord, now: int, providers: Iterable[str] = ()) -> int:
         """When a confirmed purge record, and so its receipt, may expire.

@@ -1,23 +1,26 @@
 """For a receipt: how many files a purge leaves in work folders."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 
+from chatpurge.aws.dynamo import Row
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import keys, rules
-from chatpurge.core.model import PurgeRecord
-from chatpurge.ledger import id_lists, members, records
+from chatpurge.core.model import ANONYMOUS, UNKNOWN_USER, PurgeRecord
+from chatpurge.ledger import id_lists, members, records, user_entries
 from chatpurge.ledger.hiding import Target
 from chatpurge.purge.progress import purge_progress
 from chatpurge.purge.progress.purge_progress import PurgeProgress
+from chatpurge.sources.builtin import by_user
 from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow
 from chatpurge.sources.builtin.search import files_from_chat
 
 # Past this many chats or folders, a receipt does not look up the files of each.
 LOOKED_UP = 500
-_FILES_OF_A_FOLDER = 10_000
+# Of one folder or one user.
+_MOST_FILES = 10_000
 _CHATS_FOR_A_FOLDER = 4
 
 
@@ -42,6 +45,9 @@ def staying(stores: Stores, now: PurgeProgress) -> int | None:
 
 def may_be_anyones(stores: Stores, account: str) -> bool:
     """Whether a folder keeps a file whose user is unknown, or there are too many files to rule that out."""
+    if user_entries.are_complete(stores, account):
+        users = (UNKNOWN_USER, keys.user_digest(account, ANONYMOUS))
+        return any(page for user in users for page in by_user.pages_of_rows(stores, account, user, "file"))
     files = _in_folders(stores, account, lambda file: rules.has_unknown_user(file.subject))
     return files is None or bool(files)
 
@@ -59,7 +65,32 @@ def _matching(stores: Stores, request: PurgeRecord) -> list[Target] | None:
             return False
         return (file.chat_created_at or file.created_at) < before and bool(users or file.chat_created_at)
 
+    if 0 < len(users) <= LOOKED_UP and user_entries.are_complete(stores, account):
+        return _of_users(stores, account, users, is_selected)
     return _in_folders(stores, account, is_selected)
+
+
+def _of_users(
+    stores: Stores, account: str, users: Collection[str], is_selected: Callable[[FileRow], bool]
+) -> list[Target] | None:
+    def of_user(user: str) -> list[Target] | None:
+        rows = (row for page in by_user.pages_of_rows(stores, account, user, "file") for row in page)
+        return _selected(stores, rows, is_selected)
+
+    return _joined(each(of_user, users, stores.threads))
+
+
+def _selected(
+    stores: Stores, rows: Iterable[Row], is_selected: Callable[[FileRow], bool]
+) -> list[Target] | None:
+    some = list(islice(rows, _MOST_FILES + 1))
+    if len(some) > _MOST_FILES:
+        return None
+    return [file.target(stores) for file in map(FileRow.model_validate, some) if is_selected(file)]
+
+
+def _joined(found: list[list[Target] | None]) -> list[Target] | None:
+    return None if None in found else [file for own in found for file in own or ()]
 
 
 def _in_folders(
@@ -76,13 +107,9 @@ def _in_folders(
 
     def in_folder(folder_id: str) -> list[Target] | None:
         own = in_partition(keys.folder_partition(account, folder_id), keys.FILE_ROWS)
-        rows = list(islice(stores.chats.rows(own, attributes=IDS_ONLY), _FILES_OF_A_FOLDER + 1))
-        if len(rows) > _FILES_OF_A_FOLDER:
-            return None
-        return [file.target(stores) for file in map(FileRow.model_validate, rows) if is_selected(file)]
+        return _selected(stores, stores.chats.rows(own, attributes=IDS_ONLY), is_selected)
 
-    found = each(in_folder, folders, stores.threads)
-    return None if None in found else [file for own in found for file in own or ()]
+    return _joined(each(in_folder, folders, stores.threads))
 
 
 def _from_members(stores: Stores, now: PurgeProgress) -> list[Target] | None:

@@ -57,7 +57,7 @@ def receipt(
     pipeline.refresh()
     at = _Position.read(cursor)
     living, hidden = _search(pipeline, account, user, at, deadline)
-    indexed = earlier_chats.indexed(stores, [keys.user_digest(account, user)])
+    indexed = earlier_chats.indexed(stores, [keys.user_digest(account, user)], exact_in=account)
     if indexed is None:
         raise Conflict(
             f"a user's receipt cannot be made from more than {earlier_chats.MOST:,} records, nor while an "

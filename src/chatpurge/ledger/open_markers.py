@@ -10,6 +10,8 @@ writers that meet on a parent spread out over its markers. Two things keep that 
 Hiding a parent does not touch its markers. If a marker is lost, the next writer checks the parent itself.
 """
 
+import random
+
 from chatpurge.aws.dynamo import Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
@@ -19,6 +21,12 @@ from chatpurge.core.model import VERSION, Subject
 
 # An account's partition accepts 500 creations a second, of which fewer than ten are in flight at a time.
 SLOTS = 32
+# Older libraries use the slots below this one. A marker of ours must not let them past an account's fence.
+FIRST_SLOT = 32
+
+
+def any_slot() -> int:
+    return FIRST_SLOT + random.randrange(SLOTS)
 
 
 def put(stores: Stores, marker: Key) -> Write:

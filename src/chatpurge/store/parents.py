@@ -3,7 +3,6 @@
 Writers that conflict on a parent's row check one of its markers instead: see `ledger/open_markers.py`.
 """
 
-import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,7 +28,7 @@ def create_under(stores: Stores, account: str, folder_ids: Sequence[str | None],
     folders = list(filter(None, dict.fromkeys(folder_ids)))
     crowded: set[str] = set()
     for left in tries(CONFLICT_TRIES):
-        parents = _parents(stores, account, folders, random.randrange(open_markers.SLOTS))
+        parents = _parents(stores, account, folders, open_markers.any_slot())
         marked = stores.ledger.get_many(parent.marker for parent in parents)
         checks = []
         for parent in parents:

@@ -1,4 +1,4 @@
-"""What only large deployments do: sweeps by due time, purges by index, and checks in slices."""
+"""What only large deployments do: sweeps by due time, a user's entries in pages, and checks in slices."""
 
 from tests.simulation.model import DAY
 from tests.simulation.product import clock
@@ -7,16 +7,10 @@ from tests.simulation.violation import require
 
 
 class LargeAccounts(Feature):
-    EXPECTED = ("imports swept on time", "users purged by index", "slices checked")
+    EXPECTED = ("imports swept on time", "slices checked")
 
     def start(self):
         self.product.count_everything_as_large()
-
-    def observe(self, call, changes):
-        for change in changes:
-            progress = (change.after or {}).get("progress") if change.store == "ledger" else None
-            self.counts["users purged by index"] += bool(progress and progress.get("look_again_at"))
-        return changes
 
     def _create_chat(self, account, user, age=0):
         with self.sim.injecting():

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
@@ -25,6 +26,8 @@ from chatpurge.evidence.export.archive import (
     read_back,
 )
 from chatpurge.evidence.export.scope import Scope
+from chatpurge.ledger import user_entries
+from chatpurge.sources.builtin import by_user
 from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
 from chatpurge.store import compression, encoding, export, messages, revisions, saved_conversation, visibility
 from chatpurge.store.saved_conversation import Said, SavedConversation, fingerprint
@@ -97,10 +100,18 @@ class BuiltinExport:
         table, chat_id = self._stores.chats, self._scope.chat_id
         if chat_id is not None:
             yield list(table.get_many([keys.chat(self._account, chat_id)]).values())
+        elif (own := self._users_rows("chat")) is not None:
+            yield from own
         else:
-            # The index of users is not used, because it lags and does not contain hidden chats.
             listing = in_partition(keys.account_partition(self._account), keys.CHAT_ROWS)
             yield from (page.rows for page in table.pages(listing, where=self._of_user))
+
+    def _users_rows(self, kind: str) -> Iterator[list[Row]] | None:
+        """Pages of the user's chats or folder files. None if the whole account has to be read for them."""
+        stores, account, user = self._stores, self._account, self._scope.user
+        if user is None or not user_entries.are_complete(stores, account):
+            return None
+        return by_user.pages_of_rows(stores, account, keys.user_digest(account, user), kind, attributes=())
 
     def _fetch(self, chat: ChatRow, hidden: bool) -> _Fetched:
         table, partition = self._stores.chats, keys.chat_partition(self._account, chat.id)
@@ -237,10 +248,14 @@ class BuiltinExport:
         table, scope = self._stores.chats, self._scope
         if scope.chat_id is not None:
             origin = in_index(keys.BY_ORIGIN, keys.origin_key(self._account, scope.chat_id))
-            for row in table.get_many(map(key_of, table.rows(origin, index=keys.BY_ORIGIN))).values():
-                self._write_files(
-                    f"folders/{directory_name(row['folder_id'])}", [FileRow.model_validate(row)]
-                )
+            self._write_in_folders(
+                table.get_many(map(key_of, table.rows(origin, index=keys.BY_ORIGIN))).values()
+            )
+            return
+        if (own := self._users_rows("file")) is not None:
+            for rows in own:
+                scope.require_its_hold(self._stores)
+                self._write_in_folders(rows)
             return
         for row in table.rows(in_partition(keys.account_partition(self._account), keys.FOLDER_ROWS)):
             folder = FolderRow.model_validate(row)
@@ -253,6 +268,11 @@ class BuiltinExport:
             for page in table.pages(listing, where=self._of_user):
                 scope.require_its_hold(self._stores)
                 self._write_files(directory, [FileRow.model_validate(row) for row in page.rows])
+
+    def _write_in_folders(self, rows: Iterable[Row]) -> None:
+        by_folder = attrgetter("folder_id")
+        for folder_id, files in groupby(sorted(map(FileRow.model_validate, rows), key=by_folder), by_folder):
+            self._write_files(f"folders/{directory_name(folder_id)}", list(files))
 
     def _write_folder(self, directory: str, folder: FolderRow) -> None:
         view = visibility.View(self._stores, self._account, folders=[folder.id])

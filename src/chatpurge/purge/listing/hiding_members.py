@@ -18,8 +18,6 @@ from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline, search_in_turn
 from chatpurge.ledger import accounts, hiding, id_lists, members
 from chatpurge.purge.listing import asking_again, ownerless_copies, unreadable_members, user_data
-from chatpurge.purge.progress import earlier_chats
-from chatpurge.sources.builtin import user_indexes
 from chatpurge.sources.protocol import SearchPage
 
 # Only this many members of a parent go to the lanes for requested purges. The rest go to the bulk lanes, so
@@ -55,8 +53,6 @@ def list_members(
         return record, Wait(None, progress.relist_after)
     selection = _selection(pipeline, record, progress)
     if not progress.searched:
-        if _may_go_by_index(pipeline, record, selection, progress):
-            selection = selection.but(by_index=("chat",))
         progress = _hide_pages(pipeline, record, selection, progress, deadline)
         # Only chats are found in more than one source.
         names_chats = not (selection.file_id or selection.folder_id or selection.in_folder)
@@ -87,38 +83,15 @@ def list_members(
         if asking_at is not None:
             return record.but(progress=progress.but(searched=True)), Wait(None)
     file_not_seen = selection.file_id is not None and not progress.listed
-    if progress.phase == "listing" and (selection.with_files or file_not_seen or progress.by_index):
-        # These members are found through an index, which can lag. So the listing runs again a little later.
-        # That is still within the cooldown, while a folder's chats are not yet erased.
-        relist_after = _after_lag(pipeline)
+    if progress.phase == "listing" and (selection.with_files or file_not_seen):
+        # A chat can make a file until it is hidden, and some files are found through an index, which can lag.
+        # So the listing runs again within the cooldown, while a folder's chats are not yet erased.
+        relist_after = clock.now() + min(pipeline.config.cooldown_seconds * clock.SECOND // 2, _INDEX_LAG)
         again_later = progress.but(phase="relisting", relist_after=relist_after, searched=False, listed=0)
         return record.but(progress=again_later), Wait(None, relist_after)
-    kept = progress.selection if unreadable or progress.look_again_at else None
+    kept = progress.selection if unreadable else None
     listed = progress.but(phase="counting", searched=False, selection=kept, new_sources=None)
     return record.but(progress=listed), None
-
-
-def _after_lag(pipeline: Pipeline) -> int:
-    return clock.now() + min(pipeline.config.cooldown_seconds * clock.SECOND // 2, _INDEX_LAG)
-
-
-def _may_go_by_index(
-    pipeline: Pipeline, record: PurgeRecord, selection: Selection, progress: Progress
-) -> bool:
-    """Whether this listing may find a user's chats in the indexes, without reading the whole account.
-
-    The second listing is the last chance to read the account. So it relies on the indexes only if they show a
-    write that the first listing made, which proves that they are being updated.
-    """
-    if progress.new_sources is not None or not pipeline.may_go_by_index(selection):
-        return False
-    if progress.phase == "listing":
-        return True
-    stores, user = pipeline.stores, str(selection.user)
-    if not (progress.by_index and user_indexes.have_caught_up(stores, record, user, progress.witness)):
-        return False
-    # An index recheck cannot be resumed, so the user must have few enough chats for one step.
-    return earlier_chats.indexed(stores, [keys.user_digest(record.account, user)]) is not None
 
 
 def lost_source(pipeline: Pipeline, record: PurgeRecord, among: Sequence[str] | None = None) -> Wait | None:
@@ -189,11 +162,6 @@ def _hide_pages(
         missed = errors[0] if errors else progress.missed or (_CHANGED if failures else None)
         listed = progress.listed + len(hidden) + unreadable
         progress = progress.but(cursor=found.cursor, listed=listed, missed=missed)
-        if found.by_index and progress.phase == "listing":
-            witness = next((target.subject.id for target in hidden if target.writes), progress.witness)
-            progress = progress.but(by_index=True, witness=witness)
-        elif found.by_index:
-            progress = progress.but(look_again_at=max(record.erase_after, _after_lag(pipeline)))
     return progress
 
 

@@ -21,8 +21,9 @@ from chatpurge.purge.monitoring.failure_causes import FailureCause, RetryResult
 from chatpurge.purge.monitoring.late_purges import LISTED_IN_ALL, Found, Overdue
 from chatpurge.purge.progress import store_health
 from chatpurge.purge.progress.store_health import StoreProblem
-from chatpurge.purge.repair import retrying, scheduled_check
+from chatpurge.purge.repair import entries_backfill, retrying, scheduled_check
 from chatpurge.purge.repair.check import Finding
+from chatpurge.purge.repair.entries_backfill import Migration
 from chatpurge.purge.triggers import sweep
 
 # Counts stop after this many pages of 1 MB.
@@ -65,6 +66,7 @@ class Status(BaseModel):
     causes: list[FailureCause] = Field(description="Why purges fail or are overdue, and what to do.")
     last_retry: RetryResult | None = Field(description="What came of a retry in the last hour.")
     stores: list[StoreProblem] = Field([], description="Stores where a purge may finish and leave data.")
+    migration: Migration | None = Field(None, description="Null unless an upgrade or a restore needs one.")
 
 
 def _count(
@@ -113,6 +115,7 @@ def status(pipeline: Pipeline) -> Status:
         last_retry=failure_causes.last_retry(stores, failing),
         stores=store_health.problems(pipeline),
         check=_check(stores, pipeline.settings.check_days),
+        migration=entries_backfill.under_way(stores),
     )
 
 

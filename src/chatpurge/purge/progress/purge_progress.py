@@ -118,8 +118,11 @@ def _with_members(stores: Stores, record: PurgeRecord, holds: Sequence[Hold]) ->
     seen = [one for page in pages(lambda at: members.page(stores, record, at, holds)) for one in page.items]
     tally = members.count(record, seen)
     # A request erases nothing itself. So after its last search, only its members decide its state.
-    only_members = record.kind == "request" and listed and progress.look_again_at is None
+    only_members = record.kind == "request" and listed
     states = [member.state for member in seen] + ([] if only_members else [record.state])
+    if record.by_user and seen and record.state != "confirmed":
+        # Its last round of listing is still to come: see `purge/listing/last_round.py`.
+        states.append("erased")
     state: State = min(states, key=_ORDER.index, default="confirmed") if listed else "hidden"
     if state == "confirmed" and record.kind != "request":
         # A finished folder's or account's links lapse in time, and then only its own count is true.

@@ -44,13 +44,9 @@ def preview(
     pipeline: Pipeline, account: str, selection: Selection, cursor: str | None, deadline: Deadline
 ) -> Preview:
     in_force = holds.in_force(pipeline.stores, account)
-    if pipeline.may_go_by_index(selection):
-        # No index has all of a user's files, so those that would go are always looked for in each folder.
-        selection = selection.but(by_index=("chat",) if selection.with_files else ("chat", "file"))
     if selection.folder_id is not None and not selection.with_files:
-        # The folder's files will stay and are only counted. Here `by_index` uses no index: it lets the search
-        # for them stop after one page.
-        selection = selection.but(by_index=("file",))
+        # The files that the folder's chats left elsewhere will stay, and are only counted.
+        selection = selection.but(may_stop_early=True)
     # Each search is paired with whether the purge would erase the files that it finds.
     searches = [(selection, selection.with_files or selection.everything or selection.file_id is not None)]
     if selection.folder_id is not None:
@@ -63,7 +59,7 @@ def preview(
         for found in pipeline.search(account, search.but(with_files=True), position):
             if found.errors:
                 raise Conflict("a source could not be searched; try again")
-            counts["folders_skipped"] |= found.by_index == "file"
+            counts["folders_skipped"] |= found.stopped_early
             counts["not_understood"] += len(found.not_understood)
             page.users.update(one.user for one in found.not_understood)
             subjects = (*found.not_understood, *(target.subject for target in found.targets))
@@ -148,6 +144,7 @@ def submit(
         id_parts=id_parts,
         users=named["users"] or None,
         whole_users=takes_all or None,
+        with_files=(whole.by_user and whole.with_files) or None,
         fingerprint=fingerprint,
     )
     # The id is kept in case a store of users' data is added while the request is open. It is dropped when the
@@ -197,7 +194,7 @@ def all_hidden(record: PurgeRecord) -> bool:
     progress = record.progress or Progress()
     if progress.not_understood:
         return False
-    if progress.phase == "relisting" and not progress.by_index:
+    if progress.phase == "relisting":
         # The second listing has one of two reasons. Either the index did not have the requested file yet, or
         # the listing only looks for very new files. Only in the first case is something still visible.
         return progress.selection is not None and progress.selection.file_id is None

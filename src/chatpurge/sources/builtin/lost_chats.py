@@ -86,7 +86,4 @@ def matching(stores: Stores, account: str, selection: Selection, position: str |
     if not selection.everything:
         is_theirs = owners.digest_filter(selection, account)
         marked = [one for one in marked if one.kind == "chat" and is_theirs(one.user)]
-    # A search by index is allowed only if no table was restored. No chat is lost then, so it stops here.
-    return SearchPage(
-        targets(stores, marked, selection.created_before), None if selection.by_index else position
-    )
+    return SearchPage(targets(stores, marked, selection.created_before), position)

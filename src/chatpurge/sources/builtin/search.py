@@ -14,16 +14,20 @@ from chatpurge.aws.table import cursor_at, in_index, in_partition, key_of
 from chatpurge.core import keys, rules
 from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, Selection, Subject
-from chatpurge.core.paging import Cursor, Page, StageCursor, page_of
+from chatpurge.core.paging import Cursor, StageCursor, page_of
+from chatpurge.ledger import owners, user_entries
 from chatpurge.ledger.hiding import Target
-from chatpurge.sources.builtin import lost_chats, user_indexes
+from chatpurge.sources.builtin import by_user, lost_chats
 from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
 from chatpurge.sources.protocol import SearchPage
 
 PAGE = 200
 FOLDERS_AT_ONCE = 50
-# An account with fewer chats is read without an index. That is cheap, and needs no recheck for index lag.
-FEW_CHATS = 200
+# Each user costs a query. For a longer list of users, reading the account is likely to be quicker.
+MOST_USERS = 1000
+_USERS_A_PAGE = 50
+# The start of a cursor of the search by user entries. Any other cursor is a JSON list.
+_BY_ENTRIES = "entries:"
 
 _Stage = Callable[[str | None], SearchPage]
 
@@ -35,7 +39,11 @@ class _FilesCursor(Cursor):
     # How many folders to read next. Fewer are read when they have many files, since files that do not fit
     # into the page have to be read again.
     width: int | None = None
-    by_index: str | None = None
+
+
+class _EntriesCursor(Cursor):
+    user: int = 0
+    position: str | None = None
 
 
 def targets_at(
@@ -78,12 +86,41 @@ class Search:
         self._selection = selection
         self._is_selected_user = selection.user_filter(account)
         self._singly = selection.in_folder is None and not selection.everything
+        named = () if selection.user is None else (keys.user_digest(account, selection.user),)
+        self._users = selection.user_digests or named
 
     def page(self, cursor: str | None) -> SearchPage:
+        if cursor is None or cursor.startswith(_BY_ENTRIES):
+            if 0 < len(self._users) <= MOST_USERS and user_entries.are_complete(self._stores, self._account):
+                return self._by_entries(_EntriesCursor.read(cursor and cursor.removeprefix(_BY_ENTRIES)))
+            # If a restore has come between two pages, the search starts again and reads the account.
+            cursor = None
         stages, at = self._stages(), StageCursor.read(cursor)
         found = stages[at.stage](at.position)
         at = StageCursor(stage=at.stage + (found.cursor is None), position=found.cursor)
         return replace(found, cursor=at.text() if at.stage < len(stages) else None)
+
+    def _by_entries(self, at: _EntriesCursor) -> SearchPage:
+        stores, kind = self._stores, None if self._selection.with_files else "chat"
+        entries: list[Subject] = []
+        last = min(at.user + _USERS_A_PAGE, len(self._users))
+        while at.user < last and len(entries) < user_entries.PAGE:
+            page = user_entries.page(stores, self._account, self._users[at.user], kind, at.position)
+            entries += page.items
+            at = _EntriesCursor(user=at.user + (page.cursor is None), position=page.cursor)
+        targets: list[Target] = []
+        rowless = {(one.id, one.user) for one in entries if one.kind == "chat"}
+        for row in by_user.rows_of(stores, entries):
+            if row[keys.SORT].startswith(keys.FILE_ROWS):
+                targets += [FileRow.model_validate(row).target(stores)] * self._is_selected_file(row)
+                continue
+            target = ChatRow.model_validate(row).target(stores, singly=self._singly)
+            rowless.discard((target.subject.id, target.subject.user))
+            targets += [target] * self._in_time(row["created_at"])
+        marked = owners.marked_among(stores, self._account, sorted({chat_id for chat_id, _ in rowless}))
+        theirs = [one for one in marked if (one.id, one.user) in rowless]
+        targets += lost_chats.targets(stores, theirs, self._selection.created_before)
+        return SearchPage(targets, _BY_ENTRIES + at.text() if at.user < len(self._users) else None)
 
     def _stages(self) -> list[_Stage]:
         selection = self._selection
@@ -167,9 +204,9 @@ class Search:
         # The record's state does not tell: a late upload makes an erased chat's record `hidden` again.
         listed = self._stores.chats.get_many(chats, IDS_ONLY)
         targets = [Target(one) for key, one in chats.items() if key not in listed]
-        if page.cursor is not None and "file" in (self._selection.by_index or ()):
+        if page.cursor is not None and self._selection.may_stop_early:
             # The files are only being counted, which is not worth reading all of a large account's records.
-            return SearchPage(targets, by_index="file")
+            return SearchPage(targets, stopped_early=True)
         return SearchPage(targets, page.cursor)
 
     def _exported_from(
@@ -215,26 +252,9 @@ class Search:
 
     def _matching_chats(self, position: str | None) -> SearchPage:
         chats = self._in_account(keys.CHAT_ROWS)
-        read = partial(self._listing, ChatRow, chats, lambda row: self._in_time(row["created_at"]), position)
-        if position is None and "chat" in (self._selection.by_index or ()):
-            first = read(FEW_CHATS)
-            if first.cursor is None or not self._has_indexes():
-                return first
-        elif position is None or not user_indexes.is_cursor(position):
-            return read()
-        ids, position = self._indexed_chat_ids(position)
-        return SearchPage(self._theirs_in_time(self._chats(ids)), position, by_index="chat")
-
-    def _has_indexes(self) -> bool:
-        return user_indexes.are_filled(self._stores, self._account, str(self._selection.user))
-
-    def _indexed_chat_ids(self, position: str | None) -> Page[str]:
-        return user_indexes.chat_ids(self._stores, self._account, str(self._selection.user), position)
-
-    def _theirs_in_time(self, candidates: Iterable[Target]) -> list[Target]:
-        """Keep the user's chats in the selected time. An index can name an id that another user now has."""
-        user = keys.user_digest(self._account, str(self._selection.user))
-        return [t for t in candidates if t.subject.user == user and self._in_time(t.subject.created_at or 0)]
+        # An open purge of c48d418 may hold a cursor of an index, which is a JSON list. It starts again.
+        position = None if position and position.startswith("[") else position
+        return self._listing(ChatRow, chats, lambda row: self._in_time(row["created_at"]), position)
 
     def _folders(self, position: str | None) -> SearchPage:
         return self._listing(FolderRow, self._in_account(keys.FOLDER_ROWS), None, position)
@@ -245,27 +265,21 @@ class Search:
         files = in_partition(keys.folder_partition(self._account, folder_id), keys.FILE_ROWS)
         return self._listing(FileRow, files, keep, position)
 
+    def _is_selected_file(self, row: Row) -> bool:
+        if "chat_created_at" in row:
+            return self._in_time(row["chat_created_at"])
+        by_maker = self._selection.everything or self._selection.by_user
+        return by_maker and self._in_time(row["created_at"])
+
     def _matching_files(self, position: str | None) -> SearchPage:
         """Folder files that came from a selected chat or user, even if that chat expired long ago."""
-
-        def selected(row: Row) -> bool:
-            if "chat_created_at" in row:
-                return self._in_time(row["chat_created_at"])
-            by_maker = self._selection.everything or self._selection.by_user
-            return by_maker and self._in_time(row["created_at"])
-
-        at = _FilesCursor.read(position)
-        if at.by_index is not None:
-            return self._indexed_files(at.by_index)
+        at, selected = _FilesCursor.read(position), self._is_selected_file
         if at.folder_id is not None:
             found = self._files_in(at.folder_id, selected, at.in_folder)
             at = at.but(folder_id=found.cursor and at.folder_id, in_folder=found.cursor)
             return SearchPage(found.targets, at.text() if at.in_folder or at.after_folder else None)
         listing, width = self._in_account(keys.FOLDER_ROWS), at.width or FOLDERS_AT_ONCE
         page = self._stores.chats.first_page(listing, at.after_folder, attributes=IDS_ONLY, limit=width)
-        may_skip = position is None and "file" in (self._selection.by_index or ())
-        if may_skip and page.cursor is not None and self._has_indexes():
-            return self._indexed_files(None)
         ids = [row["id"] for row in page.rows]
         pages = each(lambda folder_id: self._files_in(folder_id, selected, None), ids, self._stores.threads)
         targets: list[Target] = []
@@ -281,13 +295,3 @@ class Search:
                 )
                 return SearchPage(targets, at.text() if at.in_folder or at.after_folder else None)
         return SearchPage([])
-
-    def _indexed_files(self, position: str | None) -> SearchPage:
-        """Find a user's folder files: list their chats, purged ones too, and look each up in `BY_ORIGIN`."""
-        ids, position = self._indexed_chat_ids(position)
-        entries = each(partial(_file_keys, self._stores, self._account), ids, self._stores.threads)
-        rows = self._stores.chats.get_many((key for own in entries for key in own), IDS_ONLY).values()
-        theirs = (row for row in rows if self._is_selected_user(row.get("user")))
-        files = (FileRow.model_validate(row) for row in theirs if self._in_time(row["chat_created_at"]))
-        cursor = position and _FilesCursor(by_index=position).text()
-        return SearchPage([file.target(self._stores) for file in files], cursor, by_index="file")

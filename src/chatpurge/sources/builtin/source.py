@@ -23,7 +23,7 @@ from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
 from chatpurge.core.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
 from chatpurge.core.phrases import Say, text
-from chatpurge.ledger import accounts, findings, open_markers, records, replacements
+from chatpurge.ledger import accounts, findings, open_markers, records, replacements, user_entries
 from chatpurge.sources.builtin import counting, expiry, old_content, search
 from chatpurge.sources.builtin.erasing import Footprint, anything_in, erase
 from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow
@@ -49,7 +49,7 @@ def footprint(stores: Stores, subject: Subject) -> Footprint:
         return Footprint(keys.file_prefix(*place, bool(subject.scratch)), own_row=keys.file(*place))
     if subject.kind == "folder":
         prefix, partition = keys.folder_prefix(account, own_id), keys.folder_partition(account, own_id)
-        return Footprint(prefix, partition=partition, own_row=keys.folder(account, own_id))
+        return Footprint(prefix, partition=partition, has_files=True, own_row=keys.folder(account, own_id))
     if subject.kind == "account":
         # The account's rows go with its chats and folders. This erases only objects that have no owner left.
         recheck = partial(accounts.require_still_closed, stores, subject)
@@ -155,7 +155,18 @@ class BuiltinSource:
                 )
         erased = {record.key for record in records if record.state == "erased"}
         no_objects = [record for record in records if record.no_objects and record.key in erased]
-        return stopped | erase(self._stores, free, deadline, look_only=erased, no_objects=no_objects)
+        results = stopped | erase(self._stores, free, deadline, look_only=erased, no_objects=no_objects)
+        self._note_erased([one for one in records if one.key not in erased], results)
+        return results
+
+    def _note_erased(self, records: Sequence[PurgeRecord], results: dict[Key, PassResult]) -> None:
+        """Let the entries of what is gone lapse. If that fails, the pass is repeated."""
+        gone = [one for one in records if results[one.key].empty and user_entries.is_needed(one)]
+        try:
+            user_entries.note_erased(self._stores, gone)
+        except Exception as error:
+            wait = Wait("error", error=error_code(error), store="dynamodb")
+            results |= {one.key: replace(results[one.key], empty=False, wait=wait) for one in gone}
 
     def _obstacle(self, parent: PurgeRecord, holds: Sequence[Hold]) -> PassResult | None:
         """Why a folder or an account must wait, if it must: a member is left, or a hold covers a file."""

@@ -1,0 +1,220 @@
+"""A user's chats and files are found by their entries, whatever an index, a restore or a slow writer does."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+
+from chatpurge.aws.dynamo import marshal
+from chatpurge.aws.stores import Stores
+from chatpurge.core import clock, keys
+from chatpurge.core.clock import Deadline
+from chatpurge.deployment.context import Pipeline
+from chatpurge.ledger import user_entries
+from chatpurge.purge.repair import entries_backfill
+from chatpurge.store import backdating
+from tests import tables
+from tests.races.scene import DECISION, meanwhile, naming, track
+
+BYSTANDERS = {"other0", "other1"}
+DENIED = {"Error": {"Code": "AccessDeniedException"}}
+
+
+@pytest.fixture(autouse=True)
+def bystanders(account, monkeypatch):
+    monkeypatch.setattr(user_entries, "PAGE", 2)
+    for chat_id in BYSTANDERS:
+        account.create_chat(user="u10", chat_id=chat_id)
+
+
+def create(account, *ids):
+    return [account.create_chat(user="u1", chat_id=chat_id) for chat_id in ids]
+
+
+def stored(world, prefix="CHAT#"):
+    return {
+        row["id"] for (_, sk), row in world.rows(world.config.chats_table).items() if sk.startswith(prefix)
+    }
+
+
+def entries(world, *, lasting):
+    rows = world.rows("ledger").items()
+    own = [(sk, row) for (pk, sk), row in rows if pk == user_entries.partition("acme")]
+    return {sk.rpartition("#")[2] for sk, row in own if lasting != ("expires_at" in row)}
+
+
+def purge(world, **selection):
+    return world.api("POST", "/v1/purges", **DECISION, request_id="r1", **selection or {"user_id": "u1"})
+
+
+def items(world):
+    receipt = world.receipt(request_id="r1")
+    return receipt["state"], {item["id"] for item in receipt["items"]}
+
+
+def delete(world, table, key):
+    world.dynamodb.delete_item(TableName=table, Key=marshal(key._asdict()))
+
+
+def indexes_of_users_are_empty(world):
+    return world.hook(
+        "Query", lambda _: {"Items": [], "Count": 0}, when=lambda p: p.get("IndexName") == "by_user"
+    )
+
+
+@contextmanager
+def without_reading_the_account(world):
+    def reads_it(params):
+        values = params.get("ExpressionAttributeValues", {}).values()
+        return params["TableName"] == "chats" and {"S": "A#acme"} in values
+
+    with world.hook("Query", lambda _: None, when=reads_it) as hook:
+        yield
+    assert hook.calls == 0
+
+
+@pytest.mark.parametrize("users", [{"user_id": "u1"}, {"user_ids": ["nobody", "u1", "u2"]}])
+def test_a_purge_with_files_needs_neither_the_account_nor_an_index(world, account, users):
+    folder = account.create_folder("work", "f1")
+    erased = account.create_chat("u1", chat_id="erased", folder_id="f1")
+    files = {erased.attach("a", b"a").id, folder.attach("b", b"b", user="u1").id}
+    staying = {folder.attach("c", b"c", user="u10").id, folder.attach("d", b"d").id}
+    erased.delete()
+    world.settle()
+    create(account, "c1", "c2", "hidden")[2].delete()
+    world.account("acme1").create_chat(user="u1", chat_id="elsewhere")
+    with without_reading_the_account(world), indexes_of_users_are_empty(world):
+        counts = world.api("POST", "/v1/previews", account_id="acme", with_files=True, **users)
+        assert (counts["chats"], counts["files"]) == (3, 2)
+        assert purge(world, with_files=True, **users)["all_hidden"]
+        world.advance(seconds=1)
+        create(account, "later")
+        world.run_for(hours=3)
+        assert items(world) == ("confirmed", {"c1", "c2", "hidden", *files})
+    assert (stored(world), stored(world, "FILE#")) == (BYSTANDERS | {"elsewhere", "later"}, staying)
+    assert entries(world, lasting=True) == BYSTANDERS | staying | {"later"}
+    assert "u1'" not in repr(world.rows("ledger"))
+
+
+def test_looking_a_user_up_does_not_read_the_account(world, account, tmp_path):
+    file = account.create_folder("work", "f1").attach("b", b"b", user="u1")
+    create(account, "erased")[0].delete()
+    world.settle()
+    create(account, "living")
+    with without_reading_the_account(world), indexes_of_users_are_empty(world):
+        receipt = world.receipt(user_id="u1")
+        places = world.api("GET", "/v1/places", account_id="acme", user_id="u1")["places"]
+        world.api("GET", "/v1/signed-receipts", account_id="acme", user_id="u1")
+    assert {one["id"]: one["outcome"] for one in receipt["items"]} == {"erased": "purged", "living": "living"}
+    assert (receipt["stayed"]["folder_files"], receipt["stayed"]["of_unknown_user"]) == (1, [])
+    assert {one for place in places for one in place["ids"]} == {"living", file.id}
+
+
+def test_a_request_waits_for_an_erased_chat_that_the_index_lacks(world, account):
+    [chat] = create(account, "erased")
+    track(world, "stuck", chat_id="erased")
+    world.provider.failing.add("stuck")
+    chat.delete()
+    world.first_pass()
+    with indexes_of_users_are_empty(world):
+        purge(world)
+        world.run_for(hours=3)
+        assert items(world) == ("erased", set())
+
+
+def test_entries_lapse_after_their_chats_and_their_folders_files(world, account):
+    folder = account.create_folder("work", "f1")
+    chat = account.create_chat("u1", chat_id="c1", folder_id="f1")
+    going = {"c1", chat.attach("a", b"a").id, folder.attach("b", b"b").id}
+    folder.delete()
+    with world.hook("BatchWriteItem", lambda _: DENIED, when=naming("#users"), times=1) as failed:
+        world.settle()
+    assert (failed.calls, entries(world, lasting=True), entries(world, lasting=False)) == (
+        1,
+        BYSTANDERS,
+        going,
+    )
+    world.advance(days=world.config.receipt_days)
+    world.lapse()
+    assert entries(world, lasting=False) == set()
+
+
+def test_an_id_that_another_user_has_taken_is_left_alone(world, account):
+    create(account, "c1")[0].delete()
+    world.settle()
+    delete(world, "ledger", keys.record("acme", "chat", "c1"))
+    account.create_chat("u10", chat_id="c1")
+    track(world, "theirs", chat_id="c1")
+    purge(world)
+    world.run_for(hours=3)
+    assert (stored(world), world.provider.copies) == (BYSTANDERS | {"c1"}, {"theirs"})
+
+
+def test_a_chat_whose_creation_outlasts_the_listing_goes_before_the_request_is_confirmed(world, account):
+    create(account, "c1", "c2", "c3")
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world), world.first_pass):
+        create(account, "z-stalled")
+    while "z-stalled" in stored(world):
+        assert items(world)[0] != "confirmed"
+        world.run_for(minutes=10)
+    world.run_for(hours=3)
+    assert items(world) == ("confirmed", {"c1", "c2", "c3", "z-stalled"})
+    assert stored(world) == BYSTANDERS
+
+
+def test_the_last_round_goes_on_over_several_turns(world, account):
+    create(account, *(f"c{number}" for number in range(7)))
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        create(account, "z-stalled")
+    with world.hook("Query", lambda _: world.advance(seconds=6), when=naming("#users", "#chat#")):
+        world.run_for(hours=4)
+    assert (items(world)[0], stored(world)) == ("confirmed", BYSTANDERS)
+
+
+def test_a_chat_that_is_imported_or_backdated_after_the_request_stays(world, account):
+    create(account, "c1")
+    purge(world)
+    world.advance(minutes=5)
+    account.create_chat("u1", chat_id="imported", created_at=world.now - timedelta(days=1))
+    create(account, "backdated")
+    backdating.backdate(world.stores, "acme", "backdated", clock.now() - clock.DAY)
+    world.run_for(hours=3)
+    assert (items(world), stored(world)) == (("confirmed", {"c1"}), BYSTANDERS | {"imported", "backdated"})
+
+
+def test_a_chat_whose_row_a_restore_lost_is_found_for_its_copies(world, account):
+    create(account, "lost")
+    for chat_id in (*BYSTANDERS, "lost"):
+        track(world, f"resp-{chat_id}", chat_id=chat_id)
+    delete(world, "chats", keys.chat("acme", "lost"))
+    purge(world)
+    world.run_for(hours=3)
+    assert world.provider.copies == {f"resp-{chat_id}" for chat_id in BYSTANDERS}
+
+
+def test_the_check_enters_a_row_that_was_copied_back_from_before_the_upgrade(world, account):
+    [chat] = create(account, "c1")
+    delete(world, "ledger", user_entries.key(chat._row.subject))
+    world.api("POST", "/v1/checks", repair=True, ticket="T-1")
+    assert entries(world, lasting=True) == BYSTANDERS | {"c1"}
+
+
+def test_a_restored_table_is_read_until_its_backfill_has_ended(world, account):
+    old, _ = create(account, "from-before-the-upgrade", "lost")
+    delete(world, "ledger", user_entries.key(old._row.subject))
+    delete(world, "chats", keys.chat("acme", "lost"))
+    world.config = world.config.model_copy(update={"chats_table": "restored"})
+    world.dynamodb.create_table(**tables.definition("restored", keys.CHATS_INDEXES))
+    for row in world.rows().values():
+        world.dynamodb.put_item(TableName="restored", Item=marshal(row))
+    world.stores = Stores(world.config, world.stores.clients, threads=1)
+    world.pipeline = Pipeline(world.stores, world.settings)
+
+    steps = 0
+    while world.api("GET", "/v1/status")["migration"]:
+        assert world.api("POST", "/v1/previews", account_id="acme", user_id="u1")["chats"] == 1
+        entries_backfill.advance(world.stores, Deadline(0))
+        steps += 1
+    assert steps > 2
+    assert user_entries.are_complete(world.stores, "acme")
+    assert (entries(world, lasting=True), entries(world, lasting=False)) == (BYSTANDERS | {old.id}, {"lost"})
