@@ -33,7 +33,7 @@ from chatpurge.purge.listing import ownerless_copies
 from chatpurge.purge.repair import failed_writes, key_owners
 from chatpurge.purge.repair.key_owners import Chain, KeyOwner
 from chatpurge.purge.triggers import offboarding
-from chatpurge.sources.builtin import old_content
+from chatpurge.sources.builtin import by_user, old_content
 from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
 from chatpurge.sources.mapped.attachment import Attachment
 
@@ -89,6 +89,10 @@ def _page_of_rows(stores: Stores, cursor: str | None, repair_as: Cause | None) -
     owners = _Owners(stores, chains)
     living = [(chain[0], row) for chain, row in own if chain and owners.is_living(chain[0])]
     findings = _judge(stores, owners, chains, "rows", repair_as)
+    if repair_as is not None:
+        # A row that was copied back from a backup may have no user entry, or one that is about to lapse.
+        stored = ((one.kind, owners.rows.get(one.row)) for one in {one for chain in chains for one in chain})
+        by_user.reconcile(stores, [_MODELS[kind].model_validate(row).subject for kind, row in stored if row])
     return Page([*findings, *_old_content(stores, living, repair_as)], page.cursor)
 
 
