@@ -11,7 +11,7 @@ from chatpurge.core import keys
 from chatpurge.core.errors import Gone, too_many_writers
 from chatpurge.ledger import object_notes
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FileRow
-from chatpurge.store import encoding, files, revisions, visibility
+from chatpurge.store import activity, encoding, files, revisions, visibility
 from chatpurge.store.files import File
 from chatpurge.store.folder import Folder
 
@@ -66,7 +66,7 @@ def write(stores: Stores, chat: ChatRow, name: str, data: bytes) -> File:
     for _ in tries(CONFLICT_TRIES):
         # The chat is read before its files. If the listing misses a new file, the chat's count of scratch
         # files has changed, and creating a second file of that name is refused.
-        chat = visibility.reread(stores, chat)
+        chat = activity.reread_to_write(stores, chat)
         named = [row for row in _rows(stores, chat) if encoding.label(row.name, row.name_json) == name]
         for earlier in files.living_rows(stores, chat.account, named):
             with suppress(Gone, Refused):
