@@ -37,6 +37,7 @@ from tests.simulation.steps.stalled_writers import StalledWriters
 from tests.simulation.steps.state import KeyedState
 from tests.simulation.steps.store import Store
 from tests.simulation.steps.user_data import UserData
+from tests.simulation.steps.user_entries import UserEntries
 from tests.simulation.steps.vectors import Vectors
 from tests.simulation.steps.waivers import Waivers
 from tests.simulation.steps.workflow import Workflow
@@ -72,6 +73,7 @@ FEATURES = {
     AssumedModels: 0.4,
     Settings: 0.5,
     LargeAccounts: 0.5,
+    UserEntries: 0.5,
     Years: 0.3,
     StalledWriters: 0.5,
 }

@@ -12,7 +12,7 @@ from chatpurge.core.model import Progress, PurgeRecord, Tally, Wait
 from chatpurge.core.paging import in_time, pages
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import folder_purges, id_lists, members
-from chatpurge.purge.listing import hiding_members, index_rechecks, unreadable_members
+from chatpurge.purge.listing import hiding_members, last_round, unreadable_members
 from chatpurge.purge.progress import purge_progress, unmatched_users
 from chatpurge.retention import facts
 
@@ -25,7 +25,7 @@ def advance(
 ) -> tuple[PurgeRecord, Wait | None, bool]:
     """The record after a turn, what its members wait for, and whether its own stores may now be erased."""
     config = pipeline.config
-    deadline = deadline.at_most(TURN_SECONDS)
+    deadline, of_batch = deadline.at_most(TURN_SECONDS), deadline
     stored = record.progress or Progress()
     keep_until = pipeline.keep_until(record, clock.now()) + clock.DAY
     id_lists.keep(pipeline.stores, record, keep_until)
@@ -35,23 +35,18 @@ def advance(
         # Counting deletes links that a listing needs, so the end of the listing is saved before counting
         # starts.
         wait = Wait(None)
-    if wait is None:
-        record, wait = index_rechecks.recheck_if_due(pipeline, record)
     if wait is not None:
         return rules.waiting(record, wait, clock.now(), config), None, False
+    if last_round.is_under_way(record.progress or Progress()):
+        return _confirm(pipeline, record, deadline), None, False
     record, tally = _count(pipeline, record, keep_until, deadline)
     now = clock.now()
     if tally is None:
         return record.but(due_at=now), None, False
     if record.kind == "folder":
         record, tally = _with_earlier_purges(pipeline, record, tally)
-    look, is_first_recheck = index_rechecks.awaited(record, config)
     wait = rules.members_wait(tally, now, config)
-    # The first recheck does not wait for the members. A hold can keep them for long, and a chat that the
-    # index missed still has to be hidden.
-    if look is not None and (wait is None or is_first_recheck):
-        wait = look
-    if wait is not None and (tally.states.get("hidden") or is_first_recheck):
+    if wait is not None and tally.states.get("hidden"):
         return rules.waiting(rules.unerased(record), wait, now, config), None, False
     if record.kind == "account":
         # If a source has become unreachable, its app may have written new chats since the listing. So the
@@ -61,11 +56,9 @@ def advance(
         return record, wait, True
     # A request has no stores of its own.
     record = record.but(state="erased", erased_at=tally.last_erased_at or record.erased_at or now)
-    return (
-        (_confirm(pipeline, record) if wait is None else rules.waiting(record, wait, now, config)),
-        None,
-        False,
-    )
+    if wait is not None:
+        return rules.waiting(record, wait, now, config), None, False
+    return _confirm(pipeline, record, of_batch.at_most(TURN_SECONDS)), None, False
 
 
 def _with_earlier_purges(pipeline: Pipeline, folder: PurgeRecord, tally: Tally) -> tuple[PurgeRecord, Tally]:
@@ -85,8 +78,12 @@ def _with_earlier_purges(pipeline: Pipeline, folder: PurgeRecord, tally: Tally) 
     return folder.but(progress=progress.but(tally=own)), awaited
 
 
-def _confirm(pipeline: Pipeline, request: PurgeRecord) -> PurgeRecord:
+def _confirm(pipeline: Pipeline, request: PurgeRecord, deadline: Deadline) -> PurgeRecord:
     """Confirm a request whose members are confirmed, unless an earlier purge of its users' chats is open."""
+    if request.by_user:
+        request, wait = last_round.advance(pipeline, request, deadline)
+        if wait is not None:
+            return rules.waiting(request, wait, clock.now(), pipeline.config)
     now = clock.now()
     confirmed = rules.confirmed(request, now, pipeline.keep_until(request, now))
     progress = purge_progress.of(pipeline.stores, confirmed, ())
