@@ -15,7 +15,7 @@ NAME = "a name"
 
 
 class KeyedState(Feature):
-    EXPECTED = ("states replaced", "states deleted", "old state objects", "states read")
+    EXPECTED = ("states replaced", "states deleted", "old state objects", "states read", "states read by key")
 
     def __init__(self, simulation):
         super().__init__(simulation)
@@ -47,6 +47,9 @@ class KeyedState(Feature):
 
     def _save(self, chat, value, merges):
         state, ids, written = self._state(chat), self.rng.choice([["1"], ["1"], ["10"], ["1", "0"]]), []
+        if self.rng.random() < 0.3:
+            # Another process writes, and the long-lived handle does not hear of it.
+            state = State(self.world.stores, chat.account, chat.id, "test")
         options = {
             "merge": (lambda old: old + value) if merges else None,
             "usually_new": self.rng.random() < 0.5,
@@ -86,7 +89,12 @@ class KeyedState(Feature):
     def _check(self, chat):
         state = self._state(chat)
         with self.sim.injecting(), suppress(Gone):
-            entries = [*state.entries()]
+            if known := state.known_newest(NAME, self.rng.choice([1, 2])):
+                newest = max(self._values[chat].items(), default=None)
+                require(not chat.is_gone, f"gone for good: the newest state of {chat} can be read")
+                require((known[0].row["sk"], known[1]) == newest, f"nothing lost: {chat} has a newer state")
+                self.counts["states read by key"] += 1
+            entries = [*state.entries_from_newest(NAME)]
             found = dict(zip((entry.row["sk"] for entry in entries), state.values(entries), strict=True))
             require(not chat.is_gone, f"gone for good: the state of {chat} can be read")
             require(found == self._values[chat], f"nothing lost: the state of {chat} is not as it was saved")
