@@ -1,5 +1,7 @@
 """A copy that is tracked for an attached chat after a purge. The app may still have a chat with that id."""
 
+import pytest
+
 from chatpurge.core import keys
 from tests.library.kit import offboard
 from tests.mapped.test_ownerless_copies import builtin, scene  # noqa: F401
@@ -81,3 +83,19 @@ def test_a_reopened_offboarding_keeps_its_count_and_waits_for_no_source_removed_
     world.run_for(hours=3)
     receipt = world.receipt()
     assert (receipt["state"], receipt["members"], scene.stored()) == ("confirmed", counted, set())
+
+
+@pytest.mark.parametrize("minutes_to_root", [0, 40])
+def test_another_user_may_use_the_id_between_the_two_passes(scene, minutes_to_root):  # noqa: F811
+    world = scene.world
+    scene.chat("c1")
+    world.api("POST", "/v1/purges", account_id="acme", ticket="T-1", chat_ids=["c1"])
+    world.run_for(minutes=30)
+    assert scene.stored() == set()
+
+    scene.track("c1")
+    if minutes_to_root:
+        world.run_for(minutes=minutes_to_root)
+    scene.write("c1", user="bob", days=0)
+    world.run_for(hours=3)
+    assert scene.stored() == {"c1"}

@@ -9,6 +9,7 @@ subject (its folder's, its account's and their requests) are opened in the same 
 here: the eraser does that, and not under a hold.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -79,10 +80,12 @@ def new_root_due_at(stores: Stores, record: PurgeRecord, tracked_at: int) -> int
     An attached app can use a purged chat's id again, and can call a model before it writes the new root. It
     gets as long for that as for any late write. None if the copy can only be the purged chat's.
     """
-    has_left_its_app = record.kind == "chat" and bool(record.variant) and record.locator is None
-    if not has_left_its_app or record.erased_at is None or tracked_at < record.erased_at:
+    if record.kind != "chat" or not record.variant or tracked_at < (record.erased_at or math.inf):
         return None
-    return tracked_at + stores.config.second_pass_seconds * clock.SECOND
+    due_at = tracked_at + stores.config.second_pass_seconds * clock.SECOND
+    # While the record has its locator, a root under the old key is erased as a late write. Waiting past the
+    # second pass would do that to a new chat.
+    return due_at if record.locator is None else min(due_at, record.confirm_after or due_at)
 
 
 def of_offboarding(stores: Stores, policy: AccountPolicy) -> list[Write]:
