@@ -229,7 +229,7 @@ def _has_moved(before: PurgeRecord, after: PurgeRecord) -> bool:
 
 
 def _is_on_schedule(record: PurgeRecord) -> bool:
-    """Whether the record only waits for its cooldown, its next pass, an index recheck or its members.
+    """Whether the record only waits for its cooldown, its next pass or its members.
 
     A member that is late is reported through its own record.
     """
@@ -238,8 +238,6 @@ def _is_on_schedule(record: PurgeRecord) -> bool:
     progress = record.progress
     if progress is None or progress.phase != "counting" or progress.cursor is not None:
         return False
-    if record.due_at == progress.look_again_at:
-        return True
     return progress.tally is not None and bool(progress.tally.busy_until)
 
 

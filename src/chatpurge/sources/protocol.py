@@ -26,9 +26,6 @@ class SearchPage:
     not_understood: Sequence[Subject] = ()
     # Why a sweep hides these.
     reason: Reason = "expired"
-    # The kind of subject, if any, for which the search took a shortcut that `Selection.by_index` allowed.
-    # Some subjects of that kind may be missing.
-    by_index: Literal["chat", "file"] | None = None
     # Some files may be missing, as `Selection.may_stop_early` allowed.
     stopped_early: bool = False
 
@@ -84,7 +81,7 @@ class Source(Protocol):
         """
 
     def find(self, account: str, selection: Selection, cursor: str | None) -> SearchPage:
-        """Everything selected that is not yet erased, hidden or not, by consistent reads unless `by_index`.
+        """Everything selected that is not yet erased, hidden or not, by consistent reads.
 
         A chat of which only provider copies are left counts too.
         """
