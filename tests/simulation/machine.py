@@ -26,6 +26,7 @@ from tests.simulation.steps.model_calls import ModelCalls
 from tests.simulation.steps.operators import Operators
 from tests.simulation.steps.other_projects_key import OtherProjectsKey
 from tests.simulation.steps.pipeline import Pipeline
+from tests.simulation.steps.registered_chats import RegisteredChats
 from tests.simulation.steps.repair import Repair
 from tests.simulation.steps.reports import Reports
 from tests.simulation.steps.restored_messages import RestoredMessages
@@ -51,6 +52,7 @@ FEATURES = {
     Revisions: 0.7,
     RestoredMessages: 0.4,
     KeyedState: 0.5,
+    RegisteredChats: 0.5,
     Operators: 1,
     Pipeline: 1,
     Workflow: 1,

@@ -166,7 +166,8 @@ class Simulation(Harness):
         """No provider deletes a batch, so it stays for good, and each receipt that covers it must say so."""
         return self.track(owner, f"batch_{next(self._numbers)}", "batch")
 
-    def track(self, owner, remote_id=None, kind="response"):
+    def track(self, owner, remote_id=None, kind="response", send=None):
+        """`send` stands in for the library's call."""
         if CONNECTION in self.model.out_of_reach or owner.has_lapsed:
             return None
         remote_id = remote_id or f"resp_{next(self._numbers)}"
@@ -189,9 +190,9 @@ class Simulation(Harness):
 
         call.effect = tracked
         named = {} if owner.kind == "account" else {f"{owner.kind}_id": owner.id}
-        handle = self.world.account(owner.account)
+        send = send or self.world.account(owner.account).track
         named |= {"connection": CONNECTION, "kind": kind, "remote_id": remote_id, "model": "gpt-5"}
-        return self.attempt(lambda: handle.track(**named), call)
+        return self.attempt(lambda: send(**named), call)
 
     def set_period(self, account, days):
         call = Call(commits=_ledger_row(account=account, days=days))
