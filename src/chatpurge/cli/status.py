@@ -68,6 +68,8 @@ def _show_dead_letters(letters: DeadLetters) -> None:
     for one in letters.events:
         about = one.model_dump(include={"name", "source", "account_id", "user_id"}, exclude_none=True)
         facts = "".join(f", {field} {shown(value)}" for field, value in about.items())
+        facts += "".join(f", account_id {shown(account)}" for account in one.account_ids)
+        facts += ", with_files" if one.with_files else ""
         out.print(f"  {moment(one.queued_at)}{facts}: {one.problem}")
         if one.fault:
             out.print("    Have a correct event sent, or offboard by hand. Then:")
