@@ -144,7 +144,19 @@ class Eraser:
         is_told = any(one not in TRACKED_PROVIDERS for one in self._stores.config.providers.values())
         is_outside = record.tracked or is_told
         is_worth_a_reading = record.left_to_others or (job.listing and (is_outside or job.questions))
-        job.ask({job.id_digest}, of_the_table=self._app.sharing.ids_may_repeat and bool(is_worth_a_reading))
+        of_the_table = self._app.sharing.ids_may_repeat and (
+            is_worth_a_reading or self._has_late_copy(record)
+        )
+        job.ask({job.id_digest}, of_the_table=bool(of_the_table))
+
+    def _has_late_copy(self, record: PurgeRecord) -> bool:
+        """A copy that was tracked after the first pass may belong to a new chat with the same id."""
+        if not (record.tracked and record.erased_at):
+            return False
+        pending = copies.all_pending(self._stores, record.account, keys.own_copies(record.path))
+        return any(
+            one.provider in TRACKED_PROVIDERS and one.tracked_at >= record.erased_at for one in pending
+        )
 
     def _look_for_new_chat(self, job: _Job) -> None:
         """The app may have used the id again, and the late copy may be the new chat's."""
