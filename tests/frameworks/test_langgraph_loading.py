@@ -2,6 +2,7 @@
 
 import pytest
 
+from chatpurge import Gone
 from chatpurge.aws.dynamo import marshal
 from chatpurge.aws.parallel import together
 from chatpurge.core import keys
@@ -88,7 +89,30 @@ def test_a_chat_that_an_older_library_may_write_to_is_always_queried(world):
     assert load(world, app) == ("a", 1)
 
 
-def test_guarantee_1_a_slow_read_by_key_returns_nothing_of_a_chat_that_went_meanwhile(world, monkeypatch):
+@pytest.fixture
+def last_call_first(monkeypatch):
+    """Calls that run side by side may end in either order."""
+    monkeypatch.setattr(state, "together", lambda *calls, threads: together(*calls[::-1], threads=1)[::-1])
+
+
+@pytest.mark.parametrize(("seconds", "objects"), [(0, 1), (2, 0)])
+def test_guarantee_4_an_upload_beside_the_check_gets_no_row_and_is_erased(
+    world, last_call_first, seconds, objects
+):
+    chat = world.account().create_chat("u1", chat_id="c1")
+    saved = state.State(world.stores, "acme", "c1", "app")
+    saved.open()
+    chat.delete()
+    world.advance(seconds=seconds)
+    rows = world.rows()
+    with pytest.raises(Gone):
+        saved.put("name", [], 2 * LARGE.encode(), usually_new=True)
+    assert (world.rows(), len(world.objects())) == (rows, objects)
+    world.settle()
+    assert world.content() == {}
+
+
+def test_guarantee_1_a_slow_read_by_key_returns_nothing_of_a_chat_that_went(world, last_call_first):
     app = server(world)
     say(app, "a" + LARGE)
 
@@ -96,7 +120,5 @@ def test_guarantee_1_a_slow_read_by_key_returns_nothing_of_a_chat_that_went_mean
         world.account().chat("c1").delete()
         world.advance(seconds=2)
 
-    # The check of the chat ends before the download does.
-    monkeypatch.setattr(state, "together", lambda *calls, threads: together(*calls[::-1], threads=1)[::-1])
     with world.hook("GetObject", delete):
         assert load(world, app) == ("", 0)

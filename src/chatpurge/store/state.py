@@ -85,6 +85,7 @@ class State:
         # Every write updates the chat's row, so parallel writes conflict. Waiting is cheaper than retrying.
         self._committing = threading.RLock()
         self._waiting: deque[_Insert] = deque()
+        self._alive_at = 0
         self._newest: Newest | None = None
         # The creation time of the chat for which this object has written a note in `object_notes`.
         self._noted: int | None = None
@@ -93,7 +94,7 @@ class State:
         """Read the chat's row again. Raises `Gone` if the chat was deleted or has expired."""
         folders = [self._chat.folder_id] if self._chat and self._chat.folder_id else []
         view = visibility.View(self._stores, self._account, chats=[self._chat_id], folders=folders)
-        self._chat = view.chat(self._chat_id)
+        self._chat, self._alive_at = view.chat(self._chat_id), view.now
         return self._chat
 
     @property
@@ -144,9 +145,8 @@ class State:
             # Another process writes to this chat too, so reading by a remembered key would often be in vain.
             self._newest = None
         else:
-            self._newest = (
-                Newest(state_sum, name).with_row(first[0].row) if first else Newest(state_sum, name)
-            )
+            empty = Newest(state_sum, name)
+            self._newest = empty.with_row(first[0].row) if first else empty
         yield from chain(first, entries)
 
     def known_newest(self, name: str, id_count: int) -> tuple[Entry, bytes] | None:
@@ -162,16 +162,16 @@ class State:
 
         def read() -> bytes | None:
             stored = row if known.is_in_bucket else self._stores.chats.get(key_of(row))
-            return (
-                self.value_unchecked(_entry(stored)) if stored and stored["nonce"] == row["nonce"] else None
-            )
+            if stored is None or stored["nonce"] != row["nonce"]:
+                return None
+            return self.value_unchecked(_entry(stored))
 
         value, chat = together(read, self.open, threads=self._stores.threads)
         if clock.now() > started + clock.SECOND:
             # A slow read must not return the state of a chat that has been deleted meanwhile.
             self.open()
-        is_sure = value is not None and chat.state_sum == known.state_sum and not chat.replaced
-        return (_entry(row), value) if is_sure else None
+        is_sure = chat.state_sum == known.state_sum and not chat.replaced
+        return (_entry(row), value) if is_sure and value is not None else None
 
     def values(self, entries: Sequence[Entry]) -> list[bytes]:
         found = self._values(entries)
@@ -226,14 +226,23 @@ class State:
         usually_new: bool = False,
     ) -> None:
         """Store a value. `merge` makes it from the key's old value, if any. `usually_new` saves a read."""
-        key, chat = self._key(name, ids), self._writable()
+        key, chat = self._key(name, ids), self.chat
         fields, is_small = {"name": name, "ids": list(ids)}, len(value) <= SPILL_BYTES
+        # If the chat was alive a moment ago, a new object is uploaded during the check. Its row still waits
+        # for the check, and the chat's purge erases the object if the chat has gone meanwhile.
+        was_just_alive = clock.now() < self._alive_at + clock.SECOND
+        is_early = was_just_alive and usually_new and merge is None and not is_small
+        if not is_early:
+            self._writable()
         if usually_new and is_small and self._insert(_Insert(key, fields | self._store(value))):
             return
         # Before a merge the row is always read. Otherwise an object could be written that no row ever names.
         read_first = not usually_new or is_small or merge is not None
         stored: dict[bytes, Row] = {}
         try:
+            if is_early:
+                threads = self._stores.threads
+                together(self._writable, lambda: stored.update({value: self._store(value)}), threads=threads)
             for _ in tries():
                 old = self._stores.chats.get(key) if read_first else None
                 read_first, wanted = True, value
@@ -331,7 +340,9 @@ class State:
                 raise too_many_writers("chat", self._chat_id)
 
     def _writable(self) -> ChatRow:
+        now = clock.now()
         visibility.require_writable(self._stores, self.chat)
+        self._alive_at = now
         return self.chat
 
     def _commit(self, changes: Sequence[tuple[Key, Row | None, Row]]) -> bool:
