@@ -75,6 +75,7 @@ class AgentCoreService:
         self.ignores_deletes = False
         # The ARN of the Kinesis stream that gets each record.
         self.stream = None
+        self._event_times = {}
         self._numbers = itertools.count(1)
 
     @property
@@ -85,9 +86,9 @@ class AgentCoreService:
     def stored(self):
         return {*self.events, *self.records}
 
-    def add_event(self, actor, session):
+    def add_event(self, actor, session, *, at=1.0):
         id = f"{next(self._numbers):019}#abc123"
-        self.events[id] = (actor, session)
+        self.events[id], self._event_times[id] = (actor, session), at
         return id
 
     def add_record(self, namespace, strategy=FACTS, *, said_at=None):
@@ -154,7 +155,7 @@ class AgentCoreService:
         said = [{"conversational": {"role": "USER", "content": {"text": "secret"}}}]
         payload = said if given.get("includePayloads", True) else []
         events = {
-            id: {**where, "eventId": id, "eventTimestamp": 1.0, "payload": payload}
+            id: {**where, "eventId": id, "eventTimestamp": self._event_times[id], "payload": payload}
             for id, its in self.events.items()
             if its == (given["actorId"], given["sessionId"])
         }

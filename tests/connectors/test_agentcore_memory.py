@@ -237,3 +237,22 @@ def test_guarantee_7_a_receipt_names_the_stream_of_records_also_once_it_is_turne
     app.store.mock.stream = None
     app.delete("c2")
     assert ["Kinesis" in str(app.remains(chat_id=one)) for one in ("c1", "c2")] == [True, True]
+
+
+def test_a_users_events_in_other_users_chats_go_with_the_user_once_no_chat_needs_them(app):
+    memory = app.store.mock
+    staying = set()
+    for chat_id in ("erased", "living", "held"):
+        own = app.chat(chat_id, user="u2")
+        guests = {memory.add_event(actor, chat_id) for actor in ("acme/u1", "acme/u10", "acme2/u1")}
+        staying |= (
+            own | guests if chat_id != "erased" else {e for e in guests if memory.events[e][0] != "acme/u1"}
+        )
+    app.world.api("POST", "/v1/holds", account_id="acme", chat_id="held", ticket="L-1")
+    app.delete("erased", "held")
+
+    request = app.world.api("POST", "/v1/purges", account_id="acme", user_id="u1", ticket="T-1")["request_id"]
+    app.world.advance(seconds=120)
+    staying.add(memory.add_event("acme/u1", "no-chat-yet", at=time.time()))
+    app.world.run_for(hours=8)
+    assert (memory.stored(), app.world.receipt(request_id=request)["state"]) == (staying, "confirmed")

@@ -32,6 +32,7 @@ def test_guarantee_1_a_backup_with_no_end_brings_back_no_deleted_folder_or_file(
     with pytest.raises(Gone):
         account.folder("f1")
     assert list(account.folder("f2").files()) == []
+    world.advance(days=8)
     check(world)
     assert "<OLD>" not in str(world.rows())
 
@@ -49,6 +50,7 @@ def test_guarantee_1_the_old_name_of_a_folder_stays_unread_for_as_long_as_the_fo
 
     restore_whole(world, backup)
     assert world.account().folder("f1").name == ""
+    world.advance(days=8)
     check(world)
     assert "<OLD>" not in str(world.rows())
 

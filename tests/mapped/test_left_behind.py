@@ -1,5 +1,6 @@
-"""Rows and files whose root the app deleted go with a purge that names their id, their user or their account."""
+"""Rows and files whose root the app deleted go with a purge of their id, user or account."""
 
+# ruff: noqa: F811
 import pytest
 
 from chatpurge.core import clock
@@ -13,7 +14,7 @@ FILES = [{"prefix": "chats/{chat}/"}, {"rows": "messages", "keys": "file"}, {"pr
 
 
 @pytest.fixture
-def app(make_app):  # noqa: F811
+def app(make_app):
     """The app has deleted the root of c1, and nothing else of it. c10 lives."""
     app = make_app(BY_ID, MESSAGES, FILES)
     app.put(pk="chat#c10", sk="root", owner="u1", at=clock.now())
@@ -88,7 +89,7 @@ def test_it_stays_if_its_root_was_only_late(world, app, purge, finish, then):
     assert (app.state(), world.rows()) == (without(before, **gone), {})
 
 
-def test_it_stays_under_a_row_that_the_mapping_leaves_out(world, make_app, purge, finish):  # noqa: F811
+def test_it_stays_under_a_row_that_the_mapping_leaves_out(world, make_app, purge, finish):
     app = make_app(BY_ID | {"where": "!pinned"}, MESSAGES)
     app.put(pk="chat#c1", sk="root", pinned=True, at=clock.now()), app.put(pk="chat#c1", sk="1")
     before = app.state()
@@ -109,7 +110,7 @@ def test_an_id_that_only_looks_like_part_of_a_key_takes_nothing(
     assert (app.state(), chats(world, named)) == (before, [])
 
 
-def test_rows_that_name_no_account_are_no_accounts_to_purge(world, make_app, purge, finish):  # noqa: F811
+def test_rows_that_name_no_account_are_no_accounts_to_purge(world, make_app, purge, finish):
     rows = MESSAGES | {"drafts": {"partition": "drafts#{account}#{chat}"}}
     app = make_app(BY_ID | {"values": {"account": "org"}}, rows, account=None)
     world.deployment.create_account("north")
@@ -134,7 +135,7 @@ def test_rows_that_name_their_user_go_with_that_user(world, bedrock, purge, fini
     assert bedrock.state() == without(before, rows=gone, keys=[f"{u}/gone/message_map.json" for u, _ in gone])
 
 
-def test_a_chat_that_moved_to_another_user_keeps_what_is_filed_by_its_id(make_app, purge, finish):  # noqa: F811
+def test_a_chat_that_moved_to_another_user_keeps_what_is_filed_by_its_id(make_app, purge, finish):
     drafts = {"drafts": {"partition": "user#{user}", "sort_prefix": "draft#{chat}#"}}
     app = make_app(BY_USER | {"unique_ids": True}, MESSAGES | drafts)
     app.put(pk="user#u2", sk="chat#c1", at=clock.now())
@@ -153,7 +154,7 @@ def test_a_receipt_says_that_rows_with_no_known_root_key_stay(world, make_app, p
     assert Say.left_by_the_app.value in str(world.receipt(request_id=request))
 
 
-def test_the_receipt_of_copies_that_outlived_their_chat_says_so_too(scene):  # noqa: F811
+def test_the_receipt_of_copies_that_outlived_their_chat_says_so_too(scene):
     scene.chat("c1")
     scene.world.sweep()
     scene.delete("c1")

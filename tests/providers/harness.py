@@ -51,13 +51,14 @@ class Rig:
         self.connect(main=mock.connection(**settings))
         return mock
 
-    def delete(self, kind, remote_id, *, age=timedelta(0), deadline=None, connection="main"):
+    def delete(self, kind, remote_id, *, age=timedelta(0), deadline=None, connection="main", state=None):
         return self.deleter.delete(
             connection,
             kind,
             remote_id,
             tracked_at=datetime.now(UTC) - age,
             deadline=deadline or time.monotonic() + 60,
+            state=state,
         )
 
 

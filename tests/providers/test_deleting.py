@@ -70,10 +70,10 @@ def test_what_still_runs_is_cancelled_first(rig, provider, kind, settings):
     assert mock.stored() == set()
 
 
-def test_an_old_response_costs_one_request(rig):
+def test_an_old_response_is_read_and_deleted_with_no_cancel(rig):
     mock = rig.start()
     assert rig.delete("response", mock.add("response", "r"), age=timedelta(days=28)) == DELETED
-    assert mock.calls() == ["DELETE /v1/responses/r"]
+    assert mock.calls() == ["GET /v1/responses/r", "DELETE /v1/responses/r"]
 
 
 def test_an_anthropic_batch_is_pending_until_it_has_stopped(rig):

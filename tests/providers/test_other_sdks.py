@@ -218,6 +218,17 @@ def test_a_file_that_claudes_code_makes_is_recorded_and_one_that_it_was_given_is
     assert set(owner.copies) == {SEEN, UNKNOWN, ("file", "file_made", "m")}
 
 
+def test_code_whose_files_anthropic_shows_only_to_the_reader_is_recorded_as_unknown(claude, owner, track):
+    ask = {**ASK, "tools": [{"type": "code_execution_20250825", "name": "code_execution"}]}
+    claude.fail(Answer(200, message_events([])))
+    track(anthropic_at(claude)).messages.create(**ask, stream=True).close()
+    assert set(owner.copies) == {SEEN, UNKNOWN}
+
+    owner.copies.clear()
+    batch = track(anthropic_at(claude)).messages.batches.create(requests=[{"custom_id": "1", "params": ask}])
+    assert set(owner.copies) == {("batch", batch.id, "m"), UNKNOWN}
+
+
 @pytest.mark.parametrize(
     ("call", "expected"),
     [

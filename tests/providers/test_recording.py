@@ -9,6 +9,7 @@ import pytest
 from openai.providers import bedrock
 from pydantic import BaseModel, ValidationError
 
+from chatpurge.connectors.generated_copies import LISTED
 from chatpurge.core.errors import InvalidInput
 from chatpurge.store.model_calls.openai_detection import OpenAICall
 from chatpurge.store.model_calls.recorder import NotRecorded
@@ -115,7 +116,8 @@ def test_every_kind_that_a_client_creates_is_recorded_and_can_be_deleted(rig, mo
     assert len(owner.copies) == 15
 
     rig.connect(main=mock.connection())
-    assert {rig.delete(kind, remote_id).outcome for kind, remote_id, _ in owner.copies} == {"deleted"}
+    attempts = [rig.delete(kind, remote_id, state=LISTED) for kind, remote_id, _ in owner.copies]
+    assert {one.outcome for one in attempts} == {"deleted"}
     assert mock.stored() == set()
 
 

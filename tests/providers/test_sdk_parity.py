@@ -40,12 +40,16 @@ def cancel_and_delete(resource):
 
 
 OPENAI_CALLS = {
-    "response": lambda sdk: cancel_and_delete(sdk.responses),
+    "response": lambda sdk: (
+        sdk.responses.cancel("x"),
+        sdk.responses.retrieve("x"),
+        sdk.responses.delete("x"),
+    ),
     "completion": lambda sdk: sdk.chat.completions.delete("x"),
     "file": lambda sdk: sdk.files.delete("x"),
     "vector_store": lambda sdk: sdk.vector_stores.delete("x"),
     "container": lambda sdk: sdk.containers.delete("x"),
-    "batch": lambda sdk: sdk.batches.cancel("x"),
+    "batch": lambda sdk: (sdk.batches.cancel("x"), sdk.batches.retrieve("x")),
     "thread": lambda sdk: sdk.beta.threads.delete("x"),
     "agent_session": lambda sdk: sdk.beta.agents.sessions.delete("x"),
     "conversation": lambda sdk: (

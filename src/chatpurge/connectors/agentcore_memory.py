@@ -4,6 +4,9 @@ The danger is to take another owner's memories. So an actor is touched only if i
 account's alone, and a long-term record only if its own namespace names that actor, or a session that no
 other account can have. Events are listed without their payloads. Records can only be listed with their text,
 which is dropped unread.
+
+No call lists a session's actors, so a chat's purge reaches only its own user's events. Those of another actor
+go with that actor's purge, if no chat needs them by then.
 """
 
 import re
@@ -23,7 +26,7 @@ from chatpurge.connectors.agentcore_namespaces import Namespace
 from chatpurge.connectors.breaker import Breaker, Fault
 from chatpurge.connectors.connections import AgentCoreMemoryConnection
 from chatpurge.connectors.id_patterns import IdPattern
-from chatpurge.connectors.owners import Owners
+from chatpurge.connectors.owners import Owner, Owners
 from chatpurge.connectors.protocol import OUT_OF_REACH, Kept, Subject, SubjectKind
 from chatpurge.core import keys
 from chatpurge.core.copies import Attempt
@@ -83,6 +86,7 @@ class _Collection:
 class _Batch:
     namespaces: Sequence[Namespace]
     deadline: float
+    owners: Owners
     actor_pages: dict[tuple[str | None, ...], tuple[set[str], str | None]] = field(default_factory=dict)
     is_throttled: bool = False
 
@@ -116,12 +120,12 @@ class AgentCoreMemory:
         answers = [self._without_asking(one) for one in subjects]
         if all(answers):
             return answers
-        batch = self._begin(deadline)
+        batch = self._begin(deadline, owners)
         pairs = zip(subjects, answers, strict=True)
         return each(lambda pair: pair[1] or self._attempt(batch, pair[0]), pairs, self._threads)
 
     def remaining(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[int | None]:
-        batch = self._begin(deadline)
+        batch = self._begin(deadline, owners)
         try:
             # There is no such event. Any answer but a refusal shows that the eraser may delete.
             self._memory.call("DeleteEvent", deadline, **_NO_EVENT)
@@ -144,11 +148,11 @@ class AgentCoreMemory:
         if has_actors:
             raise Fault("AgentCore:NoActorFits")
 
-    def _begin(self, deadline: float) -> _Batch:
+    def _begin(self, deadline: float, owners: Owners) -> _Batch:
         memory = self._memory.call("GetMemory", deadline, view="without_decryption").get("memory")
         if not memory:
             raise Fault("AgentCore:BadAnswer")
-        return _Batch(agentcore_namespaces.of_owners(memory.get("strategies", ())), deadline)
+        return _Batch(agentcore_namespaces.of_owners(memory.get("strategies", ())), deadline, owners)
 
     def _without_asking(self, subject: Subject) -> Attempt | None:
         if self._account not in (None, subject.account):
@@ -313,9 +317,19 @@ class AgentCoreMemory:
             if namespace.is_of_an_actor and (session is None or namespace.is_of_a_session):
                 pages = partial(self._records, batch, subject, namespace, actor, session)
                 yield _Collection(pages, partial(self._delete_records, batch))
-        for one in self._sessions_of(batch, actor) if subject.kind == "account" else filter(None, [session]):
+        sessions = self._sessions_of(batch, actor) if session is None else iter([session])
+        before = subject.created_before if subject.kind == "user" else None
+        for one in self._of_no_chat(batch, subject, sessions) if subject.kind == "user" else sessions:
             where = {"actorId": actor, "sessionId": one}
-            yield _Collection(partial(self._events, batch, where), partial(self._delete_events, batch, where))
+            events = partial(self._events, batch, where, before)
+            yield _Collection(events, partial(self._delete_events, batch, where))
+
+    def _of_no_chat(self, batch: _Batch, user: Subject, sessions: Iterator[str]) -> Iterator[str]:
+        """Those of a user's sessions whose chat no longer needs its events."""
+        ids = {one: self._sessions.id_in(user.account, one) for one in sessions}
+        chats = {one: Owner(user.account, "chat", chat_id) for one, chat_id in ids.items() if chat_id}
+        needs = batch.owners.needs(chats.values())
+        yield from (one for one, chat in chats.items() if chat not in needs)
 
     def _sessions_of(self, batch: _Batch, actor: str) -> Iterator[str]:
         with_events = {"actorId": actor, "filter": {"eventFilter": "HAS_EVENTS"}}
@@ -323,11 +337,11 @@ class AgentCoreMemory:
         pages = list(self._memory.listed("ListSessions", "sessionSummaries", batch.deadline, **with_events))
         return (one["sessionId"] for page in pages for one in page)
 
-    def _events(self, batch: _Batch, where: dict[str, str]) -> Iterator[list[str]]:
+    def _events(self, batch: _Batch, where: dict[str, str], before: datetime | None) -> Iterator[list[str]]:
         for page in self._memory.listed(
             "ListEvents", "events", batch.deadline, includePayloads=False, **where
         ):
-            yield [one["eventId"] for one in page]
+            yield [one["eventId"] for one in page if before is None or one["eventTimestamp"] < before]
 
     def _delete_events(self, batch: _Batch, where: dict[str, str], ids: list[str]) -> Iterator[None]:
         for id in ids:

@@ -7,15 +7,18 @@ provider itself, and every other answer is `pending`.
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import get_args
 from urllib.parse import quote
 
 import boto3
 
+from chatpurge.connectors import generated_copies
 from chatpurge.connectors.access import Access
 from chatpurge.connectors.breaker import Breaker, Fault
 from chatpurge.connectors.channel import Channel, HttpConnection
-from chatpurge.connectors.connections import BedrockConnection, Connection, LambdaConnection
+from chatpurge.connectors.connections import BedrockConnection, Connection, LambdaConnection, OpenAIConnection
+from chatpurge.connectors.generated_copies import HasGenerated
 from chatpurge.connectors.kinds import KINDS, Kind
 from chatpurge.connectors.replies import bounded_wait, json_object
 from chatpurge.core.copies import Attempt, Outcome
@@ -42,7 +45,14 @@ class Deleter:
         }
 
     def delete(
-        self, connection: str, kind: str, remote_id: str, *, tracked_at: datetime, deadline: float
+        self,
+        connection: str,
+        kind: str,
+        remote_id: str,
+        *,
+        tracked_at: datetime,
+        deadline: float,
+        state: str | None = None,
     ) -> Attempt:
         if connection not in self._connections:
             return Attempt("pending", "UnknownConnection")
@@ -58,7 +68,11 @@ class Deleter:
         path = f"{stored.collection}/{quote(remote_id, safe='')}"
         age = datetime.now(UTC) - tracked_at
         channel = self._channels[connection]
-        return self._guarded(connection, deadline, lambda: _delete(channel, stored, path, age, deadline))
+        # Only OpenAI runs code and batches in a way that leaves files beside the copy.
+        may_generate = isinstance(channel.connection, OpenAIConnection) and kind in ("response", "batch")
+        read_first = may_generate and state != generated_copies.LISTED
+        work = partial(_delete, channel, stored, path, age, deadline, read_first=read_first)
+        return self._guarded(connection, deadline, work)
 
     def notify(self, connection: str, ids: Mapping[str, str | None], *, deadline: float) -> Attempt:
         target = self._connections.get(connection)
@@ -88,7 +102,9 @@ def _fits_in_a_url(remote_id: str) -> bool:
     return not {"", ".", ".."} & set(remote_id.replace("\\", "/").split("/"))
 
 
-def _delete(channel: Channel, kind: Kind, path: str, age: timedelta, deadline: float) -> Attempt:
+def _delete(
+    channel: Channel, kind: Kind, path: str, age: timedelta, deadline: float, *, read_first: bool
+) -> Attempt:
     stopping, failed_cancel = False, None
     try:
         stopping = _may_be_running(channel.connection, kind, age) and _cancel(channel, kind, path, deadline)
@@ -97,6 +113,10 @@ def _delete(channel: Channel, kind: Kind, path: str, age: timedelta, deadline: f
             raise
         # Try the delete anyway. Most jobs finished long ago, and the delete is refused if this one has not.
         failed_cancel = fault
+    if read_first and (not_yet := _read_generated(channel, kind, path, age, deadline)):
+        if failed_cancel and not_yet.error:
+            raise failed_cancel
+        return not_yet
     if not kind.deletable:
         return Attempt("undeletable", "NoDeleteRoute")
     if kind.has_items:
@@ -115,6 +135,24 @@ def _delete(channel: Channel, kind: Kind, path: str, age: timedelta, deadline: f
     if lifetime and age >= lifetime and reply.error.get("status") == "PERMISSION_DENIED":
         return Attempt("not_found")
     raise Fault("NotConfirmed" if reply.status < 300 else reply.code, reply.retry_after_seconds)
+
+
+def _read_generated(
+    channel: Channel, kind: Kind, path: str, age: timedelta, deadline: float
+) -> Attempt | None:
+    """Look for the files that a response or a batch generated. Returns None if it may be deleted at once.
+
+    The answer holds content, of which only ids are kept. A proxy that cannot show the copy does not stop its
+    deletion.
+    """
+    reply = channel.send("GET", path, kind.headers, deadline)
+    if reply.refuses_key:
+        raise Fault(reply.code)
+    document = reply.body if reply.status == 200 else {}
+    if generated_copies.is_unfinished(document) and age < MAY_RUN_FOR:
+        return Attempt("pending", "StillRunning")
+    made = tuple(generated_copies.of_stored(document))
+    return HasGenerated("pending", state=generated_copies.LISTED, copies=made) if made else None
 
 
 def _may_be_running(connection: Connection, kind: Kind, age: timedelta) -> bool:

@@ -50,7 +50,12 @@ class ProviderConnector(_OneByOne):
         def delete(copy: Subject) -> Attempt:
             tracked_at = copy.tracked_at or datetime.now(UTC)
             return self.deleter.delete(
-                self.name, copy.copy_kind or "", copy.id, tracked_at=tracked_at, deadline=deadline
+                self.name,
+                copy.copy_kind or "",
+                copy.id,
+                tracked_at=tracked_at,
+                deadline=deadline,
+                state=copy.state,
             )
 
         return self._each(delete, subjects, deadline)

@@ -85,14 +85,15 @@ def save(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> Wri
     return stores.ledger.put(_note_key(revision), note.row() | _lasting(stores))
 
 
-def count(stores: Stores, revision: Subject, so_far: int | None) -> Write:
-    """`so_far` is the count in the owner's row.
+def count(stores: Stores, revision: Subject, so_far: int | None, created_at: int | None = None) -> Write:
+    """`so_far` and `created_at` are from the owner's row.
 
-    A folder can outlive the ledger's count, which then goes on from the row's. If it began again at one, it
-    could equal the count of a row that a restore puts back.
+    A folder or a chat that stays in use can outlive the ledger's count, if no check renews it. The count then
+    goes on from the row's. If it began again at one, it could equal that of a row that a restore puts back.
     """
     key, more = count_key(*_owner(revision)), ONE_MORE
-    if so_far and revision.folder_id and stores.ledger.get(key) is None:
+    is_old = created_at is not None and created_at < clock.now() - _lifetime(stores)
+    if so_far and (revision.folder_id or is_old) and stores.ledger.get(key) is None:
         more = {"revisions": so_far + 1}
     return stores.ledger.update(key, _lasting(stores), add=more)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from chatpurge.aws.clients import error_code
 from chatpurge.connectors import kinds
 from chatpurge.connectors.breaker import Fault
+from chatpurge.connectors.generated_copies import HasGenerated
 from chatpurge.connectors.protocol import SHARED, Subject
 from chatpurge.core import clock
 from chatpurge.core.clock import Deadline
@@ -16,6 +17,7 @@ from chatpurge.core.copies import Attempt
 from chatpurge.core.model import UNKNOWN_USER, Copy, PurgeRecord
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger.key_claims import Claims
+from chatpurge.purge.erasing import pointing_to_generated
 from chatpurge.purge.erasing.other_owners import OtherOwners
 
 # The time that each connection gets in a batch. Connections run in parallel, so together they delay the batch
@@ -68,7 +70,12 @@ def ask(
             Deadline(CONNECTION_SECONDS).at,
             OtherOwners(pipeline),
         )
-        by_position = dict(zip(unanswered, given, strict=True))
+        by_position = {
+            at: pointing_to_generated.point(pipeline.stores, queue[at][1], one)
+            if isinstance(one, HasGenerated)
+            else one
+            for at, one in zip(unanswered, given, strict=True)
+        }
     except Fault as fault:
         by_position = dict.fromkeys(unanswered, Attempt("pending", fault.code, fault.retry_after_seconds))
     except Exception as error:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from chatpurge.connectors.generated_copies import mentions
 from chatpurge.store.model_calls.calls import (
     UNKNOWN,
     Call,
     StoredCopy,
     field,
     member_of,
-    mentions,
     seen_by,
     text,
 )
@@ -40,13 +40,16 @@ class AnthropicCall(Call):
             if models := [text(field(request, "params", "model")) for request in _each(body.get("requests"))]:
                 self._model = models[0]
                 self._exposed += [seen_by(model) for model in models if model != self._model]
+            if any(_offers_code(field(request, "params")) for request in _each(body.get("requests"))):
+                self._exposed.append(UNKNOWN)
         elif route in ("messages", "messages/count_tokens", "complete"):
             self._may_run_code = route == "messages" and bool(body.get("tools"))
             self._exposed.append(seen_by(self._model))
             # If the model refuses the request, the server passes it on to these models. The value `default`
             # names no model, so it is recorded as unknown.
             self._exposed += [seen_by(text(field(one, "model"))) for one in _each(body.get("fallbacks"))]
-            if any(body.get(name) not in (None, {"type": "disabled"}) for name in _KEEPS_STATE):
+            keeps_state = any(body.get(name) not in (None, {"type": "disabled"}) for name in _KEEPS_STATE)
+            if keeps_state or (body.get("stream") and _offers_code(body)):
                 self._exposed.append(UNKNOWN)
         else:
             self._exposed.append(member_of(route, _COLLECTIONS) or UNKNOWN)
@@ -68,6 +71,15 @@ class AnthropicCall(Call):
 
 def _each(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value] if value else []
+
+
+def _offers_code(request: object) -> bool:
+    """Whether the model may run code, which leaves a container and files.
+
+    Their ids are only in the answer, which the app may never read to its end, and no message can be fetched.
+    """
+    types = (text(field(tool, "type")) or "" for tool in _each(field(request, "tools")))
+    return any(one.startswith("code_execution") for one in types)
 
 
 def _generated_files(node: object) -> Iterator[str]:

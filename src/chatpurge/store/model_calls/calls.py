@@ -153,11 +153,3 @@ def member_of(route: str, collections: Mapping[str, str]) -> PartOf | None:
                 is_added=not route.endswith("/search"),
             )
     return None
-
-
-def mentions(node: object, remote_id: str) -> bool:
-    if isinstance(node, Mapping):
-        return mentions(list(node.values()), remote_id)
-    if isinstance(node, list | tuple):
-        return any(mentions(child, remote_id) for child in node)
-    return node == remote_id

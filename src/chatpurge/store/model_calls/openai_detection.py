@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from chatpurge.connectors.generated_copies import in_output, mentions, results_of_batch
 from chatpurge.store.model_calls.calls import (
     UNKNOWN,
     Call,
@@ -12,7 +13,6 @@ from chatpurge.store.model_calls.calls import (
     StoredCopy,
     field,
     member_of,
-    mentions,
     seen_by,
     text,
 )
@@ -69,7 +69,7 @@ class OpenAICall(Call):
     def _find(self, document: dict[str, Any]) -> Iterator[Found]:
         if self._polls_batch:
             # A batch's results are files, whose ids appear only after the batch has run.
-            for file in filter(None, (text(document.get(f"{name}_file_id")) for name in ("output", "error"))):
+            for file in results_of_batch(document):
                 yield self._fetched("batch", StoredCopy("file", file, None))
             return
         wrapper = {"file": "file", "agent_session": "session"}.get(self._kind or "", "response")
@@ -97,7 +97,7 @@ class OpenAICall(Call):
     def _made_on_the_side(self, subject: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
         # What a background response generates shows only when it is fetched.
         if self._kind == "response" or (self._polls and subject.get("background")):
-            yield from _generated([subject.get(name) for name in ("output", "item", "annotation")])
+            yield from in_output([subject.get(name) for name in ("output", "item", "annotation")])
         elif self._route == "threads":
             for store in field(subject, "tool_resources", "file_search", "vector_store_ids") or ():
                 yield "vector_store", text(store)
@@ -107,23 +107,3 @@ def _kind_made(route: str) -> str | None:
     if re.fullmatch(r"uploads/[^/]+/complete", route):
         return "file"
     return "thread" if route == "threads/runs" else _COLLECTIONS.get(route)
-
-
-def _generated(node: object) -> Iterator[tuple[str, str | None]]:
-    """Yields the containers and files that a response generated.
-
-    Files inside a container are skipped, since they are deleted with it. A `file_citation` is skipped, since
-    it names a file that was only searched.
-    """
-    match node:
-        case list():
-            for child in node:
-                yield from _generated(child)
-        case {"type": "code_interpreter_call", "container_id": container}:
-            yield "container", text(container)
-        case {"type": "shell_call", "environment": {"container_id": container}}:
-            yield "container", text(container)
-        case {"type": "file_path", "file_id": file}:
-            yield "file", text(file)
-        case dict():
-            yield from _generated([node.get("content"), node.get("annotations")])
