@@ -16,6 +16,8 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_index, in_partition
 from chatpurge.core import keys, validate
 from chatpurge.core.errors import Gone, InvalidInput
+from chatpurge.ledger import accounts
+from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ACTIVITY_STEP, end_of_step
 from chatpurge.store.chat import Chat
 from chatpurge.store.visibility import View
@@ -58,9 +60,12 @@ def chats(
     page = ChatPage()
     size = _PAGE if limit is None else min(limit + 1, _PAGE)
     folders = [] if folder_id is None else [folder_id]
-    for candidates in _candidates(
-        stores, account, user, folder_id, None if cursor is None else _parse(cursor), size
-    ):
+    after = None if cursor is None else _parse(cursor)
+    if user is None and folder_id is None and accounts.read(stores, account).has_counted_activity:
+        batches = _candidates_with_busy(stores, account, after, size)
+    else:
+        batches = _candidates(stores, account, user, folder_id, after, size)
+    for candidates in batches:
         view = View(stores, account, chats=[candidate.chat_id for candidate in candidates], folders=folders)
         if folder_id is not None:
             try:
@@ -117,6 +122,32 @@ def _candidates(
         rows = min(8 * rows, _MOST_ROWS)
 
 
+def _candidates_with_busy(
+    stores: Stores, account: str, after: _Position | None, size: int
+) -> Iterator[list[_Position]]:
+    """An account's chats, of which sweeps have moved the busy old ones to a queue of their own."""
+    queues = (
+        in_index(keys.BY_AGE, expiry_queues.partition(account, queue), up_to=after and after.at)
+        for queue in ("created", "busy")
+    )
+    merged = heapq.merge(*(_newest_first(stores, keys.BY_AGE, one, _PAGE) for one in queues), reverse=True)
+    # While a chat moves, the index can have it in both queues.
+    found = (one for one, _ in groupby(merged) if after is None or one < after)
+    while some := list(islice(found, size)):
+        yield some
+        size = min(2 * size, _PAGE)
+
+
+def _newest_first(
+    stores: Stores, index: keys.Index, entries: ConditionBase, limit: int
+) -> Iterator[_Position]:
+    rows = stores.chats.rows(entries, index=index, limit=limit, backwards=True)
+    found = (_Position(int(row[index.sort]), keys.decode(row[keys.SORT].split("#")[-1])) for row in rows)
+    # An index orders the entries of one instant as it likes.
+    for _, tied in groupby(found, lambda one: one.at):
+        yield from sorted(tied, reverse=True)
+
+
 def by_activity(
     stores: Stores,
     account: str,
@@ -156,11 +187,7 @@ def _from_indexes(stores: Stores, account: str, user: str, limit: int, after: _P
 
     def entries(index: keys.Index) -> Iterator[_Position]:
         own = in_index(index, keys.user_key(account, user), up_to=after and end_of_step(after.at))
-        rows = stores.chats.rows(own, index=index, limit=min(2 * limit + 4, _PAGE), backwards=True)
-        found = (_Position(int(row[index.sort]), keys.decode(row[keys.SORT].split("#")[-1])) for row in rows)
-        # An index orders the entries of one instant as it likes.
-        for _, tied in groupby(found, lambda one: one.at):
-            yield from sorted(filter(may_follow_cursor, tied), reverse=True)
+        return filter(may_follow_cursor, _newest_first(stores, index, own, min(2 * limit + 4, _PAGE)))
 
     def begun(index: keys.Index) -> Iterator[_Position]:
         rest = entries(index)
