@@ -46,7 +46,8 @@ def test_guarantee_6_a_step_that_runs_twice_counts_once(world):
 def test_guarantee_6_a_chat_too_large_for_one_invocation_resumes(world, monkeypatch):
     monkeypatch.setattr(erasing, "ROWS_PER_PAGE", 4)
     chat = world.account().create_chat(user="u1", chat_id="c1")
-    for number in range(14):
+    # With the chat's own row and the vacant one after its messages, these make fifteen rows.
+    for number in range(13):
         chat.append("user", number)
     chat.delete()
     world.advance(minutes=15)

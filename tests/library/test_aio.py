@@ -9,7 +9,7 @@ import pytest
 
 import chatpurge
 from chatpurge import aio
-from chatpurge.store import messages
+from chatpurge.store import appending
 from chatpurge.store.scratch import SandboxFile
 
 
@@ -60,7 +60,7 @@ def test_200_chats_at_once_leave_the_loop_free_and_stay_within_the_connection_po
     chats = [aio.Chat(world.account().create_chat(user="u1")) for _ in range(200)]
     released, one_at_a_time, callers = threading.Event(), threading.Lock(), set()
 
-    append = messages.append
+    append = appending.append
 
     def stalled(*arguments):
         callers.add(threading.current_thread())
@@ -77,6 +77,6 @@ def test_200_chats_at_once_leave_the_loop_free_and_stay_within_the_connection_po
         await asyncio.to_thread(released.set)
         return await appends
 
-    with mock.patch.object(messages, "append", stalled):
+    with mock.patch.object(appending, "append", stalled):
         assert [message.content for message in asyncio.run(story())] == [chat.id for chat in chats]
     assert len(callers) <= world.stores.clients["dynamodb"].meta.config.max_pool_connections

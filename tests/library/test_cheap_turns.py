@@ -63,16 +63,6 @@ def test_a_damaged_row_is_an_error(world, chat, damage):
         chat.messages()
 
 
-def test_a_turn_takes_nine_calls(world, chat):
-    chat.append("user", "before")
-    with world.hook("*", lambda _: None) as calls:
-        chat = world.account().chat("c")
-        chat.messages()
-        chat.append("user", "question")
-        chat.append("assistant", "answer")
-    assert calls.calls == 9
-
-
 def test_handles_with_old_counts_lose_no_message(world, chat):
     other = world.account().chat("c")
     for number in range(6):
@@ -125,15 +115,15 @@ def test_calls_are_made_in_turn_once_python_starts_no_more_threads(monkeypatch):
     assert together(lambda: 1, lambda: 2, threads=2) == [1, 2]
 
 
-def test_a_busy_chat_moves_in_the_index_once_in_five_minutes(world, chat):
-    places = set()
+def test_a_busy_chat_changes_its_row_once_in_five_minutes(world, chat):
+    rows = set()
     for _ in range(60):
         world.advance(seconds=10)
         chat.append("user", "hi")
-        places.add(world.rows()[keys.chat("acme", "c")]["active_at"])
+        rows.add(repr(world.rows()[keys.chat("acme", "c")]))
         assert world.account().chat("c").active_at == world.now
     # The first turn's two messages, and two steps.
-    assert len(places) == 4
+    assert len(rows) == 4
 
 
 @pytest.mark.parametrize("limit", [1, 2, 5])

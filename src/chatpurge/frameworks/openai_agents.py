@@ -12,7 +12,7 @@ from agents.memory.session_settings import coerce_session_settings, resolve_sess
 from chatpurge import aio
 from chatpurge.core import validate
 from chatpurge.core.errors import Gone, InvalidInput
-from chatpurge.store import editing, encoding, messages
+from chatpurge.store import appending, editing, encoding, messages
 from chatpurge.store.account import Account
 from chatpurge.store.chat import Chat
 from chatpurge.store.messages import Message
@@ -69,7 +69,7 @@ class Session(SessionABC):
 
     def _append(self, said: Sequence[tuple[str, Any, Any]]) -> None:
         # One transaction, since a model refuses a history that has a tool's call without its output.
-        self._chat._row = messages.append_all(self._chat._stores, self._chat._row, said)
+        self._chat._row = appending.append_all(self._chat._stores, self._chat._row, said)
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _Tail:
         """Let the SDK replace the last items. It would otherwise clear and refill, and a crash loses all."""

@@ -187,7 +187,7 @@ def _tracking_id(message: Any) -> str:
 
 def _message_id(tracking_id: str, earlier_uses: int) -> str:
     # An id of the form that the library makes may be another message's, though no row notes it as used.
-    if not earlier_uses and not messages._OWN_ID.fullmatch(tracking_id):
+    if not earlier_uses and not messages.OWN_ID.fullmatch(tracking_id):
         with suppress(InvalidInput):
             return validate.identifier("tracking_id", tracking_id)
     return f"{_digest(tracking_id)[:32]}-{earlier_uses}"

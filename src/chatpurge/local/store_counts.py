@@ -16,9 +16,9 @@ def count_stores(config: Config, account: Account) -> StoreCounts:
     session = boto3.Session()
     dynamodb, s3 = session.client("dynamodb"), session.client("s3")
 
-    def column(table: str, attribute: str) -> list[str]:
+    def column(table: str, attribute: str, items: str = "") -> list[str]:
         pages = dynamodb.get_paginator("scan").paginate(TableName=table, ConsistentRead=True)
-        return list(pages.search(f"Items[].{attribute}.S"))
+        return list(pages.search(f"Items[{items}].{attribute}.S"))
 
     def listed(
         operation: Literal["list_object_versions", "list_multipart_uploads"], expression: str
@@ -26,7 +26,7 @@ def count_stores(config: Config, account: Account) -> StoreCounts:
         pages = s3.get_paginator(operation).paginate(Bucket=config.bucket)
         return [found for found in pages.search(expression) if found is not None]
 
-    rows = column(config.chats_table, keys.SORT)
+    rows = column(config.chats_table, keys.SORT, "?!vacant")
     objects = listed("list_object_versions", "[Versions, DeleteMarkers][].Key")
     uploads = listed("list_multipart_uploads", "Uploads[].Key")
     states = column(config.ledger_table, "state")

@@ -1,5 +1,6 @@
 """A chat, as the app holds it. Every call checks again that the chat is still alive."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, overload
 
@@ -10,16 +11,19 @@ from chatpurge.core.model import AccountPolicy
 from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import (
+    appending,
     editing,
     encoding,
     export,
     files,
+    last_append,
     messages,
     revisions,
     saved_conversation,
     scratch,
     tracking,
     user_deletion,
+    vacant_rows,
     visibility,
 )
 from chatpurge.store.files import File, Upload
@@ -41,18 +45,23 @@ class Chat:
 
     def __init__(self, stores: Stores, row: ChatRow, policy: AccountPolicy) -> None:
         self._stores = stores
-        self._row = row
+        self._row = self._as_fetched = row
         self.id: str = row.id
         self.user: str = row.user
         self.title: str = encoding.label(row.title, row.title_json)
         self.metadata: Any = encoding.from_json(row.metadata or "null")
         self.folder_id: str | None = row.folder_id
         self.created_at: datetime = clock.to_datetime(row.created_at)
-        self.active_at: datetime = clock.to_datetime(row.last_active)
         self.expires_at: datetime = clock.to_datetime(rules.end(policy, expiry_queues.dates(row)).at)
 
     def __repr__(self) -> str:
         return f"Chat({self.id!r})"
+
+    @property
+    def active_at(self) -> datetime:
+        """When the chat was last written to, as of when it was fetched. This can take one read."""
+        look_up_activity([self])
+        return clock.to_datetime(self._as_fetched.last_active)
 
     def _open(self) -> ChatRow:
         return visibility.reread(self._stores, self._row)
@@ -70,7 +79,7 @@ class Chat:
 
     def append(self, role: str, content: Any, message_id: str | None = None, metadata: Any = None) -> Message:
         """Add a message. If `message_id` was used before, the first message stays and is returned."""
-        message, self._row = messages.append(self._stores, self._row, role, content, message_id, metadata)
+        message, self._row = appending.append(self._stores, self._row, role, content, message_id, metadata)
         return message
 
     def messages(
@@ -105,7 +114,7 @@ class Chat:
     def truncate(self, from_message_id: str) -> None:
         """Delete that message and all after it."""
         row = messages.find(self._stores, self._row, validate.identifier("from_message_id", from_message_id))
-        editing.truncate(self._stores, self._row, messages.number_of(row))
+        editing.truncate(self._stores, self._row, vacant_rows.number_of(row))
 
     def attach(self, name: str, data: bytes, content_type: str | None = None) -> File:
         """Store a file. If the chat is in a folder, the folder owns the file, which outlives the chat."""
@@ -174,3 +183,14 @@ class Chat:
 
     def _track(self, **copy: Any) -> None:
         tracking.track(self._stores, self._row.account, chat_id=self._row.id, folder_id=None, **copy)
+
+
+def look_up_activity(chats: Sequence[Chat]) -> None:
+    """Make, side by side, the reads that `active_at` may need for these chats of one account."""
+    rows = (
+        last_append.with_exact_activity(chats[0]._stores, [chat._as_fetched for chat in chats])
+        if chats
+        else []
+    )
+    for chat, row in zip(chats, rows, strict=True):
+        chat._as_fetched = row

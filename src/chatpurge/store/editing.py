@@ -20,7 +20,7 @@ from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Conflict, Gone, too_many_writers
 from chatpurge.ledger import replacements
 from chatpurge.sources.builtin.rows import ChatRow, with_units
-from chatpurge.store import messages, revisions, visibility
+from chatpurge.store import messages, revisions, vacant_rows, visibility
 from chatpurge.store.messages import Message
 
 
@@ -55,15 +55,14 @@ def delete(stores: Stores, chat: ChatRow, message_id: str) -> None:
 
 def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
     """Delete the messages from number `first` on. The last goes first, so an interruption leaves no gap."""
-    visibility.reread(stores, chat)
-    last = messages.last_number(stores, chat)
+    last = vacant_rows.tail(visibility.reread(stores, chat), vacant_rows.last_rows(stores, chat)).number - 1
     while True:
         for _ in tries():
             listed = messages.rows(stores, chat, first, last, backwards=True, limit=revisions.MOST_ROWS)
             if not (doomed := list(islice(listed, revisions.MOST_ROWS))):
                 return
             if _replace(stores, chat, [(old, _placeholder(old)) for old in doomed]):
-                last = messages.number_of(doomed[-1]) - 1
+                last = vacant_rows.number_of(doomed[-1]) - 1
                 break
         else:
             raise too_many_writers("chat", chat.id)
@@ -71,14 +70,16 @@ def truncate(stores: Stores, chat: ChatRow, first: int) -> None:
 
 def _placeholder(old: Row) -> Row:
     """The empty row that replaces a deleted message. IAM lets only the eraser delete the row itself."""
-    kept = {name: old[name] for name in ("role", "created_at")}
+    kept = {name: old[name] for name in ("role", "created_at")} | {"id": messages.id_of(old)}
     return kept | {"content": '""', "nonce": uuid.uuid4().hex, "deleted": True}
 
 
 def _replace(stores: Stores, chat: ChatRow, changes: Sequence[tuple[Row, Row]]) -> bool:
     """Replace each old row with its new one. Returns False if another writer changed one of them first."""
     chat = visibility.reread(stores, chat)
-    writes = [chat.writing(stores, add=replacements.ONE_MORE)]
+    # The count keeps a new message from taking the number of one whose row the eraser has deleted.
+    count = max(chat.message_count, *(vacant_rows.number_of(old) + 1 for old, _ in changes))
+    writes = [chat.writing(stores, {"message_count": count}, most_counted=count, add=replacements.ONE_MORE)]
     kept = []
     for old, new in changes:
         if "deleted" not in new and not revisions.is_current(chat, old):
@@ -86,7 +87,7 @@ def _replace(stores: Stores, chat: ChatRow, changes: Sequence[tuple[Row, Row]]) 
             raise Gone(f"message {messages.id_of(old)!r} was deleted")
         row = with_units(new | {"version": FORMAT_VERSION} | revisions.in_place_of(old))
         writes.append(stores.chats.put(key_of(old), row, when=Attr("nonce").eq(old["nonce"])))
-        revision = messages.as_revision(chat, old) | {"number": messages.number_of(old)}
+        revision = messages.as_revision(chat, old) | {"number": vacant_rows.number_of(old)}
         if "deleted" in new:
             revision["placeholder"] = old[keys.SORT]
         kept.append(revision)

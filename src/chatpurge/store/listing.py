@@ -19,7 +19,7 @@ from chatpurge.core.errors import Gone, InvalidInput
 from chatpurge.ledger import accounts
 from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ACTIVITY_STEP, end_of_step
-from chatpurge.store.chat import Chat
+from chatpurge.store.chat import Chat, look_up_activity
 from chatpurge.store.visibility import View
 
 _PAGE = 200
@@ -164,7 +164,9 @@ def by_activity(
             # After an upgrade, DynamoDB refuses the index until it has filled it.
             if error_code(error) != "ValidationException":
                 raise
-    every = sorted(chats(stores, account, user, folder_id, None, None), key=_activity, reverse=True)
+    every = chats(stores, account, user, folder_id, None, None)
+    look_up_activity(every)
+    every.sort(key=_activity, reverse=True)
     rest = [chat for chat in every if after is None or _activity(chat) < after]
     page = ChatPage(rest[:limit])
     page.cursor = str(_activity(page[-1])) if len(page) < len(rest) else None
@@ -172,13 +174,13 @@ def by_activity(
 
 
 def _activity(chat: Chat) -> _Position:
-    return _Position(chat._row.last_active, chat.id)
+    return _Position(chat._as_fetched.last_active, chat.id)
 
 
 def _from_indexes(stores: Stores, account: str, user: str, limit: int, after: _Position | None) -> ChatPage:
     """A page of a user's chats by activity. Chats that were never written to come from the index of users.
 
-    The index of activity may round a chat's time up to five minutes, and only the chat's row has the
+    The index of activity may round a chat's time up to five minutes, and only the chat itself has the
     exact time. So chats are read until no further entry of the index could belong on the page.
     """
 
@@ -204,11 +206,14 @@ def _from_indexes(stores: Stores, account: str, user: str, limit: int, after: _P
     candidates, size = first_of_each_chat(), limit + 1
     while some := list(islice(candidates, min(size, _PAGE))):
         view = View(stores, account, chats=[one.chat_id for one in some])
+        living = {}
         for candidate in some:
             with suppress(Gone):
-                chat = Chat(stores, view.chat(candidate.chat_id), view.policy)
-                if after is None or _activity(chat) < after:
-                    found.append((min(candidate, _activity(chat)), chat))
+                living[candidate] = Chat(stores, view.chat(candidate.chat_id), view.policy)
+        look_up_activity([*living.values()])
+        for candidate, chat in living.items():
+            if after is None or _activity(chat) < after:
+                found.append((min(candidate, _activity(chat)), chat))
         found.sort(key=lambda one: one[0], reverse=True)
         if len(found) > limit and some[-1] <= found[limit - 1][0]:
             break

@@ -1,12 +1,11 @@
-"""A chat's messages. The chat's row counts them, which orders them whatever the writers' clocks say."""
+"""The rows of a chat's messages, and reading them. `appending.py` and `editing.py` write them."""
 
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from boto3.dynamodb.conditions import Attr, ConditionBase
@@ -14,26 +13,26 @@ from boto3.dynamodb.conditions import Key as KeyCondition
 from botocore.exceptions import ClientError
 
 from chatpurge.aws.clients import error_code
-from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
-from chatpurge.aws.parallel import chunks, each, together
+from chatpurge.aws.dynamo import Refused, Row
+from chatpurge.aws.parallel import each, together
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.core import clock, keys, validate
-from chatpurge.core.config import FORMAT_VERSION
-from chatpurge.core.errors import Gone, NotFound, too_many_writers
+from chatpurge.core import clock, keys
+from chatpurge.core.errors import Gone, NotFound
 from chatpurge.ledger import object_notes
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, with_units
-from chatpurge.store import compression, encoding, files, revisions, visibility
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow
+from chatpurge.store import compression, encoding, files, revisions, vacant_rows, visibility
+from chatpurge.store.vacant_rows import is_vacant, number_of
 
 MAX_MESSAGE_BYTES = 10 * 1024**2
 # Larger content is stored in the bucket.
 SPILL_BYTES = compression.MOST_BYTES
-_APPEND_TRIES = 40
-# If reading messages side by side with their chat takes longer than this, the chat is checked again.
-_OVERLAP = clock.SECOND
+# If a read or a write ends later than this after the check of its chat began, the chat is checked again. No
+# cooldown is shorter.
+BRIEFLY = clock.SECOND
 MAX_METADATA_BYTES = 8 * 1024
 # The id that the library gives a message if the app gave none: its number and a random part.
-_OWN_ID = re.compile(r"msg-([0-9]{1,10})-[0-9a-f]{8}")
+OWN_ID = re.compile(r"msg-([0-9]{1,10})-[0-9a-f]{8}")
 NOT_DELETED = Attr("deleted").not_exists()
 
 
@@ -72,82 +71,6 @@ def stored_content(stores: Stores, chat: ChatRow, content: Any) -> Iterator[tupl
         raise
 
 
-@contextmanager
-def _new_row(
-    stores: Stores, chat: ChatRow, role: str, content: Any, metadata: Any, message_id: str | None = None
-) -> Iterator[tuple[Row, str]]:
-    validate.identifier("role", role)
-    validate.optional_identifier("message_id", message_id)
-    fields = {"role": role, "id": message_id, "metadata": metadata_text(metadata), "created_at": clock.now()}
-    with stored_content(stores, chat, content) as (stored, text):
-        given = {name: value for name, value in fields.items() if value is not None}
-        yield with_units({"version": FORMAT_VERSION, **given, **stored}), text
-
-
-def append(
-    stores: Stores, chat: ChatRow, role: str, content: Any, message_id: str | None, metadata: Any
-) -> tuple[Message, ChatRow]:
-    """Add a message. Returns it with the chat's updated row, which saves the next append a read."""
-    with _new_row(stores, chat, role, content, metadata, message_id) as (row, text):
-        after = _commit(stores, chat, [row], message_id)
-    if after is None:
-        return _sent_before(stores, chat, row), chat
-    key = keys.message(chat.account, chat.id, after.message_count - 1)
-    return as_message(row | key._asdict(), text), after
-
-
-def append_all(stores: Stores, chat: ChatRow, said: Sequence[tuple[str, Any, Any]]) -> ChatRow:
-    """Add messages, each given as role, content and metadata. Up to `MOST_ROWS` share one transaction."""
-    with ExitStack() as stack:
-        new = [stack.enter_context(_new_row(stores, chat, *one))[0] for one in said]
-        for some in chunks(new, revisions.MOST_ROWS):
-            chat = _commit(stores, chat, some, None) or chat
-    return chat
-
-
-def _commit(stores: Stores, handle: ChatRow, new: Sequence[Row], message_id: str | None) -> ChatRow | None:
-    """Store new messages. Returns the chat's updated row, or None if the message's id was used before.
-
-    The first try relies on the count in `handle`, the caller's copy of the row. The transaction checks it.
-    """
-    if message_id is not None and _is_own_id(stores, handle, message_id):
-        return None
-    visibility.require_writable(stores, handle)
-    chat, free = handle, 0
-    for left in tries(_APPEND_TRIES):
-        if left < _APPEND_TRIES - 1:
-            chat = visibility.reread(stores, handle)
-        count = max(chat.message_count, free)
-        places = [keys.message(chat.account, chat.id, count + number) for number in range(len(new))]
-        # The account's row stays out of this transaction: every message of the account would collide on it.
-        writes = [
-            chat.writing(stores, appended=count + len(new) - chat.message_count),
-            *(stores.chats.put(*one, when=ABSENT).named("place") for one in zip(places, new, strict=True)),
-        ]
-        if message_id is not None:
-            key = keys.message_id(chat.account, chat.id, message_id)
-            seen = {"version": FORMAT_VERSION, "number": count}
-            writes.append(stores.chats.put(key, seen, when=ABSENT).named("repeat"))
-        try:
-            stores.db.commit(*writes)
-        except Refused as refusal:
-            if "place" in refusal.labels and "chat" not in refusal.labels:
-                free = last_number(stores, chat) + 1
-            if refusal.labels != {"repeat"}:
-                continue
-            return None
-        return chat.but(version=FORMAT_VERSION, message_count=count + len(new))
-    raise too_many_writers("chat", handle.id)
-
-
-def _sent_before(stores: Stores, chat: ChatRow, repeat: Row) -> Message:
-    discard_unless_stored(stores, chat, repeat)
-    chat = visibility.reread(stores, chat)
-    for message in from_rows(stores, chat, [find(stores, chat, repeat["id"])]):
-        return message
-    raise Gone(f"message {repeat['id']!r} was deleted")
-
-
 def discard_unless_stored(stores: Stores, chat: ChatRow, refused: Row) -> None:
     """Schedule the erasure of a refused row's object, or it would stay after its message is deleted."""
     if "content" in refused:
@@ -169,25 +92,6 @@ def as_revision(chat: ChatRow, row: Row) -> Row:
     return row | named | {"what": "message", "id": id_of(row)}
 
 
-def _is_own_id(stores: Stores, chat: ChatRow, message_id: str) -> bool:
-    """Whether the library gave this id to a living message. Only ids from the app have a `SEEN` row."""
-    with suppress(Gone, NotFound):
-        return bool(
-            _OWN_ID.fullmatch(message_id) and find(stores, visibility.reread(stores, chat), message_id)
-        )
-    return False
-
-
-def number_of(row: Row) -> int:
-    return int(row[keys.SORT].removeprefix(keys.MESSAGE_ROWS))
-
-
-def last_number(stores: Stores, chat: ChatRow) -> int:
-    """The number of the last message, or -1. A chat's row that was restored may count too few messages."""
-    last = next(stores.chats.rows(_span(chat), attributes=(keys.SORT,), backwards=True, limit=1), None)
-    return -1 if last is None else number_of(last)
-
-
 def id_of(row: Row) -> str:
     return str(row.get("id") or f"msg-{number_of(row)}-{row['nonce'][:8]}")
 
@@ -195,7 +99,7 @@ def id_of(row: Row) -> str:
 def find(stores: Stores, chat: ChatRow, message_id: str) -> Row:
     """The row of the message with this id. Raises `Gone` if the message was deleted."""
     seen = stores.chats.get(keys.message_id(chat.account, chat.id, message_id))
-    own = _OWN_ID.fullmatch(message_id)
+    own = OWN_ID.fullmatch(message_id)
     row = None
     if seen is not None and "number" not in seen:
         # The first release noted only that an id was used.
@@ -205,7 +109,7 @@ def find(stores: Stores, chat: ChatRow, message_id: str) -> Row:
     if row is not None and revisions.is_current(chat, row) and id_of(row) == message_id:
         return row
     visibility.reread(stores, chat)
-    if seen is not None or (row is not None and not revisions.is_current(chat, row)):
+    if seen is not None or (row is not None and not is_vacant(row) and not revisions.is_current(chat, row)):
         raise Gone(f"message {message_id!r} was deleted")
     raise NotFound(f"there is no message {message_id!r} in chat {chat.id!r}")
 
@@ -215,12 +119,16 @@ def _span(chat: ChatRow, first: int = 0, last: int = 10**10 - 1) -> ConditionBas
     return in_partition(low.pk) & KeyCondition(keys.SORT).between(low.sk, high.sk)
 
 
-def rows(
+def rows(stores: Stores, chat: ChatRow, first: int, last: int, **options: Any) -> Iterator[Row]:
+    """The rows of the messages numbered from `first` to `last`."""
+    return (row for row in _listed(stores, chat, first, last, **options) if revisions.is_current(chat, row))
+
+
+def _listed(
     stores: Stores, chat: ChatRow, first: int = 0, last: int = 10**10 - 1, **options: Any
 ) -> Iterator[Row]:
-    """The rows of the messages numbered from `first` to `last`."""
-    found = stores.chats.rows(_span(chat, first, last), where=NOT_DELETED, **options) if first <= last else ()
-    return (row for row in found if revisions.is_current(chat, row))
+    if first <= last:
+        yield from stores.chats.rows(_span(chat, first, last), where=NOT_DELETED, **options)
 
 
 def read(
@@ -235,6 +143,7 @@ def read(
     """Read messages, and return them with the chat's current row. Raises `Gone` if the chat is gone."""
 
     def wanted_rows(chat: ChatRow) -> list[Row]:
+        """The rows of the messages, and the vacant rows that were read with them."""
         ends = {}
         if after is not None:
             ends["first"] = number_of(find(stores, chat, after)) + 1
@@ -242,8 +151,22 @@ def read(
             ends["last"] = number_of(find(stores, chat, before)) - 1
         most, backwards = first if last is None else last, last is not None
         # The query asks for a few more, or each placeholder of a deleted message would cost a call.
-        listed = rows(stores, chat, **ends, backwards=backwards, limit=most and most + 10)
-        return list(islice(listed, most))[:: -1 if backwards else 1]
+        listed = _listed(stores, chat, **ends, backwards=backwards, limit=most and most + 10)
+        found, said = [], 0
+        for row in () if most == 0 else listed:
+            if revisions.is_current(chat, row):
+                found.append(row)
+                if (said := said + 1) == most:
+                    break
+            elif is_vacant(row) and not ends:
+                found.append(row)
+        return found[:: -1 if backwards else 1]
+
+    def with_tail(found: list[Row], chat: ChatRow) -> ChatRow:
+        if first is None and any(map(is_vacant, found)):
+            return chat.but(tail=vacant_rows.tail(chat, found))
+        is_known = handle.tail is not None and handle.tail.number >= chat.message_count
+        return chat.but(tail=handle.tail) if is_known else chat
 
     found, chat = None, handle
     if after is None and before is None:
@@ -251,29 +174,34 @@ def read(
         found, now = together(
             lambda: wanted_rows(handle), lambda: visibility.reread(stores, handle), threads=stores.threads
         )
-        if clock.now() - started <= _OVERLAP and _is_whole(found, now, first, last):
-            return from_rows(stores, now, found), now
+        if clock.now() - started <= BRIEFLY and _is_whole(found, now, first, last):
+            return from_rows(stores, now, found), with_tail(found, now)
     while True:
         try:
-            said = from_rows(stores, chat, wanted_rows(chat) if found is None else found)
+            found = wanted_rows(chat) if found is None else found
+            said = from_rows(stores, chat, found)
         finally:
             # Checked after the read, so that a chat that went meanwhile is not returned in part.
             now = visibility.reread(stores, handle)
         if now.replaced <= chat.replaced:
-            return said, now
+            return said, with_tail(found, now)
         # A restore has put old content back since the handle was made.
         found, chat = None, now
 
 
 def _is_whole(found: Sequence[Row], chat: ChatRow, first: int | None, last: int | None) -> bool:
-    """Whether these rows are all that the chat's row counts, with their content.
+    """Whether these rows are all the messages that were asked for, with their content.
 
     Then the eraser has removed none, so it does not matter whether the chat was checked before or after them.
     """
-    count = chat.message_count
+    said = [row for row in found if not is_vacant(row)]
+    count, next_token = vacant_rows.tail(chat, found)
+    if len(said) != first and next_token is None and chat.appends_until is not None:
+        # Nothing shows where the messages end.
+        return False
     numbers = range(count)[:first] if last is None else range(max(0, count - last), count)
-    is_complete = len(found) == len(numbers) and [*map(number_of, found)] == [*numbers]
-    return is_complete and not chat.replaced and all("content" in row for row in found)
+    is_complete = len(said) == len(numbers) and [*map(number_of, said)] == [*numbers]
+    return is_complete and not chat.replaced and all("content" in row for row in said)
 
 
 def from_rows(stores: Stores, chat: ChatRow, found: Sequence[Row]) -> list[Message]:
@@ -288,6 +216,7 @@ def from_rows(stores: Stores, chat: ChatRow, found: Sequence[Row]) -> list[Messa
                 raise
             return None
 
+    found = [row for row in found if not is_vacant(row)]
     nonces = [row["nonce"] for row in found if "content" not in row]
     spilled = dict(zip(nonces, each(fetch, nonces, stores.threads), strict=True))
     texts = (

@@ -20,7 +20,7 @@ from chatpurge.ledger import audit, hiding, records, replacements
 from chatpurge.ledger.replacements import Replaced
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, new_nonce, with_units
-from chatpurge.store import visibility
+from chatpurge.store import vacant_rows, visibility
 
 # With a write for each row that is replaced, this many fit into a transaction of 100 writes and 4 MB.
 MOST_ROWS = 40
@@ -81,8 +81,10 @@ def in_place_of(old: Row | None) -> Row:
 
 
 def is_current(chat: ChatRow, row: Row) -> bool:
-    """False for a message or a value of state that was deleted, or that a restore has put back."""
-    return "deleted" not in row and not (chat.replaced and old_content.stamp(row) in chat.replaced)
+    """False for a vacant row, and for a message or state that was deleted or that a restore has put back."""
+    if "deleted" in row or vacant_rows.is_vacant(row):
+        return False
+    return not (chat.replaced and old_content.stamp(row) in chat.replaced)
 
 
 def object_name(chat: ChatRow, key: str) -> str:

@@ -8,6 +8,10 @@ from tests.simulation.steps.feature import Feature, step
 from tests.simulation.steps.revisions import Revisions
 
 
+def _messages(chat, table):
+    return {one for one in chat.pieces if one[0] == "chats" and "role" in table[one[1]]}
+
+
 class RestoredMessages(Feature):
     NEEDS = Revisions
     EXPECTED = ("messages restored",)
@@ -22,9 +26,9 @@ class RestoredMessages(Feature):
         if chat.may_go_from is not None:
             return
         with self.sim.injecting():
-            before = set(chat.pieces)
+            before = _messages(chat, table)
             self.sim.append(chat)
-            [row] = [one for one in chat.pieces.keys() - before if "role" in table[one[1]]]
+            [row] = _messages(chat, table) - before
             backup = [table[key] for _, key in (row, *chat.own_rows)]
             message_id, replaced_at = [*chat.handle.messages()][-1].id, clock.now()
             new_text = self.rng.choice([None, self.sim._text()])

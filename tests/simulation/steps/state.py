@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 from chatpurge import Gone
-from chatpurge.store import compression, messages
+from chatpurge.store import appending, compression
 from chatpurge.store.state import State
 from tests.simulation.harness import Call, piece_of
 from tests.simulation.product import SPILL_BYTES
 from tests.simulation.steps.feature import Feature, step
 from tests.simulation.steps.revisions import add_revision
+from tests.simulation.steps.stalled_writers import is_new_message
 from tests.simulation.violation import require
 
 NAME = "a name"
@@ -76,14 +77,12 @@ class KeyedState(Feature):
     @step(2)
     def append_together(self):
         chat, texts = self.pick("chat"), [self._text() for _ in range(3)]
-        call = Call(
-            chat,
-            lambda one: one.store == "chats" and one.before is None,
-            lambda _: chat.content.extend(texts),
-        )
+        call = Call(chat, is_new_message, lambda _: chat.content.extend(texts))
         said = [("user", text, None) for text in texts]
         self.sim.attempt(
-            lambda: messages.append_all(self.world.stores, chat.handle._row, said), call, through=lambda: chat
+            lambda: appending.append_all(self.world.stores, chat.handle._row, said),
+            call,
+            through=lambda: chat,
         )
 
     def _check(self, chat):

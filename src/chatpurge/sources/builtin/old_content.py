@@ -19,8 +19,8 @@ from chatpurge.aws.table import key_of
 from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Subject
-from chatpurge.ledger.replacements import Replaced
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, as_read, new_nonce
+from chatpurge.ledger.replacements import ONE_MORE, Replaced
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, as_read, at_most, new_nonce
 
 # The fields of a chat's or folder's row that can be replaced, each with what its absence looks like.
 EMPTY: dict[str, Row] = {
@@ -52,11 +52,16 @@ def field_stamp(owner: Row, field: str) -> str:
 
 
 def redate(stores: Stores, chat: ChatRow, created_at: int) -> Write:
-    """Change a chat's time of creation, and keep the stamps that were made of the old time."""
+    """Change a chat's time of creation, and keep the stamps that were made of the old time.
+
+    Commit `vacant_rows.voiding` with it, which has the ledger count one more revision too.
+    """
     nonces = {"title_nonce": chat.title_nonce, "metadata_nonce": chat.metadata_nonce}
     kept = {name: nonce or str(chat.created_at) for name, nonce in nonces.items()}
     unchanged = as_read(VISIBLE, nonces | {"created_at": chat.created_at})
-    return stores.chats.update(chat.key, kept | {"created_at": created_at}, when=unchanged)
+    # An append since the row was read may have made the chat's first vacant row: see `store/vacant_rows.py`.
+    unchanged &= at_most("message_count", chat.message_count)
+    return stores.chats.update(chat.key, kept | {"created_at": created_at}, add=ONE_MORE, when=unchanged)
 
 
 def stamps(row: Row) -> dict[str, str | None]:

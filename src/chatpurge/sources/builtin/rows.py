@@ -3,6 +3,7 @@
 import json
 import math
 import uuid
+from typing import NamedTuple
 
 from boto3.dynamodb.conditions import Attr, ConditionBase
 from boto3.dynamodb.types import Binary
@@ -22,7 +23,7 @@ VISIBLE = EXISTS & Attr("hidden_at").not_exists()
 IDS_ONLY = (
     *(keys.PARTITION, keys.SORT, "account", "id", "user", "chat_id", "folder_id"),
     *("scratch", "created_at", "chat_created_at", "hidden_at"),
-    *("active_at", "written_at", "ends_at", "expired_at"),
+    *("active_at", "written_at", "appends_until", "ends_at", "expired_at"),
 )
 
 # In format version 1, a chat's `messages` was its count of messages. A library of that version cannot parse
@@ -34,7 +35,14 @@ _STOPS_OLD_LIBRARIES = {"messages": "format 2: upgrade chatpurge"}
 ACTIVITY_STEP = 300 * clock.SECOND
 # Until a chat has this many messages, the index holds the exact time. A job that makes thousands of chats of
 # one turn would otherwise put them all in one step, and a page of a sidebar has to read a whole step.
-_FIRST_TURN = 2
+FIRST_TURN = 2
+
+
+class Tail(NamedTuple):
+    """The number of a chat's next message, and the token of its vacant row: see `store/vacant_rows.py`."""
+
+    number: int
+    token: str | None = None
 
 
 def end_of_step(at: int) -> int:
@@ -48,6 +56,10 @@ def as_read(condition: ConditionBase, values: Row) -> ConditionBase:
         # A chat or folder that was registered over HTTP has no title or name, which is read as an empty one.
         condition &= absent if value is None else (absent | same) if value == "" else same
     return condition
+
+
+def at_most(name: str, value: int) -> ConditionBase:
+    return Attr(name).not_exists() | Attr(name).lte(value)
 
 
 def new_nonce(field: str) -> Row:
@@ -135,15 +147,20 @@ class ChatRow(SubjectRow):
     title_nonce: str | None = None
     metadata: str | None = None
     metadata_nonce: str | None = None
-    # How many messages were ever appended, which is also the number of the next one.
+    # How many messages were ever appended. While the row has `appends_until`, there may be more.
     message_count: int = Field(0, validation_alias=AliasChoices("message_count", "messages"))
-    # The sort key in the index of activity. If it was rounded up, `written_at` is the exact time.
+    # The sort key in the index of activity. It never goes back, and no acknowledged write is later. If it was
+    # rounded up, `written_at` is the exact time of the last write that changed this row.
     active_at: int | None = None
     written_at: int | None = None
     # A temporary chat's own end.
     ends_at: int | None = None
-    # Set by the first reader who finds that the chat was idle for too long, so that no stalled write revives it.
+    # Set by the first reader who finds the chat idle for too long, so that no stalled write revives it.
     expired_at: int | None = None
+    # Until this time, which is never after `active_at`, a message can be appended without changing this row.
+    appends_until: int | None = None
+    # Never stored. What this process has learnt from the chat's last message.
+    tail: Tail | None = Field(None, exclude=True)
     # How many scratch files were ever created.
     scratch_files: int | None = None
 
@@ -170,11 +187,32 @@ class ChatRow(SubjectRow):
 
     @property
     def last_active(self) -> int:
-        """When the chat was last written to, or else created."""
+        """When the chat was last written to, or else created. If `is_rounded`, the end of that step."""
         # A running agent on a library of format version 1 can still move `active_at` alone.
-        if self.written_at is not None and end_of_step(self.written_at) == self.active_at:
+        if (
+            self.written_at is not None
+            and end_of_step(self.written_at) == self.active_at
+            and not self.is_rounded
+        ):
             return self.written_at
         return self.active_at or self.created_at
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether only the last message has the exact time of the last write: see `store/last_append.py`."""
+        return self.allows_append_at((self.written_at or 0) + 1)
+
+    @property
+    def is_recent(self) -> bool:
+        """Whether the chat was alive so lately that the ledger would still have the record of its purge."""
+        return clock.now() < max(self.read_at, self.written_at or 0) + clock.HOUR
+
+    @property
+    def dates(self) -> Row:
+        return {"created_at": self.created_at, "ends_at": self.ends_at}
+
+    def allows_append_at(self, at: int) -> bool:
+        return self.appends_until is not None and at <= self.appends_until
 
     def stored(self) -> Row:
         # Older libraries write no note before an object (see `ledger/object_notes.py`), and never could open
@@ -187,25 +225,37 @@ class ChatRow(SubjectRow):
         changes = {"version": FORMAT_VERSION, "message_count": self.message_count, **_STOPS_OLD_LIBRARIES}
         return changes, {"messages": self.message_count}
 
-    def writing(self, stores: Stores, *, appended: int = 0, add: Row | None = None) -> Write:
+    def activity(self, *, exact: bool = False, vacating: bool = False) -> Row:
+        """The changes that note a write now. `vacating` covers the appends in the rest of this step too."""
+        now = clock.now()
+        active_at = max(now if exact else end_of_step(now), self.active_at or 0)
+        written_at = None if exact and active_at == now else max(now, self.written_at or 0)
+        return {"active_at": active_at, "written_at": written_at} | (
+            {"appends_until": active_at} if vacating else {}
+        )
+
+    def writing(
+        self,
+        stores: Stores,
+        changes: Row | None = None,
+        *,
+        most_counted: int | None = None,
+        add: Row | None = None,
+    ) -> Write:
         """The change to this row that goes into every transaction that writes a message or a value of state.
 
-        It refuses the transaction if the chat was hidden, however long the writer has stalled. It also notes
-        the activity, and upgrades a row of format version 1.
+        It refuses the transaction if the chat was hidden, however long the writer has stalled, or if the row
+        counts more messages than `most_counted`. It also notes the activity, unless `changes` do, and
+        upgrades a row of format version 1.
         """
-        now, count = clock.now(), self.message_count + appended
-        changes, expected = self.upgrade()
+        upgraded, expected = self.upgrade()
+        changes = upgraded | self.activity() | (changes or {})
         # The writer checked the chat's expiry by these times, which `backdating` or a reader can change.
-        expected |= {"created_at": self.created_at, "ends_at": self.ends_at, "expired_at": None}
-        if appended:
-            changes["message_count"] = count
-            if self.version == FORMAT_VERSION:
-                expected["message_count"] = self.message_count
-        if appended and count <= _FIRST_TURN:
-            changes |= {"active_at": now, "written_at": None}
-        else:
-            changes |= {"active_at": end_of_step(now), "written_at": now}
-        return stores.chats.update(self.key, changes, add=add, when=as_read(VISIBLE, expected)).named("chat")
+        expected |= self.dates | {"expired_at": None}
+        allowed = as_read(VISIBLE, expected) & at_most("active_at", changes["active_at"])
+        if most_counted is not None:
+            allowed &= at_most("message_count", most_counted)
+        return stores.chats.update(self.key, changes, add=add, when=allowed).named("chat")
 
     def hiding(self, stores: Stores, when: ConditionBase = VISIBLE) -> Write:
         # Leaving the indexes is what keeps a sweep from meeting a hidden or held chat again.
