@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, cast, overload
 
 import boto3
 
@@ -18,7 +18,7 @@ from chatpurge.store import connecting as deployment
 from chatpurge.store import listing, scratch
 from chatpurge.store.account import Account as BlockingAccount
 from chatpurge.store.chat import Chat as BlockingChat
-from chatpurge.store.chat import Format
+from chatpurge.store.chat import Format, look_up_activity
 from chatpurge.store.files import File as BlockingFile
 from chatpurge.store.folder import Folder as BlockingFolder
 
@@ -55,6 +55,18 @@ def _awaited(
     method: Callable[Concatenate[Any, _Arguments], _Result],
 ) -> Callable[Concatenate[Any, _Arguments], Coroutine[Any, Any, _Result]]:
     return _awaited_as(lambda result: result, method)
+
+
+def _with_activity(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """The `active_at` of the method's chats may need a read, which must not block the event loop."""
+
+    @wraps(method)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        found: Any = method(*args, **kwargs)
+        look_up_activity(found if isinstance(found, list) else [found])
+        return cast(_Result, found)
+
+    return call
 
 
 def _each(wrap: Callable[[_Result], _Wrapped]) -> Callable[[Iterable[_Result]], list[_Wrapped]]:
@@ -166,9 +178,9 @@ class Account(_Handle[BlockingAccount]):
     admin_link = _awaited(BlockingAccount.admin_link)
     create_folder = _awaited_as(Folder, BlockingAccount.create_folder)
     create_chat = _awaited_as(Chat, BlockingAccount.create_chat)
-    open_chat = _awaited_as(Chat, BlockingAccount.open_chat)
-    chat = _awaited_as(Chat, BlockingAccount.chat)
-    chats = _awaited_as(ChatPage, BlockingAccount.chats)
+    open_chat = _awaited_as(Chat, _with_activity(BlockingAccount.open_chat))
+    chat = _awaited_as(Chat, _with_activity(BlockingAccount.chat))
+    chats = _awaited_as(ChatPage, _with_activity(BlockingAccount.chats))
     folder = _awaited_as(Folder, BlockingAccount.folder)
     folders = _awaited_as(_each(Folder), BlockingAccount.folders)
     delete_user = _awaited(BlockingAccount.delete_user)
