@@ -15,6 +15,7 @@ from chatpurge.aws.dynamo import Refused, Row, tries
 from chatpurge.aws.parallel import together, try_each
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules
+from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Gone, NotFound, too_many_writers
 from chatpurge.core.keys import Key
 from chatpurge.core.model import AccountPolicy
@@ -207,10 +208,26 @@ def _same(before: AnyRow, now: AnyRow) -> AnyRow:
 
 def require_writable(stores: Stores, chat: ChatRow) -> AccountPolicy:
     """Raise `Gone` if the ledger shows a deletion or expiry. The caller's write must check the chat's row."""
+    return _check_ledger(stores, chat)[0]
+
+
+def refreshed(stores: Stores, chat: ChatRow) -> ChatRow:
+    """As `reread`, for a reader of messages. It gives the same row if the ledger shows that it will do.
+
+    Every change that such a reader must not miss is in the ledger: a deletion, an edit or a change of dates.
+    """
+    if chat.revisions is None and chat.version == FORMAT_VERSION and chat.is_recent:
+        count = replacements.count_key(chat.account, "chat", chat.id)
+        if count not in _check_ledger(stores, chat, count)[1]:
+            return chat
+    return reread(stores, chat)
+
+
+def _check_ledger(stores: Stores, chat: ChatRow, *also: Key) -> tuple[AccountPolicy, dict[Key, Row]]:
     now = clock.now()
     owners = [("chat", chat.id), *([("folder", chat.folder_id)] if chat.folder_id else [])]
     tombstones = {keys.record(chat.account, *owner): owner for owner in owners}
-    ledger = stores.ledger.get_many([keys.account(chat.account), *tombstones])
+    ledger = stores.ledger.get_many([keys.account(chat.account), *tombstones, *also])
     policy = accounts.require_open(
         accounts.parse(stores, chat.account, ledger.get(keys.account(chat.account)))
     )
@@ -219,8 +236,8 @@ def require_writable(stores: Stores, chat: ChatRow) -> AccountPolicy:
             raise Gone(f"{kind} {own_id!r} is gone")
     if expiry_queues.has_expired(chat, rules.cutoffs(policy, now)):
         # The caller's copy of the row lacks what others have written since, so only the stored row decides.
-        return reread_dates(stores, chat)[1]
-    return policy
+        return reread_dates(stores, chat)[1], ledger
+    return policy, ledger
 
 
 def of_files(stores: Stores, account: str, files: Sequence[FileRow]) -> View:
