@@ -16,8 +16,9 @@ _TICKET = "T-1"
 
 def _is_new_row(change):
     """A vacant row is no message yet, and the message that fills it is a new one."""
-    is_new = change.before is None or "vacant" in change.before
-    return change.store == "chats" and is_new and change.after is not None and "vacant" not in change.after
+    if change.store != "chats" or change.after is None or "vacant" in change.after:
+        return False
+    return change.before is None or "vacant" in change.before
 
 
 def _ledger_row(**fields):
