@@ -71,6 +71,7 @@ class Harness:
         self.meanwhile = None
         self.calls_made = 0
         self._calls = []
+        self.model.is_mid_call = lambda: bool(self._calls)
         self._faults = []
         self._lag_ends_at = 0
         self.ttl = TimeToLive(world, self.rng, self._lapsed)

@@ -30,6 +30,7 @@ from tests.simulation.steps.registered_chats import RegisteredChats
 from tests.simulation.steps.repair import Repair
 from tests.simulation.steps.reports import Reports
 from tests.simulation.steps.restored_messages import RestoredMessages
+from tests.simulation.steps.retention_rules import RetentionRules
 from tests.simulation.steps.revisions import Revisions
 from tests.simulation.steps.settings import Settings
 from tests.simulation.steps.shared_copies import SharedCopies
@@ -78,6 +79,7 @@ FEATURES = {
     UserEntries: 0.5,
     Years: 0.3,
     StalledWriters: 0.5,
+    RetentionRules: 0.6,
 }
 # Only the eraser makes the calls that these strike, and few of them, so they strike the first.
 _RARE = ("key_refused", "provider_down")

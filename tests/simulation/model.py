@@ -11,6 +11,8 @@ from tests.simulation.product import clock
 DAY = 86_400_000
 # For this long after a change, the former period may still expire chats.
 MARGIN = 60_000
+# A chat may count as active for this long after its last write.
+ACTIVITY_STEP = 300_000
 # A twin is a chat of an attached app whose id another user's chat has too.
 CHATS = ("chat", "twin")
 
@@ -51,6 +53,13 @@ class Thing:
     doomed_at: int | None = None
     hidden: bool = False
     owed: bool = False
+    # A temporary chat's own end.
+    ends_at: int | None = None
+    # The earliest and the latest that its last activity can be, once it has had any.
+    active_from: int = 0
+    active_until: int = 0
+    # From when it may have been idle for too long. Unlike `doomed_at`, a write on its way can undo that.
+    idle_at: int | None = None
     last_read_at: int | None = None
     # A copy enters the model with its pointer, which may commit long after its call began.
     entered_at: int = field(default_factory=clock.now)
@@ -107,7 +116,8 @@ class Thing:
 
     @property
     def may_go_from(self):
-        return min((t.doomed_at for t in self.and_owners() if t.doomed_at is not None), default=None)
+        times = (at for thing in self.and_owners() for at in (thing.doomed_at, thing.idle_at))
+        return min((at for at in times if at is not None), default=None)
 
     @property
     def is_gone(self):
@@ -132,8 +142,9 @@ class Tenant:
 
     present: Thing
     days: int
-    # Former periods, each with the time at which it was replaced.
-    former: list[tuple[int, int]] = field(default_factory=list)
+    counted_from: str = "creation"
+    # Former periods, each with what it counted from and the time at which it was replaced.
+    former: list[tuple[int, str, int]] = field(default_factory=list)
     changed_at: int = 0
     grace_ends_at: int | None = None
     past: list[Thing] = field(default_factory=list)
@@ -186,6 +197,8 @@ class Model:
         self.waived = set()
         # The names of the `lambda` connections.
         self.functions = set()
+        # Whether a call is under way, whose write could still keep an idle chat.
+        self.is_mid_call = lambda: False
 
     def open_account(self, account, days, now):
         thing = self.add(Thing("account", account, account, None, now))
@@ -267,25 +280,38 @@ class Model:
     def of_kind(self, *kinds):
         return [thing for thing in self.things if thing.kind in kinds]
 
-    def set_period(self, account, days, now):
+    def set_period(self, account, days, now, counted_from=None):
         self.expire(now)
         tenant = self.tenants[account]
-        tenant.former.append((tenant.days, now))
-        tenant.days, tenant.changed_at = days, now
+        tenant.former.append((tenant.days, tenant.counted_from, now))
+        tenant.days, tenant.counted_from, tenant.changed_at = days, counted_from or tenant.counted_from, now
 
     def expire(self, now):
         for thing in self.things:
             if thing.expires and not thing.hidden:
-                tenant = self.tenants[thing.account]
-                for days, until in tenant.former:
-                    ends_at = thing.created_at + days * DAY
+                tenant, thing.idle_at = self.tenants[thing.account], None
+                for days, counted_from, until in tenant.former:
                     # The change was stamped a little before its commit, so the margin's end is unsure.
-                    if ends_at <= min(now, until + MARGIN // 2):
-                        thing.hide(max(until, ends_at))
-                    elif ends_at <= min(now, until + MARGIN):
-                        thing.doom(ends_at)
-                if thing.created_at + tenant.days * DAY <= now:
-                    thing.hide(max(tenant.changed_at, thing.created_at + tenant.days * DAY))
+                    sure, unsure = min(now, until + MARGIN // 2), min(now, until + MARGIN)
+                    self._apply(thing, days, counted_from, until, sure, unsure)
+                self._apply(thing, tenant.days, tenant.counted_from, tenant.changed_at, now, now)
+                if thing.ends_at is not None and thing.ends_at <= now:
+                    thing.hide(thing.ends_at)
+
+    def _apply(self, thing, days, counted_from, changed_at, sure, unsure):
+        """A period that runs out by `sure` ends the thing, and one that runs out by `unsure` may."""
+        ends_at = thing.created_at + days * DAY
+        if counted_from == "creation" or thing.kind == "copy":
+            if ends_at <= sure:
+                thing.hide(max(changed_at, ends_at))
+            elif ends_at <= unsure:
+                thing.doom(ends_at)
+            return
+        earliest, latest = (max(ends_at, at + days * DAY) for at in (thing.active_from, thing.active_until))
+        if earliest <= unsure:
+            thing.idle_at = min(earliest, thing.idle_at or earliest)
+        if latest <= sure and not self.is_mid_call():
+            thing.hide(earliest)
 
     def submit(self, request, surely_selects):
         selected = [

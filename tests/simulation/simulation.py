@@ -1,6 +1,7 @@
 """All that the app, operators, the account system and the pipeline can do, and what each means."""
 
 from contextlib import suppress
+from datetime import timedelta
 from itertools import count
 
 from chatpurge import Conflict, Gone, InvalidInput
@@ -85,19 +86,22 @@ class Simulation(Harness):
             refusals=(Gone, Conflict) if self._id_is_used(account, "folder", folder_id) else (),
         ).writer
 
-    def create_chat(self, account, chat_id, user, folder=None, age=0):
+    def create_chat(self, account, chat_id, user, folder=None, age=0, lasts=None):
+        """`lasts` is the life of a temporary chat, in milliseconds."""
         handle, created_at = self.world.account(account), clock.now() - age
+        life = {"expires_in": timedelta(milliseconds=lasts)} if lasts else {}
+        ends_at = lasts and created_at + lasts
         return self._create(
             lambda: handle.create_chat(
-                user, self._text(), chat_id, folder and folder.id, clock.to_datetime(created_at)
+                user, self._text(), chat_id, folder and folder.id, clock.to_datetime(created_at), **life
             ),
             lambda own_id, _: Thing(
-                "chat", account, own_id, folder or self.present(account), created_at, user
+                "chat", account, own_id, folder or self.present(account), created_at, user, ends_at=ends_at
             ),
             lambda thing: handle.chat(thing.id),
             through=lambda: folder or self.present(account),
             refusals=((Gone, Conflict) if self._id_is_used(account, "chat", chat_id) else ())
-            + ((InvalidInput,) if age else ()),
+            + ((InvalidInput,) if age or lasts else ()),
         ).writer
 
     def append(self, chat, *, large=False):
@@ -195,10 +199,10 @@ class Simulation(Harness):
         named |= {"connection": CONNECTION, "kind": kind, "remote_id": remote_id, "model": "gpt-5"}
         return self.attempt(lambda: send(**named), call)
 
-    def set_period(self, account, days):
-        call = Call(commits=_ledger_row(account=account, days=days))
-        call.effect = lambda _: self.model.set_period(account, days, clock.now())
-        work = lambda: self.world.account(account).set_retention(days, actor="admin")  # noqa: E731
+    def set_period(self, account, days, counted_from=None):
+        call, handle = Call(commits=_ledger_row(account=account, days=days)), self.world.account(account)
+        call.effect = lambda _: self.model.set_period(account, days, clock.now(), counted_from)
+        work = lambda: handle.set_retention(days, actor="admin", counted_from=counted_from)  # noqa: E731
         return self.attempt(work, call, through=lambda: self.present(account))
 
     # Operators and the account system
