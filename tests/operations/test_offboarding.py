@@ -233,6 +233,10 @@ def test_an_account_does_not_reopen_over_a_provider_copy_that_is_still_there(con
     chats(connected, "a")
     assert connected.cli("offboard", "acme", *TICKET, "--yes", "--wait").code == 0
     connected.account().track(connection="openai", remote_id=provider.add("response"), chat_id="a")
+    assert "once its erasure is confirmed" in connected.cli("reopen", "acme", *TICKET).err
+    connected.settle()
+    # A chat that has no purge reopens none.
+    connected.account().track(connection="openai", remote_id=provider.add("response"), chat_id="unknown")
     assert "provider copies" in connected.cli("reopen", "acme", *TICKET).err
     connected.settle()
     assert (connected.cli("reopen", "acme", *TICKET).code, provider.stored()) == (0, set())

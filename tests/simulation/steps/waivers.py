@@ -19,6 +19,9 @@ class Waivers(Feature):
                 if waiver not in self.model.waived:
                     require(self._waiving, f"{waiver} was waived unasked")
                     self._excuse(waiver, is_function=row["provider"] == "lambda")
+            elif row and row.get("provider") == "lambda" and row.get("outcome") in ("deleted", "not_found"):
+                # Purging again asks a waived function once more, and its answer replaces the waiver.
+                self.model.waived.discard((row["account"], row["connection"], row.get("remote_id")))
         return changes
 
     def _excuse(self, waiver, is_function):
