@@ -1,6 +1,7 @@
 """A backlog of the reference workload: speed beside the scripts, calls, and the cost of a whole purge."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -253,6 +254,8 @@ def _storage(rig, chats):
         overhead = 100
         return math.fsum(size(row) + overhead for row in rows) / chats / 1024**3
 
-    receipts = [row for (pk, _), row in rig.rows("ledger").items() if pk.startswith("PURGE#")]
+    # Notes of objects and users' entries last as long as receipts.
+    lasting = re.compile("^PURGE#|#objects#|#users")
+    receipts = [row for (pk, _), row in rig.rows("ledger").items() if lasting.search(pk)]
     ledger = gigabytes(receipts) * rig.config.receipt_days * prices.LEDGER_GB
     return ledger + gigabytes(rig.rows("audit").values()) * rig.config.audit_days * prices.AUDIT_GB
