@@ -87,6 +87,8 @@ class State:
         self._waiting: deque[_Insert] = deque()
         self._alive_at = 0
         self._newest: Newest | None = None
+        # False while another chat's state is copied here, since the copy keeps that chat's last activity.
+        self.is_activity = True
         # The creation time of the chat for which this object has written a note in `object_notes`.
         self._noted: int | None = None
 
@@ -361,7 +363,8 @@ class State:
                 kept.append(old | {"what": "state"} | named | emptied)
         summand = 0 if chat.state_sum is None else new_summand()
         counts = (replacements.ONE_MORE if kept else {}) | ({"state_sum": summand} if summand else {})
-        writes.append(chat.writing(self._stores, add=counts))
+        unchanged = None if self.is_activity else {"active_at": chat.active_at, "written_at": chat.written_at}
+        writes.append(chat.writing(self._stores, unchanged, add=counts))
         if kept:
             writes += revisions.keep(self._stores, chat, kept)
         try:
