@@ -8,9 +8,9 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys, rules, validate
 from chatpurge.core.errors import InvalidInput
 from chatpurge.core.model import AccountPolicy
-from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ChatRow
 from chatpurge.store import (
+    activity,
     appending,
     editing,
     encoding,
@@ -52,7 +52,7 @@ class Chat:
         self.metadata: Any = encoding.from_json(row.metadata or "null")
         self.folder_id: str | None = row.folder_id
         self.created_at: datetime = clock.to_datetime(row.created_at)
-        self.expires_at: datetime = clock.to_datetime(rules.end(policy, expiry_queues.dates(row)).at)
+        self.expires_at: datetime = clock.to_datetime(rules.end(policy, row.expiry_dates).at)
 
     def __repr__(self) -> str:
         return f"Chat({self.id!r})"
@@ -119,7 +119,7 @@ class Chat:
     def attach(self, name: str, data: bytes, content_type: str | None = None) -> File:
         """Store a file. If the chat is in a folder, the folder owns the file, which outlives the chat."""
         known = files.described(name, content_type, len(files.check_data(data)))
-        chat = self._open()
+        chat = activity.reread_to_write(self._stores, self._row)
         row = files.create(self._stores, chat.account, known, folder_id=chat.folder_id, chat=chat)
         return files.fill(self._stores, row, data)
 
@@ -127,7 +127,7 @@ class Chat:
         """Like `attach`, but a browser sends the bytes."""
         known = files.described(name, content_type)
         validate.whole_number("max_bytes", max_bytes, low=1, high=files.MAX_FILE_BYTES)
-        chat = self._open()
+        chat = activity.reread_to_write(self._stores, self._row)
         row = files.create(self._stores, chat.account, known, folder_id=chat.folder_id, chat=chat)
         return files.presign_upload(self._stores, row, max_bytes)
 

@@ -20,7 +20,7 @@ from chatpurge.ledger import audit, hiding, records, replacements
 from chatpurge.ledger.replacements import Replaced
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, new_nonce, with_units
-from chatpurge.store import vacant_rows, visibility
+from chatpurge.store import activity, vacant_rows, visibility
 
 # With a write for each row that is replaced, this many fit into a transaction of 100 writes and 4 MB.
 MOST_ROWS = 40
@@ -57,7 +57,7 @@ def keep(
         *(stores.chats.put(Key(start.pk, f"{start.sk}{n:02d}"), row) for n, row in enumerate(rows)),
         *([replacements.save(stores, subject, replaced)] if replaced else []),
         *(
-            [replacements.count(stores, subject, owner.revisions)]
+            [replacements.count(stores, subject, owner.revisions, owner.created_at)]
             if any(one.stamp for one in replaced)
             else []
         ),
@@ -95,7 +95,7 @@ def replace_fields(stores: Stores, owner: ChatRow | FolderRow, what: str, change
     """Change a title, a name or metadata. `changes` has the field `what` and any related fields."""
     for _ in tries():
         if isinstance(owner, ChatRow):
-            shown: ChatRow | FolderRow = visibility.reread(stores, owner)
+            shown: ChatRow | FolderRow = activity.reread_to_write(stores, owner)
         else:
             shown = visibility.reread_folder(stores, owner)
         if all(getattr(shown, name) == value for name, value in changes.items()):

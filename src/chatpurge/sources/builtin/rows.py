@@ -15,6 +15,7 @@ from chatpurge.core import clock, keys
 from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Stored, Subject
+from chatpurge.core.rules import Dates
 from chatpurge.ledger.hiding import Target
 
 VISIBLE = EXISTS & Attr("hidden_at").not_exists()
@@ -131,9 +132,9 @@ class SubjectRow(Stored):
         user_id = self.user if isinstance(self, ChatRow) else None
         if self.hidden_at is not None:
             return Target(self.subject, user_id=user_id)
-        return Target(
-            self.subject, [self.hiding(stores), *(self.unlisting(stores) if singly else ())], user_id
-        )
+        writes = [self.hiding(stores), *(self.unlisting(stores) if singly else ())]
+        dates = self.expiry_dates if isinstance(self, ChatRow) else None
+        return Target(self.subject, writes, user_id, dates=dates)
 
 
 class ChatRow(SubjectRow):
@@ -264,6 +265,11 @@ class ChatRow(SubjectRow):
         as_found = as_read(when, {"created_at": self.created_at})
         write = stores.chats.update(self.key, changes, when=as_found)
         return write.touching_indexes(len(self.index_keys()) + 1)
+
+    @property
+    def expiry_dates(self) -> Dates:
+        """Expiry counts from `active_at`, because only that is never earlier than an acknowledged write."""
+        return Dates(self.created_at, self.active_at or self.created_at, self.ends_at)
 
     def member_row(self) -> Row:
         """The row by which the chat's folder lists it."""
