@@ -7,7 +7,7 @@ from chatpurge.core.errors import too_many_writers
 from chatpurge.ledger import sweep_times
 from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow
-from chatpurge.store import revisions, visibility
+from chatpurge.store import revisions, vacant_rows, visibility
 
 
 def backdate(stores: Stores, account: str, chat_id: str, created_at: int) -> None:
@@ -19,6 +19,7 @@ def backdate(stores: Stores, account: str, chat_id: str, created_at: int) -> Non
             return
         sweep_times.expect_import(stores, view.policy, created_at)
         writes = [old_content.redate(stores, chat, created_at)]
+        writes += vacant_rows.voiding(stores, chat.but(created_at=created_at))
         if chat.folder_id is not None:
             writes += _relisted(stores, view.folder(chat.folder_id), chat, created_at)
         try:
