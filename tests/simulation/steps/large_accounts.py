@@ -43,6 +43,7 @@ class LargeAccounts(Feature):
         if (
             chat
             and not chat.owner.hidden
+            and not chat.active_until
             and chat.created_at + self.model.tenants[account].days * DAY <= clock.now()
         ):
             require(
