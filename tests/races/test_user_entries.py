@@ -1,5 +1,6 @@
 """A user's chats and files are found by their entries, whatever an index, a restore or a slow writer does."""
 
+import json
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -218,3 +219,30 @@ def test_a_restored_table_is_read_until_its_backfill_has_ended(world, account):
     assert steps > 2
     assert user_entries.are_complete(world.stores, "acme")
     assert (entries(world, lasting=True), entries(world, lasting=False)) == (BYSTANDERS | {old.id}, {"lost"})
+
+
+IN_AN_INDEX = json.dumps(["builtin", json.dumps([0, json.dumps([1, None])])])
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+@pytest.mark.parametrize(
+    "progress",
+    [
+        {"phase": "listing", "cursor": IN_AN_INDEX},
+        {"phase": "relisting", "relist_after": 1},
+        {"phase": "counting", "look_again_at": 1},
+    ],
+)
+def test_a_purge_that_c48d418_began_by_index_takes_what_the_index_missed(world, account, progress, migrated):
+    create(account, "c1")
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        create(account, "missed")
+    row = world.rows("ledger")[keys.record("acme", "request", "r1")]
+    selection = {"user": "u1", "created_before": row["created_before"]}
+    row["progress"] |= {"by_index": True, "witness": "c1", "selection": selection, **progress}
+    world.dynamodb.put_item(TableName="ledger", Item=marshal(row))
+    if not migrated:
+        world.stores.db.commit(world.stores.ledger.update(keys.account("acme"), {"closed_at": None}))
+    world.run_for(hours=4)
+    assert (items(world), stored(world)) == (("confirmed", {"c1", "missed"}), BYSTANDERS)
+    assert "u1'" not in repr(world.rows("ledger"))
