@@ -45,7 +45,7 @@ def test_an_export_with_its_own_headers_nulls_and_a_repeated_row():
     text = (
         "Chats of acme\n\nTitle;id;User ID;accountId;createdAt;active_at;folder_id;expires_in_seconds\n"
         + 2 * 'Secret;007;="010";acme;1774917000;NULL;\\N;\n'
-        + "Secret;c2;u2;acme;1774917000;1774917060;f1;3600\n"
+        + "Secret;c2;u2;acme;1774917000;1774917060;f1;3600.0\n"
     )
     first, second = read(text, column="id")
     assert (first.chat_id, first.user_id, first.folder_id, first.active_at) == (
@@ -55,6 +55,11 @@ def test_an_export_with_its_own_headers_nulls_and_a_repeated_row():
         first.created_at,
     )
     assert (second.active_at.minute, second.folder_id, second.expires_in_seconds) == (31, "f1", 3600)
+
+
+def test_a_chat_that_has_only_a_day_was_created_by_its_last_write_of_that_day():
+    [chat] = read("active_at," + HEADER + "2026-03-31T09:30Z,c1,u1,2026-03-31", "UTC")
+    assert chat.created_at == chat.active_at == datetime(2026, 3, 31, 9, 30, tzinfo=UTC)
 
 
 def test_a_workbooks_date_cells_are_dates_and_never_ids():

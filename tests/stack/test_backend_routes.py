@@ -46,7 +46,7 @@ def test_a_backends_calls_have_their_own_function_and_throttles(default):
     assert {key for key, route in routes.items() if "FunctionsRegister" in function(route)} == set(BACKEND)
     [stage] = (one for one in default.resources.values() if one["Type"] == "AWS::ApiGatewayV2::Stage")
     rates = {key: one["ThrottlingRateLimit"] for key, one in stage["Properties"]["RouteSettings"].items()}
-    assert rates == dict.fromkeys(BACKEND, 100) | {"POST /v1/imports": 2}
+    assert rates == dict.fromkeys(BACKEND, 100) | {"POST /v1/imports": 10}
     assert {default.resources[id]["Properties"].get("RouteKey") for id in stage["DependsOn"]} >= rates.keys()
     assert "ReservedConcurrentExecutions" not in default.function("register")
 

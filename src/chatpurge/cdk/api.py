@@ -16,8 +16,8 @@ from chatpurge.operations.api.routes import BACKEND_ROUTES, IMPORT_ROUTE, Route
 
 _STAGE = "$default"
 _LOGGED = ("requestId", "requestTime", "httpMethod", "path", "status", "identity.userArn")
-# Each import writes up to 500 chats, and runs in the function that operators share.
-_IMPORTS_A_SECOND = 2
+# Imports run in the function that operators share. One client, which waits for each answer, stays below this.
+_IMPORTS_A_SECOND = 10
 
 
 def stage_of(api: apigw.HttpApi) -> apigw.CfnStage:

@@ -4,6 +4,7 @@ A misread date would erase a chat early, and a misread user would take it out of
 refused, with the line number, unless every row is understood. Errors never quote a cell.
 """
 
+import re
 from datetime import UTC, datetime, time, tzinfo
 from typing import Any
 
@@ -52,19 +53,28 @@ def _chat(chat_id: str, cells: dict[str, str], account: str, zone: tzinfo | None
     if "active_at" in cells:
         # An empty cell means that nobody ever wrote to the chat.
         given.setdefault("active_at", given["created_at"])
-    if given.get("expires_in_seconds", "").isdecimal():
-        given["expires_in_seconds"] = int(given["expires_in_seconds"][:20])
+        if _is_end_of_day(given["created_at"]) and (given["created_at"] - given["active_at"]).days == 0:
+            given["created_at"] = given["active_at"]
+    if "expires_in_seconds" in given:
+        # pandas writes 3600.0 in a column that has empty cells.
+        if not (seconds := re.fullmatch(r"(\d{1,12})(?:\.0)?", given["expires_in_seconds"])):
+            raise InvalidInput("expires_in_seconds must be plain digits, such as 3600")
+        given["expires_in_seconds"] = int(seconds[1])
     try:
         return ExistingChat.model_validate(given)
     except ValidationError as error:
         raise validate.from_pydantic(error.errors()[0]) from None
 
 
+def _is_end_of_day(when: datetime) -> bool:
+    """Whether the cell had a day and no time."""
+    return when.microsecond == time.max.microsecond
+
+
 def _past(name: str, cell: str, zone: tzinfo | None) -> datetime:
     when = parse_latest(name, cell.written if isinstance(cell, misread_ids.DateCell) else cell, zone)
     now = clock.to_datetime(clock.now())
-    # Today's date without a time is read as the end of today.
-    is_today = when.microsecond == time.max.microsecond and (when - now).days == 0
+    is_today = _is_end_of_day(when) and (when - now).days == 0
     if when > now and not is_today:
         raise InvalidInput(f"{name} is in the future. Check the time zone, and the order of day and month")
     if when.year < 2000:

@@ -20,5 +20,8 @@ def _flag(field: str) -> str:
     return "--" + field.removesuffix("_ids").removesuffix("_id").replace("_", "-")
 
 
-def worded(error: Exception) -> str:
-    return error.worded(_flag) if isinstance(error, ChatpurgeError) else str(error)
+def worded(error: Exception, **names: str) -> str:
+    """`names` has the inputs that this command calls something else."""
+    if not isinstance(error, ChatpurgeError):
+        return str(error)
+    return error.worded(lambda field: names.get(field) or _flag(field))

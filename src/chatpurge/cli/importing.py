@@ -50,7 +50,7 @@ def import_chats(
     The file may also have the columns active_at, folder_id and expires_in_seconds.
     """
     zone = None if timezone is None else zone_named(timezone)
-    with spreadsheet.opened(file) as data:
+    with spreadsheet.opened(file, ids="POST /v1/imports") as data:
         chats = chat_list.read(data, account, column=column, encoding=encoding, zone=zone)
     client, parts = Client(name), [list(part) for part in chunks(chats, MAX_IMPORTED_CHATS)]
 

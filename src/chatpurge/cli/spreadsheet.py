@@ -32,12 +32,12 @@ def read_ids(
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[bytes]:
-    """Gives the file's bytes, and puts the file's name before any error about them."""
+def opened(path: Path, **names: str) -> Iterator[bytes]:
+    """Gives the file's bytes, and puts the file's name before any error. `names` go to `worded`."""
     try:
         with path.open("rb") as file:
             yield file.read(reading.MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"{path}: cannot be read: {error.strerror}.") from None
     except InvalidInput as error:
-        raise InvalidInput(f"{path}: {worded(error)}") from None
+        raise InvalidInput(f"{path}: {worded(error, **names)}") from None

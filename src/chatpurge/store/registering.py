@@ -24,6 +24,9 @@ from chatpurge.store import activity, creating, ids_only, tracking, visibility
 Mismatch = Literal["other_user", "other_folder", "later_end", "later_creation", "folder_gone"]
 _Outcome = Literal["living", "expiring", "known", "gone"] | Mismatch
 
+# An account's chats share a partition. More writers would use up its throughput, and throttle the live app.
+_WRITERS = 8
+
 # What stops a repeated call, with the field at fault. No message names the user whose chat it is.
 _CONFLICTS = {
     "other_user": ("user_id", "is another user's"),
@@ -210,7 +213,7 @@ def _outcome(view: visibility.View, chat: Described) -> _Outcome:
 def carry_out(stores: Stores, planned: Plan) -> Plan:
     """Store the new chats. No read returns those that have expired, and the sweep starts their purges."""
     stores, account = ids_only.of(stores), planned.policy.account
-    rows = planned.rows("living", "expiring")
+    rows, threads = planned.rows("living", "expiring"), min(stores.threads, _WRITERS)
 
     def ensure_folder(folder_id: str | None) -> None:
         with suppress(Gone):
@@ -223,8 +226,8 @@ def carry_out(stores: Stores, planned: Plan) -> Plan:
 
     if rows:
         accounts.ensure(stores, account)
-    each(ensure_folder, dict.fromkeys(row.folder_id for row in rows), stores.threads)
-    missed = {row.id for row, made in zip(rows, each(create, rows, stores.threads), strict=True) if not made}
+    each(ensure_folder, dict.fromkeys(row.folder_id for row in rows), threads)
+    missed = {row.id for row, made in zip(rows, each(create, rows, threads), strict=True) if not made}
     if not missed:
         return planned
     # Somebody registered or deleted these meanwhile.
