@@ -174,9 +174,6 @@ class Selection(Stored):
     up_to_request: bool | None = None
     everything: bool = False
     with_files: bool = False
-    # The kinds that a source may look up in its index by user, without reading the whole account. This field
-    # is never stored.
-    by_index: tuple[Literal["chat", "file"], ...] | None = None
     # The files of a folder's erased chats are only counted, so one page is enough. This is never stored.
     may_stop_early: bool | None = None
 
@@ -231,14 +228,6 @@ class Progress(Stored):
     fingerprint: str | None = None
     phase: Literal["listing", "relisting", "counting"] = "listing"
     relist_after: int | None = None
-    # `by_index` says that the first listing found the user's chats through an index. `witness` is the id of
-    # one chat that it hid. If the index does not show that write later, the index is lagging. See
-    # `sources/builtin/user_indexes.py`.
-    by_index: bool | None = None
-    witness: str | None = None
-    # When to query the indexes again. It is set only if the second listing also relied on them. See
-    # `purge/listing/index_rechecks.py`.
-    look_again_at: int | None = None
     # The edition of the deployment's settings under which the members were last listed. A later edition may
     # have more stores to ask: see `purge/listing/asking_again.py`.
     edition: int | None = None
@@ -247,6 +236,7 @@ class Progress(Stored):
     new_sources: list[str] | None = None
     # The cursor of the search for confirmed purges that have to ask a store again.
     asking_at: str | None = None
+    # Of the listing, the count or the last round: see `purge/listing/last_round.py`.
     cursor: str | None = None
     # Every source was searched, and only the ids that were not found remain to be linked.
     searched: bool = False
