@@ -172,7 +172,7 @@ def read(
     if after is None and before is None:
         started = clock.now()
         found, now = together(
-            lambda: wanted_rows(handle), lambda: visibility.reread(stores, handle), threads=stores.threads
+            lambda: wanted_rows(handle), lambda: visibility.refreshed(stores, handle), threads=stores.threads
         )
         if clock.now() - started <= BRIEFLY and _is_whole(found, now, first, last):
             return from_rows(stores, now, found), with_tail(found, now)

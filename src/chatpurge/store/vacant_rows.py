@@ -84,7 +84,7 @@ def voiding(stores: Stores, chat: ChatRow) -> list[Write]:
     Readers notice that the ledger counts a revision, and writers that their vacant row has another token.
     """
     revision = Subject(account=chat.account, kind="revision", id="dates", chat_id=chat.id)
-    counted = replacements.count(stores, revision, chat.revisions)
+    counted = replacements.count(stores, revision, chat.revisions, chat.created_at)
     if chat.message_count <= FIRST_TURN:
         return [counted]
     key = keys.message(chat.account, chat.id, tail(chat, last_rows(stores, chat)).number)
