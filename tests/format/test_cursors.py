@@ -28,7 +28,7 @@ KEY, STORED_KEY = {"pk": {"S": "a"}}, '{"pk": {"S": "a"}}'
         ),
         (
             expiry._RoundCursor,
-            '[false, "b", [["a", true, "p", 1, 2]], 5, true]',
+            '[false, "b", [["a", true, "p", 1, 2, "created"]], 5, true]',
             {
                 "more_accounts": False,
                 "after_account": "b",

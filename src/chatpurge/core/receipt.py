@@ -70,7 +70,9 @@ class Expired(BaseModel):
 
     @classmethod
     def of(cls, expiry: Expiry | None) -> Self | None:
-        return expiry and cls(at=clock.to_datetime(expiry.at), by=expiry.by, days=expiry.days)
+        return (
+            None if expiry is None else cls(at=clock.to_datetime(expiry.at), by=expiry.by, days=expiry.days)
+        )
 
 
 class Members(BaseModel):

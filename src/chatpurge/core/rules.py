@@ -56,6 +56,10 @@ class Cutoffs(NamedTuple):
     def have_passed(self, dates: Dates) -> bool:
         return any(date is not None and date <= limit for date, limit in zip(dates, self, strict=True))
 
+    def cover(self, other: "Cutoffs") -> bool:
+        """Whether every chat that the other cutoffs expire has expired by these."""
+        return other.created <= self.created and other.active <= self.unwritten and other.now <= self.now
+
     @property
     def counts_activity(self) -> bool:
         return self.active > -_FOR_EVER

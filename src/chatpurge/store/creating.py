@@ -51,7 +51,7 @@ def chat(stores: Stores, row: ChatRow, *, even_if_expired: bool = False) -> Acco
 def _require_unexpired(row: ChatRow, view: visibility.View) -> None:
     if row.ends_at is not None and row.ends_at <= row.read_at:
         raise InvalidInput("created_at plus expires_in must be in the future: the chat has expired already")
-    if view.cutoffs.have_passed(expiry_queues.dates(row)._replace(ends_at=None)):
+    if view.cutoffs.have_passed(row.expiry_dates._replace(ends_at=None)):
         is_too_old = row.created_at <= view.cutoffs.created and row.active_at is not None
         field = "created_at" if is_too_old or row.active_at is None else "active_at"
         cutoff = clock.to_datetime(view.cutoffs.created if is_too_old else view.cutoffs.unwritten)

@@ -75,7 +75,7 @@ class View:
         stores = self._stores
 
         def mark(chat: ChatRow) -> None:
-            at = rules.end(self.policy, expiry_queues.dates(chat)).at
+            at = rules.end(self.policy, chat.expiry_dates).at
             unchanged = expiry_queues.still_idle(chat)
             stores.db.commit(stores.chats.update(chat.key, {"expired_at": at}, when=unchanged))
 
@@ -99,7 +99,7 @@ class View:
     def _is_only_idle(self, chat: ChatRow) -> bool:
         is_final = self.cutoffs.have_passed(rules.Dates(chat.created_at, None, chat.ends_at))
         is_marked = chat.hidden_at is not None or chat.expired_at is not None
-        return chat.last_active <= self.cutoffs.active and not (is_final or is_marked)
+        return self.cutoffs.have_passed(chat.expiry_dates) and not (is_final or is_marked)
 
     def _read(self, owners: Mapping[Key, tuple[str, str]], *also_from_ledger: Key) -> None:
         """Read the rows side by side with their tombstones."""
@@ -168,7 +168,7 @@ class View:
         return chat
 
     def expiry(self, chat_id: str) -> int:
-        return rules.end(self.policy, expiry_queues.dates(self._chat(chat_id))).at
+        return rules.end(self.policy, self._chat(chat_id).expiry_dates).at
 
     def file(self, file: FileRow) -> FileRow:
         if file.folder_id is not None:

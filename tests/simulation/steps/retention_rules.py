@@ -35,7 +35,7 @@ class RetentionRules(Feature):
             self.sim.set_period(account, self.model.tenants[account].days, "last_activity")
 
     def observe(self, call, changes):
-        rest = []
+        rest, is_append = [], call.writer is not None and call.writer.kind == "chat"
         for change in changes:
             piece = piece_of(change)
             if change.store == "chats" and change.before is None and change.key[1].startswith("DUE#"):
@@ -44,7 +44,7 @@ class RetentionRules(Feature):
             rest.append(change)
             if change.store != "chats" or change.after is None:
                 continue
-            if change.before is None and "role" in change.after and call.writer.kind == "chat":
+            if "role" in change.after and "role" not in (change.before or ()) and is_append:
                 call.writer.active_from = max(call.writer.active_from, call.started)
             elif change.before is not None and (chat := self._chat_with_row(piece)):
                 self._row_changed(chat, change)

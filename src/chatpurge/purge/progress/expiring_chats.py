@@ -31,7 +31,7 @@ def by_cutoffs(
     """Counts the chats that are readable now, and that each of the cutoffs would expire."""
     present = rules.cutoffs(policy, now)
     own, in_apps, complete = [0] * len(cutoffs), [0] * len(cutoffs), True
-    if all(limit <= known for one in cutoffs for limit, known in zip(one, present, strict=True)):
+    if all(map(present.cover, cutoffs)):
         return Expiring(own, in_apps, complete)
     for name, source in pipeline.sources.items():
         found = None

@@ -28,6 +28,8 @@ def readable(
     stores: Stores, account: str, present: Cutoffs, cutoffs: Sequence[Cutoffs], deadline: Deadline
 ) -> list[int]:
     """For each of the cutoffs, how many chats it expires that the present ones do not."""
+    if all(map(present.cover, cutoffs)):
+        return [0] * len(cutoffs)
     furthest = Cutoffs(*map(max, zip(present, *cutoffs, strict=True)))
     # If only creation counts, the index counts most chats by itself. The rows that are read correct it.
     by_index = not furthest.counts_activity

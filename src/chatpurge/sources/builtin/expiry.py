@@ -254,7 +254,7 @@ def _expired_among(
 def _target(stores: Stores, policy: AccountPolicy, chat: ChatRow) -> Target:
     if chat.hidden_at is not None:
         return chat.target(stores)
-    expiry = rules.end(policy, expiry_queues.dates(chat))
+    expiry = rules.end(policy, chat.expiry_dates)
     # A write that lands first keeps an idle chat. It cannot keep any other, so it must not delay those.
     when = expiry_queues.still_idle(chat) if expiry.by == "last_activity" else VISIBLE
     return Target(chat.subject, [chat.hiding(stores, when)], chat.user, expiry=expiry)

@@ -37,16 +37,16 @@ REMINDER_ROWS = "DUE#"
 
 
 def dates(chat: ChatRow) -> rules.Dates:
-    return rules.Dates(chat.created_at, chat.last_active, chat.ends_at)
+    return chat.expiry_dates
 
 
 def has_expired(chat: ChatRow, cutoffs: rules.Cutoffs) -> bool:
-    return chat.expired_at is not None or cutoffs.have_passed(dates(chat))
+    return chat.expired_at is not None or cutoffs.have_passed(chat.expiry_dates)
 
 
 def still_idle(chat: ChatRow) -> ConditionBase:
     """That the chat is visible and was not written to after it was read."""
-    return as_read(VISIBLE, {"active_at": chat.active_at, "written_at": chat.written_at})
+    return as_read(VISIBLE, {"active_at": chat.active_at})
 
 
 def in_use(cutoffs: rules.Cutoffs) -> tuple[Queue, ...]:
@@ -102,7 +102,7 @@ def postpone(stores: Stores, chat: ChatRow) -> list[Write]:
     moved = {keys.BY_AGE.partition: partition(chat.account, "busy")}
     return [
         stores.chats.update(chat.key, moved, when=VISIBLE).touching_indexes(2),
-        remind(stores, chat, "idle", chat.last_active),
+        remind(stores, chat, "idle", chat.active_at or chat.created_at),
     ]
 
 

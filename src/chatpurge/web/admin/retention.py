@@ -71,8 +71,10 @@ def choose(visit: Visit) -> Response:
     asked = _asked(visit)
     rule, seen = asked.counted_from, _rule(visit, "expect_counted_from")
     if asked.retention_days < visit.number("expect_days") or (seen, rule) == ("last_activity", "creation"):
-        periods = {"days": asked.retention_days, "expect_days": asked.expect_days}
-        return visit.redirect("shorten", **periods, counted_from=rule, expect_counted_from=seen)
+        days, expected = asked.retention_days, asked.expect_days
+        return visit.redirect(
+            "shorten", days=days, expect_days=expected, counted_from=rule, expect_counted_from=seen
+        )
     try:
         return _save(visit, asked, expect_expiring=0)
     except Conflict:
