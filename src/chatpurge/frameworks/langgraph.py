@@ -25,7 +25,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from chatpurge import aio
-from chatpurge.core import clock, validate
+from chatpurge.core import validate
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
 from chatpurge.core.model import ANONYMOUS
 from chatpurge.core.paging import pages
@@ -38,7 +38,7 @@ from chatpurge.frameworks.langgraph_users import (
     parent_config,
     setting,
 )
-from chatpurge.store import backdating
+from chatpurge.store import copying
 from chatpurge.store.account import Account
 from chatpurge.store.state import Entry, State
 
@@ -261,18 +261,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Copy a thread. The target expires no later than the source. A new one gets its user and folder."""
-        source, target = self._state(source_thread_id), self._state(target_thread_id)
-        chat = source.open()
-        with suppress(Conflict):
-            self._account.create_chat(
-                chat.user,
-                chat_id=str(target_thread_id),
-                folder_id=chat.folder_id,
-                created_at=clock.to_datetime(chat.created_at),
-            )
-        if target.open().user != chat.user:
-            raise Conflict(f"chat {target.chat.id!r} is another user's")
-        backdating.backdate(self._account._stores, chat.account, target.chat.id, chat.created_at)
+        source, stores = self._state(source_thread_id), self._account._stores
+        target_id = validate.identifier("thread_id", as_id(target_thread_id))
+        policy = copying.prepare(stores, source.open(), target_id)
+        target = State(stores, self._account.id, target_id, "langgraph")
+        target.is_activity = policy.counted_from == "creation"
         saved = source.values_in_turn([entry] for entry in source.entries())
         target.put_all((entry, value) for [entry], [value] in saved)
 
