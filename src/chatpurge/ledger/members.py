@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Literal
 
 from chatpurge.aws.dynamo import Row
-from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import cursor_at, in_partition, key_of
 from chatpurge.core import clock, keys, rules
@@ -15,7 +14,7 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Hold, Kind, PurgeRecord, State, Stored, Subject, Tally, WaitingOn
 from chatpurge.core.paging import Page
 from chatpurge.core.receipt import MemberOutcome
-from chatpurge.ledger import accounts, coverage, records
+from chatpurge.ledger import accounts, coverage, prefix_reads, records
 
 PAGE = 1000
 # Rows that a receipt needs outlive it by this much, so that they seldom have to be written again.
@@ -178,8 +177,9 @@ def records_of(stores: Stores, account: str, named: Sequence[tuple[str, str]]) -
     if not accounts.read(stores, account).attached:
         # No record has a variant, so their keys are known and one call reads a hundred.
         return list(records.read_many(stores, (keys.record(account, *name) for name in named)).values())
-    found = each(lambda name: records.of_subject(stores, account, *name), named, stores.threads)
-    return [record for own in found for record in own]
+    prefixes = [keys.record(account, *name).sk for name in named]
+    found = prefix_reads.read(stores, keys.record(account, "", "").pk, prefixes)
+    return [records.parse(row) for prefix in prefixes for row in found[prefix]]
 
 
 def page(stores: Stores, parent: PurgeRecord, after: str | None, holds: Sequence[Hold] = ()) -> Page[Member]:
