@@ -7,8 +7,8 @@ The method:
 - DynamoDB and S3 are the tests' stores in memory, and the other services are moto's. So the calls and the
   request units are counts, and the time is processor time outside those two stores, with no network in it.
 - Every row starts from the same deployment (`scene.py`), in a process that is warm.
-- The clock stands still, so no deadline cuts a call short, and a row follows its cursors to the end only if
-  it is a command or a page that does so itself.
+- No deadline cuts a call short. A row follows its cursors to the end only if it is a command or a page that
+  does so itself.
 - What a call only starts, such as a sweep or the eraser, is not counted. Nor is the page after a redirect.
 - `chatpurge.aio` and the checkpointer's `async` methods run the same code in a thread, and have no rows.
 

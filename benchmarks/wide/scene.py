@@ -1,7 +1,8 @@
 """The deployment that every row is measured on.
 
 Its size multiplies the numbers in `USUAL`. The user `ann`, with her five chats, is the same at every size. So
-a row about her or one of her chats should not grow at all.
+a row about her or one of her chats should not grow at all. Her account also has an attached app, which is
+the dearer case.
 """
 
 import json
@@ -225,6 +226,8 @@ def scene(size):
         enter(mock.patch("tests.world.Service", partial(Service, dead_letters_url=made.queue)))
         # The world's clock stands still, so moto would wait for ever for a message.
         enter(mock.patch.object(dead_letters, "_WAIT_SECONDS", 0))
+        # Deadlines go by real time, so on a busy machine they would decide the counts.
+        enter(mock.patch.object(clock.Deadline, "passed", False))
         # On AWS these run in other functions, and no caller waits for them.
         enter(mock.patch("tests.world.sweep", SimpleNamespace(sweep=lambda *_, **__: None)))
         world.erase = world.look = lambda: None

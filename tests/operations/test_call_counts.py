@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.wide.meter import Meter
 from chatpurge.core.copies import Attempt
-from chatpurge.ledger import holds, open_purges, owners
+from chatpurge.ledger import accounts, holds, open_purges, owners
 from tests.operations.sample import DENIED, QUICK, chats, purge
 
 CONNECTIONS = {
@@ -42,7 +42,9 @@ def tracked_chats(world, numbers, account="acme"):
     return made
 
 
-def test_showing_an_account_takes_no_call_for_each_living_chat(world):
+@pytest.mark.parametrize("attached", [False, True])
+def test_showing_an_account_takes_no_call_for_each_living_chat(world, attached):
+    accounts.ensure(world.stores, "acme", attached=attached)
     calls = []
     for numbers in (range(5), range(5, 50)):
         tracked_chats(world, numbers)
@@ -77,6 +79,8 @@ def test_a_receipt_reads_its_own_copies_and_not_the_rest_of_the_account(world):
         assert {one["remote_id"] for one in receipt["copies"]} >= {chat.id for chat in own}
         costs.append((used["calls"], used["reads"]))
     assert costs[0] == costs[1]
+    # The record of each member is read once.
+    assert used["reads"] < 2 * len(own)
 
 
 def test_a_page_of_accounts_does_not_read_the_holds_of_all_others(world, monkeypatch):
@@ -163,3 +167,14 @@ def test_signing_a_receipt_reads_each_chat_back_and_asks_nothing_else_of_it(worl
         ask = partial(world.api, "GET", "/v1/signed-receipts", account_id="acme", request_id=name)
         calls.append(cost(world, ask)[1]["calls"] - len(numbers))
     assert calls[0] == calls[1]
+
+
+@pytest.mark.parametrize(("text", "an_account"), [("T-1", 3), ("ann@example.com", 2)])
+def test_a_search_asks_each_account_a_few_queries_and_no_folder(world, text, an_account):
+    for numbers in (range(2), range(2, 20)):
+        for number in numbers:
+            folder = world.account(f"a{number}").create_folder("Folder")
+        folder.attach("a.csv", b"1", user=text)
+        found, used = cost(world, lambda: world.api("GET", "/v1/search", text=text))
+        assert {hit["account_id"] for hit in found["hits"]} == {"a1", f"a{number}"}
+        assert used["operations"]["Query"] == an_account * numbers.stop + 5

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from chatpurge.cli import client
+from chatpurge.core import keys
 from chatpurge.store.connecting import NoDeployment
 from tests.operations.sample import QUICK, as_json, chats, purge, stored_chats
 
@@ -27,6 +28,10 @@ def test_a_user_who_has_only_folder_files_is_found(world, monkeypatch):
     assert "Nothing was found" in world.cli("search", "nobody").out
 
     monkeypatch.setattr("chatpurge.operations.searching._MOST_FOLDERS", 0)
+    assert as_json(world.cli("search", "filer", "--json")) == {"hits": [hit], "folders_unread": []}
+
+    # As in an account from before the upgrade, until its user entries are filled in.
+    world.stores.db.commit(world.stores.ledger.update(keys.account("acme"), {"entries_for": None}))
     assert "Not every work folder was searched in acme" in world.cli("search", "filer").out
     assert world.api("GET", "/v1/search", text="filer", account_id="acme")["hits"] == [hit]
 

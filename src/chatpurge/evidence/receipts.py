@@ -51,7 +51,10 @@ def receipt(
         subjects = None if any(map(unmatched_users.has_lapsed, now.members or ())) else now.subjects
         if record.progress is not None and now.tally is not None:
             record = record.but(progress=record.progress.but(tally=now.tally))
-        listed, cursor = members.page(stores, record, cursor, in_force)
+        if cursor is None and now.members is not None and len(now.members) < members.PAGE:
+            listed = now.members
+        else:
+            listed, cursor = members.page(stores, record, cursor, in_force)
         items = Page([item(member) for member in listed], cursor)
     is_erased, reopened_at = now.state in ("erased", "confirmed"), _reopened_at(stores, record)
     erased_at = _latest(now.erased_at, *(one.erased_at for one in own)) if is_erased else None
