@@ -278,7 +278,7 @@ def test_a_dry_run_counts_what_a_purge_then_deletes_and_changes_nothing(deploy, 
     app.chat("c1", items=3), app.chat("c2"), app.chat("c10", user="u10"), app.chat("c1", account="acme2")
     hold = app.decide("holds", chat_id="c2")
     # The first function that needs the deployment's terms stores them, whatever it was called for.
-    app.world.sweep()
+    app.world.pipeline.terms.refresh()
     before = store.stored(), app.world.content(), ledger_but_proofs(app)
 
     tried = app.world.cli("connection", "try", "store", "acme", "--user", "u1", "--json")

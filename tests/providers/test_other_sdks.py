@@ -343,6 +343,12 @@ def test_geminis_other_calls(google, owner, track):
     assert owner.copies == [("file_search_store", None, None), SEEN, UNKNOWN]
 
 
+def test_the_results_file_of_a_gemini_batch_is_recorded_as_unknown(google, owner, track):
+    google.fail(Answer(200, {"name": "batches/b1"}))
+    track(genai_at(google)).batches.create(model="m", src="files/input")
+    assert owner.copies == [("batch", "batches/b1", "m"), UNKNOWN]
+
+
 def test_neither_gemini_client_closes_the_others_connections_when_it_is_collected(google, owner, track):
     plain = genai_at(google)
     track(plain).interactions.create(model="m", input="hi")

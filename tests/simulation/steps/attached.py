@@ -52,6 +52,7 @@ class AttachedApp(Feature):
 
     def start(self):
         self._numbers, self._chats, self._writing = count(), [], None
+        self._without_root = []
         self.world.s3.create_bucket(Bucket=BUCKET)
         self.world.s3.put_bucket_versioning(Bucket=BUCKET, VersioningConfiguration={"Status": "Enabled"})
         source = {"bucket": BUCKET, "mode": "enforce", "scan_hours": 1} | self._create_stores()
@@ -105,7 +106,7 @@ class AttachedApp(Feature):
         # Of the rows that it writes, one lists the chat and the others hold its root.
         removed = set(map(piece_of, theirs))
         for subject in (json.loads(one.after["subject"]) for one in moved if "subject" in one.after):
-            *_, chat = (one for one in self.model.of_kind(*CHATS) if self.product.is_listing_of(one, subject))
+            *_, chat = (one for one in self.model.of_kind(*CHATS) if self._is_listing_of(one, subject))
             self._hidden(chat, [piece_of(one) for one in moved if subject["variant"] in "".join(one.key)])
             # The app may have deleted the root since the product read it.
             if self.root(chat) in removed:
@@ -113,6 +114,13 @@ class AttachedApp(Feature):
                 self.sim.disown(self.root(chat))
         require(not removed, f"nothing else: {removed} went, and no hidden row has it")
         return [change for change in changes if change not in (*theirs, *moved)]
+
+    def _is_listing_of(self, chat, subject):
+        """What a root left behind names no user."""
+        if chat in self._without_root and (chat.id, chat.account) == (subject["id"], subject["account"]):
+            self.counts["chats found without their root"] += 1
+            return True
+        return self.product.is_listing_of(chat, subject)
 
     def _hidden(self, chat, moved):
         root = self.root(chat)
@@ -214,6 +222,23 @@ class AttachedApp(Feature):
         self.counts["chats that the app deleted"] += 1
         self.counts["copies that outlived their chat"] += sum(bool(copy.pieces) for copy in chat.members)
         return chat
+
+    @step(4, meanwhile=0)
+    def app_deletes_only_the_root_and_asks(self):
+        """What it leaves can be found only where the id gives the root's key, and only if somebody asks."""
+        unread = [chat for chat in self._listed() if chat.last_read_at is None]
+        if type(self) is not AttachedApp or self.has_user_in_key or SOURCE in self.model.out_of_reach:
+            return
+        if not unread or self.sim.present(ACCOUNT).hidden:
+            return
+        chat = self.rng.choice(unread)
+        chat.hide(clock.now())
+        self._without_root.append(chat)
+        partition, sort = self.root(chat)[1]
+        with self.sim.injecting():
+            named = {"pk": {"S": partition}, "sk": {"S": sort}}
+            self._send(chat, self.world.dynamodb.delete_item, TableName=TABLE, Key=named)
+            self.sim.purge(ACCOUNT, things=[chat])
 
     @step(3)
     def app_deletes_and_asks(self):

@@ -8,7 +8,8 @@ from tests.agentcore_mock import MEMORY, AgentCoreService
 from tests.simulation.harness import Change
 from tests.simulation.model import Thing
 from tests.simulation.product import clock
-from tests.simulation.steps.feature import ACCOUNTS, Feature, step
+from tests.simulation.steps.feature import ACCOUNTS, USERS, Feature, step
+from tests.simulation.violation import require
 
 _NAME = "sessions"
 _DELETE_SECONDS = 3
@@ -21,6 +22,8 @@ class MemorySessions(Feature):
         self._memory, self._is_down = AgentCoreService(), False
         # The model knows only events, so the memory has no strategy that would make long-term records.
         self._memory.namespaces = {}
+        # The chat of each event that another user added to it.
+        self._of_guests = {}
         self._operations = self._memory.operations()
         self.model.functions.add(_NAME)
         own = {"get_memory": self._get_memory, "list_actors": self._list_actors, "delete_event": self._delete}
@@ -32,7 +35,7 @@ class MemorySessions(Feature):
             self.talk()
 
     def stored(self):
-        return {("event", event) for event in self._memory.events}
+        return {("event", event) for event in self._memory.events if event not in self._of_guests}
 
     def _get_memory(self, **given):
         if self._is_down:
@@ -46,7 +49,9 @@ class MemorySessions(Feature):
     def _delete(self, **given):
         self.world.advance(seconds=_DELETE_SECONDS)
         answer = self._operations["delete_event"](**given)
-        if given["eventId"] not in self._memory.events:
+        if given["eventId"] in self._of_guests:
+            self._guests_event_went(self._of_guests[given["eventId"]])
+        elif given["eventId"] not in self._memory.events:
             self.sim.observe([Change("event", given["eventId"], True, None)])
         return answer
 
@@ -75,6 +80,24 @@ class MemorySessions(Feature):
             copy = Thing("copy", chat.account, event, chat, clock.now(), chat.user, chat, _NAME)
             late = self.sim.guarantees.is_late(self.model.add(copy))
             self.sim.own(copy, ("event", event), late=late)
+
+    @step(2)
+    def talk_as_a_guest(self):
+        """In another user's chat. No purge is sure to reach it, and none may while that chat needs it."""
+        chats = [chat for chat in self.model.of_kind("chat") if chat.is_stored and chat.may_go_from is None]
+        chats = [chat for chat in chats if not chat.place and chat.user in USERS and chat.id.isalnum()]
+        if chats and _NAME not in self.model.out_of_reach:
+            chat = self.rng.choice(chats)
+            [guest] = set(USERS) - {chat.user}
+            self._of_guests[self._memory.add_event(f"{chat.account}/{guest}", chat.id)] = chat
+            if self.rng.random() < 0.5:
+                self.sim.purge(chat.account, user=guest)
+
+    def _guests_event_went(self, chat):
+        now, cooldown = clock.now(), self.world.config.cooldown_seconds * clock.SECOND
+        is_due = chat.may_go_from is not None and chat.may_go_from + cooldown <= now
+        require(is_due, f"nothing early, nothing else: a guest's event in {chat} was deleted")
+        self.counts["events of guests deleted"] += 1
 
     @step(2)
     def sessions_change(self):

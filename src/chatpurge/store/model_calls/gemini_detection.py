@@ -37,6 +37,9 @@ class GeminiCall(Call):
         self._kind = next((kind for route, kind in _MAKES.items() if re.search(route, path)), None)
         if self._kind:
             self._wants_id = body.get("store") is not False or bool(body.get("background"))
+            if field(body, "batch", "inputConfig", "fileName"):
+                # Its results go to a file, whose id is too long for the Files API to delete.
+                self._exposed.append(UNKNOWN)
         elif _STORES_NOTHING.search(path):
             self._exposed.append(seen_by(self._model))
         elif store := _FILE_SEARCH_STORE.search(path):
