@@ -7,7 +7,18 @@ from concurrent.futures import ProcessPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks import chart, checkpointers, cold_start, figures, growth, reference, scale, steady, talk
+from benchmarks import (
+    chart,
+    checkpointers,
+    cold_start,
+    figures,
+    growth,
+    reference,
+    scale,
+    steady,
+    talk,
+    user_lookup,
+)
 
 OUT = Path(__file__).parent / "out"
 # These run side by side while `growth` fills its stores, and end before any clock starts.
@@ -15,6 +26,7 @@ UNTIMED = {
     "counts": growth.measure,
     "memory": scale.peak_memory,
     "cap": scale.write_cap,
+    "user": user_lookup.measure,
     "idle": scale.idle_growth,
 }
 TIMED = {"reference": reference.measure, "cold": cold_start.measure, "langgraph": checkpointers.measure}

@@ -13,6 +13,7 @@ AT_MOST = {
     "idle_growth": 1.1,
     "idle_accounts_growth": 1.5,
     "user_purge_growth": 1.2,
+    "user_lookup_growth": 1.2,
     "peak_mb": 128,
     "langgraph_ratio": 1.0,
 }
