@@ -61,7 +61,7 @@ def backend(deployed, stores, tmp_path_factory):
             answer = urllib3.request(
                 method, url + path, json=body, headers=headers, timeout=300, retries=False
             )
-            assert answer.status < 500, node.printed()
+            assert answer.status < 500, f"{answer.data.decode()}\n{deployed.logs('register')}"
             return answer
 
         yield call

@@ -1,11 +1,12 @@
 """Chats whose content is elsewhere: `PUT /v1/chats`, `GET /v1/chats` and `POST /v1/copies`."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 
 from chatpurge import Gone
-from tests.operations.sample import QUICK, hold
+from tests.operations.sample import DENIED, QUICK, hold
 
 THROTTLED = {
     "Error": {"Code": "TransactionCanceledException", "Message": ""},
@@ -173,13 +174,71 @@ def test_a_copy_of_a_chat_that_is_gone_is_accepted_and_erased(world, provider):
     assert provider.stored() == set()
 
 
-def test_a_copy_of_an_unregistered_chat_starts_no_purge_of_that_chat(world, provider):
-    put(world, "c10")
-    before, remote_id = everything(world), provider.add("response")
-    assert track(world, [remote_id], 404, chat_id="c1")["code"] == "not_registered"
-    assert everything(world) == before
+def delete(world, chat_id="c1"):
+    world.api("POST", "/v1/deletions", account_id="acme", chat_id=chat_id)
+
+
+def import_one(world):
+    chat = {"chat_id": "c1", "user_id": "u1", "created_at": ago(world, days=1), "folder_id": "f1"}
+    world.api("POST", "/v1/imports", account_id="acme", chats=[chat, chat | {"chat_id": "c2"}])
+
+
+@pytest.mark.parametrize("register", [put, partial(put, folder_id="f1"), import_one, None])
+def test_a_copy_of_an_unregistered_chat_starts_no_purge_and_later_goes_with_the_chat(
+    world, provider, register
+):
+    going, kept = {provider.add("response") for _ in range(30)}, provider.add("response")
+    track(world, sorted(going), chat_id="c1", model="gpt-5")
+    track(world, None, chat_id="c1", model="gpt-5")
+    track(world, [kept], chat_id="c10")
+    world.settle()
+    get(world, expect=404)
+    if register:
+        register(world)
+        world.settle()
+    assert provider.stored() == going | {kept}
+
+    delete(world)
+    world.settle()
+    assert provider.stored() == {kept}
+    receipt = world.receipt(chat_id="c1")
+    assert receipt["state"] == "confirmed"
+    assert {one["remote_id"] for one in receipt["copies"]} - {None} == going
+
+
+def test_a_copy_whose_chat_is_never_registered_expires_and_leaves_the_chats_id_alone(world, provider):
+    track(world, [provider.add("response")], chat_id="c1")
+    world.advance(days=27)
+    world.settle()
+    assert len(provider.stored()) == 1
+    world.advance(days=1)
+    world.settle()
+    assert provider.stored() == set()
     put(world)
-    track(world, [remote_id], chat_id="c1")
+
+
+@pytest.mark.parametrize("mishap", ["registered meanwhile", "first call failed"])
+def test_an_early_copy_is_handed_over_whatever_the_order_and_a_hold_on_the_chat_keeps_it(
+    world, provider, mishap
+):
+    put(world, "c10")
+    remote_id, is_note = provider.add("response"), lambda params: "#early" in str(params)
+    if mishap == "registered meanwhile":
+        with world.hook("PutItem", lambda _: put(world) and None, when=is_note, times=1):
+            track(world, [remote_id], chat_id="c1")
+    else:
+        track(world, [remote_id], chat_id="c1")
+        with world.hook("Query", lambda _: DENIED, when=is_note):
+            put(world, expect=500)
+        put(world)
+    world.role = "operator"
+    hold_id = hold(world, chat_id="c1")
+    world.advance(days=29)
+    world.settle()
+    assert provider.stored() == {remote_id}
+    world.api("POST", "/v1/holds/release", id=hold_id)
+    world.settle()
+    assert provider.stored() == set()
 
 
 def test_an_offboarded_account_takes_no_chat_and_every_copy(world, provider):

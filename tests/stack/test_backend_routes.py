@@ -72,8 +72,15 @@ def test_the_register_function_may_do_all_that_its_routes_send(default, make_wor
             world.api("PUT", "/v1/chats", **chat, chat_id="c1", folder_id="new", created_at=yesterday)
             world.api("PUT", "/v1/chats", **chat, chat_id="c2", folder_id="f1", expires_in_seconds=60)
         world.api("PUT", "/v1/chats", 410, **chat, chat_id="deleted")
-        for owner in ({}, {"chat_id": "loose"}, {"chat_id": "deleted"}, {"folder_id": "f9"}):
+        for owner in (
+            {},
+            {"chat_id": "loose"},
+            {"chat_id": "deleted"},
+            {"folder_id": "f9"},
+            {"chat_id": "c3"},
+        ):
             world.api("POST", "/v1/copies", **acme, connection="v", remote_ids=["r1"], **owner)
+        world.api("PUT", "/v1/chats", **chat, chat_id="c3")
         world.advance(days=15)
         world.api("GET", "/v1/chats", 410, **acme, chat_id="c1")
 

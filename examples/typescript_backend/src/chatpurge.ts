@@ -7,6 +7,8 @@ import { SignatureV4 } from "@smithy/signature-v4";
 import createClient from "openapi-fetch";
 import type { components, paths } from "./openapi.js";
 
+type Problem = components["schemas"]["Problem"];
+
 const TRIES = 4;
 
 /** chatpurge refused a call. Status 410 means that the chat is gone, and 409 that it is another user's. */
@@ -37,7 +39,8 @@ export function connect(apiUrl: string, region: string) {
       const { headers } = await signer.sign({ method, protocol, hostname, path: pathname, query, headers: unsigned, body });
       const response = await fetch(request.url, { method, headers, body });
       if (response.ok) return response;
-      const problem = (await response.json()) as components["schemas"]["Problem"];
+      // A proxy on the way may answer with something other than JSON.
+      const problem = (await response.json().catch(() => ({ message: response.statusText }))) as Problem;
       // Every call of this backend is safe to repeat.
       const isTransient = response.status === 429 || response.status >= 500;
       if (!isTransient || tried === TRIES) throw new Refusal(response.status, problem.message);

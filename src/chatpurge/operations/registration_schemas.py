@@ -45,7 +45,7 @@ class RegisteredChat(BaseModel):
 
 class TrackCopies(AccountBody):
     connection: str
-    chat_id: Id | None = Field(None, description="A chat that is registered, or that is gone.")
+    chat_id: Id | None = Field(None, description="It need not be registered yet, and it may be gone.")
     folder_id: Id | None = Field(None, description="Counts only without `chat_id`.")
     kind: str = "response"
     remote_ids: list[str] | None = Field(

@@ -15,7 +15,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table
 from chatpurge.core import keys
 from chatpurge.core.keys import Key
-from chatpurge.sources.builtin.rows import ChatRow, FolderRow
+from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FolderRow
 
 # The attributes of a chat's or a folder's row that hold content.
 CONTENT = ("metadata", "name", "name_json", "settings", "title", "title_json")
@@ -25,7 +25,7 @@ ATTRIBUTES = tuple(
     sorted(
         {name for name, field in _FIELDS.items() if not field.exclude and name not in CONTENT}
         | {name for index in keys.CHATS_INDEXES for name in (index.partition, index.sort)}
-        | {keys.PARTITION, keys.SORT, "messages", "units"}
+        | {*IDS_ONLY, "messages", "units"}
     )
 )
 

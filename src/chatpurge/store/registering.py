@@ -2,7 +2,7 @@
 
 The danger is that a purge of such a chat erases the backend's content through the connections. So nothing
 here starts one by accident: only an import, which has a preview, accepts a chat that has expired, and a copy
-is refused if its chat was never registered.
+of a chat that was never registered goes to `early_copies.py`.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, pointers
 from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
-from chatpurge.store import activity, creating, ids_only, tracking, visibility
+from chatpurge.store import activity, creating, early_copies, ids_only, tracking, visibility
 
 Mismatch = Literal["other_user", "other_folder", "later_end", "later_creation", "folder_gone"]
 _Outcome = Literal["living", "expiring", "known", "gone"] | Mismatch
@@ -90,6 +90,13 @@ def read(stores: Stores, account: str, chat_id: str) -> Living:
 def register(stores: Stores, account: str, chat: Described) -> Living:
     """Create the chat, or note activity in it if it exists. Raises `Gone` if it is gone."""
     stores = ids_only.of(stores)
+    living = _create_or_note(stores, account, chat)
+    # A repeat does this too, because the first call may have failed here.
+    early_copies.hand_over(stores, account, [chat.id])
+    return living
+
+
+def _create_or_note(stores: Stores, account: str, chat: Described) -> Living:
     try:
         stored = read(stores, account, chat.id).row
     except NotFound:
@@ -134,25 +141,33 @@ def _ensure_folder(stores: Stores, account: str, folder_id: str | None) -> None:
 
 
 def track(stores: Stores, account: str, *, chat_id: str | None, folder_id: str | None, **copy: Any) -> None:
-    """As `tracking.track`, which takes an unknown chat or folder for an erased one and starts its purge."""
+    """As `tracking.track`, except that an unknown chat or folder is taken to be new, and not erased."""
     stores = ids_only.of(stores)
-    tracking.provider_of(stores, copy["connection"])
-    try:
-        if chat_id is None:
-            _ensure_folder(stores, account, folder_id)
-        else:
-            read(stores, account, chat_id)
-    except NotFound:
-        # An attached app's chats are in its own table, and need no registering.
-        if not pointers.policy_for_tracking(stores, account).attached:
-            raise NotFound(
-                f"there is no chat {chat_id!r}, so nothing was tracked. "
-                "Register it with PUT /v1/chats, and then repeat this call"
-            ).about("chat_id", "not_registered") from None
-    except Gone:
+    parts = tracking.checked(stores, account, **copy)
+    # An attached app's chats are in its own table, and need no registering.
+    if (
+        chat_id
+        and _is_unknown(stores, account, chat_id)
+        and not pointers.policy_for_tracking(stores, account).attached
+    ):
+        early_copies.keep(stores, chat_id, parts)
+        # A call that registered the chat meanwhile may have looked for early copies too soon.
+        if not _is_unknown(stores, account, chat_id):
+            early_copies.hand_over(stores, account, [chat_id])
+        return
+    if chat_id is None:
         # A copy is always accepted for what is gone, and is then erased too.
-        pass
+        with suppress(Gone):
+            _ensure_folder(stores, account, folder_id)
     tracking.track(stores, account, chat_id=chat_id, folder_id=folder_id, **copy)
+
+
+def _is_unknown(stores: Stores, account: str, chat_id: str) -> bool:
+    try:
+        read(stores, account, chat_id)
+    except Gone as gone:
+        return isinstance(gone, NotFound)
+    return False
 
 
 @dataclass
@@ -228,10 +243,12 @@ def carry_out(stores: Stores, planned: Plan) -> Plan:
         accounts.ensure(stores, account)
     each(ensure_folder, dict.fromkeys(row.folder_id for row in rows), threads)
     missed = {row.id for row, made in zip(rows, each(create, rows, threads), strict=True) if not made}
-    if not missed:
-        return planned
-    # Somebody registered or deleted these meanwhile.
-    again = plan(stores, account, [chat for chat in planned.chats if chat.id in missed])
-    if again.count("living", "expiring"):
-        raise Conflict("some of the chats kept changing; send them again")
-    return Plan(planned.policy, planned.chats, planned.outcomes | again.outcomes)
+    if missed:
+        # Somebody registered or deleted these meanwhile.
+        again = plan(stores, account, [chat for chat in planned.chats if chat.id in missed])
+        if again.count("living", "expiring"):
+            raise Conflict("some of the chats kept changing; send them again")
+        planned = Plan(planned.policy, planned.chats, planned.outcomes | again.outcomes)
+    left_out = planned.refused
+    early_copies.hand_over(stores, account, [chat.id for chat in planned.chats if chat.id not in left_out])
+    return planned

@@ -34,12 +34,29 @@ def track(
     folder_id: str | None,
     user: str | None = None,
 ) -> None:
-    provider = provider_of(stores, connection)
-    validate.choice("kind", kind, KINDS[provider])
+    parts = checked(stores, account, connection=connection, kind=kind, remote_id=remote_id, model=model)
     validate.optional_identifier("chat_id", chat_id)
     validate.optional_identifier("folder_id", folder_id)
     if validate.optional_identifier("user", user) is not None and chat_id is None:
         raise InvalidInput("user says whose chat it is, so it needs chat_id")
+    policy = pointers.policy_for_tracking(stores, account)
+    digest = None if user is None else keys.user_digest(account, user)
+    for made in parts:
+        pointers.track(stores, policy, owner_of(made[0], chat_id, folder_id).but(user=digest), made)
+
+
+def checked(
+    stores: Stores,
+    account: str,
+    *,
+    connection: str,
+    kind: str,
+    remote_id: str | Sequence[str] | None,
+    model: str | None,
+) -> list[list[Copy]]:
+    """The copies that the app has described, in parts that each fit one transaction."""
+    provider = provider_of(stores, connection)
+    validate.choice("kind", kind, KINDS[provider])
     if model is not None:
         validate.text("model", model, max_bytes=MAX_NAME_BYTES)
     remote_ids = _remote_ids(remote_id, provider)
@@ -54,11 +71,7 @@ def track(
         model=model,
         tracked_at=clock.now(),
     )
-    policy = pointers.policy_for_tracking(stores, account)
-    digest = None if user is None else keys.user_digest(account, user)
-    for part in chunks(remote_ids, IDS_A_TRANSACTION):
-        made = [copy.but(remote_id=one) for one in part]
-        pointers.track(stores, policy, _owner(made[0], chat_id, folder_id).but(user=digest), made)
+    return [[copy.but(remote_id=one) for one in part] for part in chunks(remote_ids, IDS_A_TRANSACTION)]
 
 
 def _remote_ids(given: object, provider: str) -> list[str | None]:
@@ -74,7 +87,7 @@ def _remote_ids(given: object, provider: str) -> list[str | None]:
     return list(dict.fromkeys(validate.text("remote_id", one, max_bytes=most) for one in several))
 
 
-def _owner(copy: Copy, chat_id: str | None, folder_id: str | None) -> Subject:
+def owner_of(copy: Copy, chat_id: str | None, folder_id: str | None) -> Subject:
     if chat_id is not None:
         return Subject(account=copy.account, kind="chat", id=chat_id)
     if folder_id is not None:
