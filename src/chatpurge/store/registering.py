@@ -17,7 +17,6 @@ from chatpurge.core import clock, rules
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
 from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, pointers
-from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
 from chatpurge.store import activity, creating, early_copies, ids_only, tracking, visibility
 
@@ -79,7 +78,7 @@ class Living(NamedTuple):
 
     @property
     def expires_at(self) -> int:
-        return rules.end(self.policy, expiry_queues.dates(self.row)).at
+        return rules.end(self.policy, self.row.expiry_dates).at
 
 
 def read(stores: Stores, account: str, chat_id: str) -> Living:
