@@ -18,6 +18,7 @@ from tests.simulation.steps.attached_bucket import AttachedBucket
 from tests.simulation.steps.discovery import Discovery
 from tests.simulation.steps.evidence import Evidence
 from tests.simulation.steps.feature import HOURS
+from tests.simulation.steps.first_objects import FirstObjects
 from tests.simulation.steps.functions import Functions
 from tests.simulation.steps.lanes import Lanes
 from tests.simulation.steps.large_accounts import LargeAccounts
@@ -67,6 +68,7 @@ FEATURES = {
     MemorySessions: 0.3,
     ModelCalls: 0.4,
     Waivers: 0.5,
+    FirstObjects: 0.4,
     SharedCopies: 0.5,
     OtherProjectsKey: 0.4,
     Repair: 0.4,
