@@ -99,3 +99,12 @@ def test_another_user_may_use_the_id_between_the_two_passes(scene, minutes_to_ro
     scene.write("c1", user="bob", days=0)
     world.run_for(hours=3)
     assert scene.stored() == {"c1"}
+
+
+def test_a_new_chats_copy_stays_when_its_source_can_no_longer_be_read(scene):  # noqa: F811
+    purged(scene)
+    scene.chat("c1", days=0)
+    scene.world.run_for(hours=3)
+    scene.source("app", mode="observe")
+    scene.world.run_for(hours=3)
+    assert scene.stored() == {"c1"}

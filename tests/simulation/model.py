@@ -115,6 +115,11 @@ class Thing:
         self.hidden = self.owed = True
 
     @property
+    def subject_kind(self):
+        """What the product calls it."""
+        return "chat" if self.kind in CHATS else self.kind
+
+    @property
     def may_go_from(self):
         times = (at for thing in self.and_owners() for at in (thing.doomed_at, thing.idle_at))
         return min((at for at in times if at is not None), default=None)

@@ -98,7 +98,7 @@ class Product:
     @staticmethod
     def is_owner(thing, path):
         ids = keys.path_ids(path)
-        return ids.get(thing.kind) == thing.id and (thing.kind == "chat" or "chat" not in ids)
+        return ids.get(thing.subject_kind) == thing.id and (thing.subject_kind == "chat" or "chat" not in ids)
 
     @staticmethod
     def is_listing_of(chat, subject):

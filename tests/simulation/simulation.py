@@ -171,9 +171,9 @@ class Simulation(Harness):
         """No provider deletes a batch, so it stays for good, and each receipt that covers it must say so."""
         return self.track(owner, f"batch_{next(self._numbers)}", "batch")
 
-    def track(self, owner, remote_id=None, kind="response", send=None):
+    def track(self, owner, remote_id=None, kind="response", send=None, connection=CONNECTION):
         """`send` stands in for the library's call."""
-        if CONNECTION in self.model.out_of_reach or owner.has_lapsed:
+        if connection in self.model.out_of_reach or owner.has_lapsed:
             return None
         remote_id = remote_id or f"resp_{next(self._numbers)}"
         call, was_closed = Call(commits=_ledger_row(remote_id=remote_id)), self.present(owner.account).hidden
@@ -183,7 +183,7 @@ class Simulation(Harness):
                 return
             parent = self.present(owner.account) if owner.kind == "account" else owner
             copy = Thing(
-                "copy", owner.account, remote_id, parent, call.started, owner.user, owner.chat, CONNECTION
+                "copy", owner.account, remote_id, parent, call.started, owner.user, owner.chat, connection
             )
             self.own(self.model.add(copy), ("provider", remote_id))
             self.world.provider.copies.add(remote_id)
@@ -194,9 +194,9 @@ class Simulation(Harness):
                 copy.doom(call.started)
 
         call.effect = tracked
-        named = {} if owner.kind == "account" else {f"{owner.kind}_id": owner.id}
+        named = {} if owner.kind == "account" else {f"{owner.subject_kind}_id": owner.id}
         send = send or self.world.account(owner.account).track
-        named |= {"connection": CONNECTION, "kind": kind, "remote_id": remote_id, "model": "gpt-5"}
+        named |= {"connection": connection, "kind": kind, "remote_id": remote_id, "model": "gpt-5"}
         return self.attempt(lambda: send(**named), call)
 
     def set_period(self, account, days, counted_from=None):

@@ -63,9 +63,10 @@ class OtherProjectsKey(Feature):
         for _ in range(_MOST_DELETIONS):
             if not (left := self._left()):
                 return
-            if accounts and any(copy.id not in self._missed_twice for copy in left):
+            if accounts and (missed := [copy for copy in left if copy.id not in self._missed_twice]):
                 chat = self.sim.create_chat(accounts[0], self.new_id(accounts[0], "k"), USERS[0])
-                self.sim.track(chat)
+                # A deletion shows only that the key of its own connection works.
+                self.sim.track(chat, connection=missed[0].place)
                 self.sim.delete(chat)
             else:
                 self.sim.retry()
@@ -94,7 +95,7 @@ class OtherProjectsKey(Feature):
             if owner.recorded_at >= missed_at + self.world.config.receipt_days * DAY:
                 # An offboarding tried the copy, and its outcome had lapsed before the chat's own purge began.
                 continue
-            receipt = self.product.receipt(owner.account, owner.kind, owner.id)
+            receipt = self.product.receipt(owner.account, owner.subject_kind, owner.id)
             outcomes = [one["outcome"] for one in receipt["copies"] if one["remote_id"] == copy.id]
             lines = [one["what"].lower() for one in receipt["remaining_copies"]]
             sort = copy.copy_kind.replace("_", " ")

@@ -10,7 +10,7 @@ from itertools import count
 from tests.simulation.model import Thing
 from tests.simulation.product import clock
 from tests.simulation.steps.attached import ACCOUNT, SOURCE, AttachedApp
-from tests.simulation.steps.feature import USERS, Feature, step
+from tests.simulation.steps.feature import MINUTES, USERS, Feature, step
 
 
 class SharedRows(Feature):
@@ -22,13 +22,17 @@ class SharedRows(Feature):
         self._numbers = count()
         self.app_gives_id_to_two_users()
 
-    def _begin(self, chat_id, user):
+    def _begin(self, chat_id, user, before_root=None):
         owner = self.sim.present(ACCOUNT)
         if owner.hidden:
             return None
         twin = Thing("twin", ACCOUNT, chat_id, owner, clock.now() - self.age(ACCOUNT), user, place=SOURCE)
         others = [one for one in self.model.of_kind("twin") if one.id == chat_id]
+        if before_root is not None:
+            twin.created_at = clock.now()
         self.model.add(twin).own_rows = frozenset([self._app.root(twin)])
+        if before_root is not None:
+            before_root(twin)
         for write in (self._app.put_root, self._app.put_message, self._app.put_object):
             write(twin)
         reached = [piece for one in (twin, *others) for piece in _reached_by_id(one)]
@@ -82,6 +86,31 @@ class SharedRows(Feature):
                 if self.rng.random() < 0.5:
                     self.sim.hold(ACCOUNT, user=user)
                 return
+
+    @step(2, meanwhile=0, stalls=MINUTES, pipeline=True)
+    def app_tracks_before_it_uses_id_again(self):
+        """The copy lands on the purge of the id's last chat, and must stay until the new chat goes."""
+        if self.model.out_of_reach or self.model.tenants[ACCOUNT].grace_ends_at is not None:
+            return
+        with self.sim.injecting():
+            if (first := self._begin(f"again{10 ** next(self._numbers)}", USERS[0])) is None:
+                return
+            self.sim.purge(ACCOUNT, user=first.user)
+            self.sim.run_for(5000)
+        if first.pieces or not first.recorded or first.id in {one[2] for one in self.sim.open_records()}:
+            return
+
+        def track(twin):
+            self.sim.track(twin)
+            self.sim.run_for(self.rng.choice([30, 3000]))
+
+        with self.sim.injecting():
+            if (twin := self._begin(first.id, self.rng.choice(USERS), track)) is None:
+                return
+            self.counts["copies tracked before their root"] += 1
+            self.sim.run_for(4300)
+            self.sim.purge(ACCOUNT, user=twin.user)
+        self.sim.first_pass()
 
     @step(2, meanwhile=0, pipeline=True)
     def hold_one_user_and_purge_the_other(self):

@@ -42,10 +42,14 @@ def awaits_its_own_chat(record: PurgeRecord) -> bool:
 def use_of_id(
     pipeline: Pipeline, record: PurgeRecord, holds: Sequence[Hold], deadline: Deadline
 ) -> str | None:
-    """Whether an attached app uses the chat id of a late copy whose chat `track` found in no store.
+    """Whether an attached app uses a late copy's chat id, where the record's own source cannot say.
 
     The values are those of `PassResult.id_in_use`.
     """
+    if record.variant and record.locator is None and record.error == "IdInUse":
+        # The source last saw a new chat with this id. If it cannot look any more, that answer stands.
+        source = pipeline.settings.sources.get(record.source)
+        return None if source is not None and source.enforced else "alive"
     holders = {
         n: one for n, one in pipeline.settings.sources.items() if one.account in (None, record.account)
     }
