@@ -299,7 +299,7 @@ class World:
             },
         }
         start_sweep = lambda: sweep.sweep(self.pipeline, Deadline(60), scheduled=False)  # noqa: E731
-        with mock.patch.object(callers, "may_list_holds", return_value=self.role != "app"):
+        with mock.patch.object(callers, "may_list_holds", lambda *_, **__: self.role != "app"):
             service = Service(
                 self.pipeline,
                 *(partial(_run, False, work) for work in (start_lanes, start_sweep, self.look)),
