@@ -76,7 +76,7 @@ def grant_functions(functions: Functions, storage: Storage, settings: Settings, 
     )
     functions.register.allow(
         # The emulator does not see the projection of a batch, and takes it for a read of whole rows.
-        _on_chats(storage, ["BatchGetItem"], _ONLY_IDS if emulated else _ONLY_IDS | _PROJECTED),
+        _on_chats(storage, ["BatchGetItem", "Query"], _ONLY_IDS if emulated else _ONLY_IDS | _PROJECTED),
         _on_chats(storage, ["ConditionCheckItem", "UpdateItem"], _ONLY_IDS | _RETURNS_NOTHING),
         storage.on_ledger_as_app(),
         on_table(storage.audit, "PutItem"),
