@@ -36,10 +36,9 @@ class GeneratedCopies(Feature):
                 self.sim.sharing.add_owner(copy.owner, "file", file, copy.created_at)
                 self.counts["generated files that got a pointer"] += 1
                 del self._unseen[response]
-            elif any(
-                (one.store, one.after) == ("provider", None) and one.before == response for one in changes
-            ):
-                require(False, f"nothing left: {response} was deleted, and nothing points to {file}")
+            else:
+                went = any(one.store == "provider" and one.before == response for one in changes)
+                require(not went, f"nothing left: {response} was deleted, and nothing points to {file}")
         return changes
 
     @step(3)
