@@ -3,7 +3,7 @@
 This module does not read attached apps. It relies on what the last sweep noted about them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from chatpurge.aws.stores import Stores
@@ -12,6 +12,7 @@ from chatpurge.core.paging import Page
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import hiding, owners
 from chatpurge.sources.mapped.attachment import Attachment
+from chatpurge.store import early_copies
 
 
 class Ownerless(NamedTuple):
@@ -23,12 +24,13 @@ class Ownerless(NamedTuple):
     awaits_sweep: bool
 
 
-def hide_named(pipeline: Pipeline, request: PurgeRecord, chat_ids: Iterable[str]) -> None:
+def hide_named(pipeline: Pipeline, request: PurgeRecord, chat_ids: Sequence[str]) -> None:
     """Start purging the copies of chats that a request names and no source has found.
 
     A chat's source may have been removed from the settings while its copies still exist.
     """
     stores, account = pipeline.stores, request.account
+    early_copies.hand_over(stores, account, chat_ids)
     if any(one.account in (None, account) and not one.enforced for one in pipeline.settings.sources.values()):
         # The chat may be alive in a source in `observe` mode. The receipt says that this source was skipped.
         return
