@@ -20,6 +20,7 @@ from tests.simulation.steps.evidence import Evidence
 from tests.simulation.steps.feature import HOURS
 from tests.simulation.steps.first_objects import FirstObjects
 from tests.simulation.steps.functions import Functions
+from tests.simulation.steps.generated_copies import GeneratedCopies
 from tests.simulation.steps.lanes import Lanes
 from tests.simulation.steps.large_accounts import LargeAccounts
 from tests.simulation.steps.memory_sessions import MemorySessions
@@ -70,6 +71,7 @@ FEATURES = {
     Waivers: 0.5,
     FirstObjects: 0.4,
     SharedCopies: 0.5,
+    GeneratedCopies: 0.4,
     OtherProjectsKey: 0.4,
     Repair: 0.4,
     Evidence: 0.5,
