@@ -19,9 +19,9 @@ from chatpurge.core.model import WaitingOn
 from chatpurge.ledger import lane_use
 
 _REASONS: tuple[WaitingOn, ...] = get_args(WaitingOn)
-# Each of these costs about two read units.
-_FIRST_ENTRIES = 100
-# They cost about as much as the first pages of all the lanes together.
+# A lane has more entries than this only in a backlog. They cost under ten read units.
+_FIRST_ENTRIES = 500
+# They cost about twenty read units, which are spent in vain on a large account.
 _FIRST_RECORDS = 200
 # A count of waiting purges stops after this many pages of 1 MB.
 _COUNTED_PAGES = 3
