@@ -78,7 +78,8 @@ class AccountPolicy(Stored):
     due_at: int = 0
     watch_until: int | None = None
     # Since when no older library can create anything in the account, and the chats table for which its user
-    # entries are complete. Both count only while the fence stands. See `ledger/user_entries.py`.
+    # entries are complete. Both are ignored if an older library has rewritten the row since: see
+    # `purge/repair/entries_backfill.py`.
     fenced_at: int | None = None
     entries_for: str | None = None
 
@@ -223,8 +224,10 @@ class Progress(Stored):
     # The request covers all chats of its users, so it also covers what outside stores keep about those users.
     # See `purge/listing/user_data.py`.
     whole_users: bool | None = None
-    # The request takes its users' folder files too. Its last round needs this after `selection` is dropped.
+    # The request takes its users' folder files too. Later rounds need this after `selection` is dropped.
     with_files: bool | None = None
+    # A request for users has made the round of listing that comes before it may say `erased`.
+    listed_again: bool | None = None
     fingerprint: str | None = None
     phase: Literal["listing", "relisting", "counting"] = "listing"
     relist_after: int | None = None
@@ -236,7 +239,7 @@ class Progress(Stored):
     new_sources: list[str] | None = None
     # The cursor of the search for confirmed purges that have to ask a store again.
     asking_at: str | None = None
-    # Of the listing, the count or the last round: see `purge/listing/last_round.py`.
+    # The cursor of the listing, the count or a later round: see `purge/listing/later_rounds.py`.
     cursor: str | None = None
     # Every source was searched, and only the ids that were not found remain to be linked.
     searched: bool = False
