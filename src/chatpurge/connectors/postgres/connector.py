@@ -53,7 +53,14 @@ class Postgres:
             note="No query returns them, but they stay on disk until a vacuum frees their space "
             "and it is reused.",
         )
-        return (*backups("Backups of the database", self._connection.backup_days, self.kinds), dead_rows)
+        # A client cannot see a slot that was dropped, or a tool that polls the tables.
+        captured = Kept(
+            after=dead_rows.after,
+            what="Any rows that change data capture has sent elsewhere",
+            bound="unknown",
+        )
+        own_backups = backups("Backups of the database", self._connection.backup_days, self.kinds)
+        return (*own_backups, dead_rows, captured)
 
     def erase(self, subjects: Sequence[Subject], deadline: float, owners: Owners) -> list[Attempt | None]:
         wanted = self._wanted(subjects)
