@@ -206,6 +206,16 @@ def test_a_copy_of_an_unregistered_chat_starts_no_purge_and_later_goes_with_the_
     assert {one["remote_id"] for one in receipt["copies"]} - {None} == going
 
 
+def test_a_repeat_that_finds_the_chat_gone_still_hands_over_its_early_copy(world, provider):
+    track(world, [provider.add("response")], chat_id="c1")
+    with world.hook("Query", lambda _: DENIED, when=lambda params: "#early" in str(params)):
+        put(world, expect=500)
+    world.account().chat("c1").delete()
+    put(world, expect=410)
+    world.settle()
+    assert provider.stored() == set()
+
+
 def test_a_copy_whose_chat_is_never_registered_expires_and_leaves_the_chats_id_alone(world, provider):
     track(world, [provider.add("response")], chat_id="c1")
     world.advance(days=27)

@@ -89,8 +89,12 @@ def read(stores: Stores, account: str, chat_id: str) -> Living:
 def register(stores: Stores, account: str, chat: Described) -> Living:
     """Create the chat, or note activity in it if it exists. Raises `Gone` if it is gone."""
     stores = ids_only.of(stores)
-    living = _create_or_note(stores, account, chat)
-    # A repeat does this too, because the first call may have failed here.
+    # The first call may have failed halfway, so a repeat hands over early copies too, even if it is late.
+    try:
+        living = _create_or_note(stores, account, chat)
+    except Gone:
+        early_copies.hand_over(stores, account, [chat.id])
+        raise
     early_copies.hand_over(stores, account, [chat.id])
     return living
 

@@ -3,20 +3,24 @@
 The model takes a registered chat for any other, so every other step and check applies to it too.
 """
 
+from itertools import count
+
 from chatpurge import Conflict, Gone, InvalidInput
-from tests.simulation.model import DAY, Thing
+from tests.simulation.memory_world import CONNECTION
+from tests.simulation.model import ACTIVITY_STEP, DAY, Thing
 from tests.simulation.product import clock
-from tests.simulation.steps.feature import ACCOUNTS, USERS, Feature, step
+from tests.simulation.steps.feature import ACCOUNTS, SECONDS, USERS, Feature, step
 from tests.simulation.violation import require
 
 
 class RegisteredChats(Feature):
     EXPECTED = (
-        *("chats registered", "expired chats imported", "imports refused"),
+        *("chats registered", "expired chats imported", "imports refused", "repeats", "early copies handed over"),
         *("registered chats read", "told that a chat is gone", "copies tracked over HTTP"),
     )
 
     def start(self):
+        self._numbers = count()
         for _ in range(2):
             self.register_chat()
 
@@ -35,23 +39,56 @@ class RegisteredChats(Feature):
         }
         return account, fields, created_at, lambda: folder or self.sim.present(account)
 
-    def _create(self, work, account, fields, created_at, owner, refusals):
-        return self.sim._create(
-            work,
-            lambda own_id, _: Thing("chat", account, own_id, owner(), created_at, fields["user_id"]),
-            lambda thing: self.world.account(account).chat(thing.id),
-            through=owner,
-            refusals=refusals,
-        )
+    def _create(self, work, account, fields, created_at, owner, refusals, *, is_activity=False):
+        def describe(own_id, started):
+            chat = Thing("chat", account, own_id, owner(), created_at, fields["user_id"])
+            if is_activity:
+                chat.active_from, chat.active_until = started, clock.now() + ACTIVITY_STEP
+            return chat
+
+        fetch = lambda thing: self.world.account(account).chat(thing.id)  # noqa: E731
+        return self.sim._create(work, describe, fetch, through=owner, refusals=refusals)
+
+    def _put(self, account, **fields):
+        return lambda: self.product.api("PUT", "chats", account_id=account, **fields)
 
     @step(4)
-    def register_chat(self):
-        account, fields, created_at, owner = self._new_chat(self.age)
-        work = lambda: self.product.api("PUT", "chats", account_id=account, **fields)  # noqa: E731
-        refusals = (InvalidInput,) if created_at < clock.now() else ()
-        self.counts["chats registered"] += self._create(
-            work, account, fields, created_at, owner, refusals
-        ).returned
+    def register_chat(self, new=None):
+        account, fields, created_at, owner = new or self._new_chat(self.age)
+        refusals = (InvalidInput,) if created_at < clock.now() - DAY else ()
+        call = self._create(self._put(account, **fields), account, fields, created_at, owner, refusals, is_activity=True)
+        self.counts["chats registered"] += call.returned
+        return call
+
+    @step(3)
+    def register_again(self, chat=None):
+        chat = chat or self.pick("chat")
+        if chat is not None and not chat.has_lapsed:
+            call = self.sim.attempt(self._put(chat.account, chat_id=chat.id, user_id=chat.user), through=lambda: chat)
+            if call.returned:
+                chat.active_from = max(chat.active_from, call.started)
+                self.counts["repeats"] += 1
+
+    @step(3, meanwhile=0, stalls=SECONDS)
+    def track_before_registering(self):
+        """The backend repeats a call that failed. From then on the copy must go with the chat, and no sooner."""
+        account, fields, *_ = new = self._new_chat(lambda _: 0)
+        if CONNECTION in self.model.out_of_reach or self.product.settings.get("sources"):
+            return
+        remote_id = f"resp_early{next(self._numbers)}"
+        named = {"connection": CONNECTION, "remote_ids": [remote_id], "chat_id": fields["chat_id"]}
+        work = lambda: self.product.api("POST", "copies", account_id=account, **named)  # noqa: E731
+        if self.sim.present(account).may_go_from is not None or not self.sim.attempt(work).returned:
+            return
+        call = self.register_chat(new)
+        if (chat := call.writer) is not None:
+            if not call.returned:
+                with self.sim.injecting():
+                    self.register_again(chat)
+            copy = Thing("copy", account, remote_id, chat, call.started, chat.user, chat, CONNECTION)
+            self.sim.own(self.model.add(copy), ("provider", remote_id))
+            self.world.provider.copies.add(remote_id)
+            self.counts["early copies handed over"] += 1
 
     @step(4)
     def import_chat(self):
