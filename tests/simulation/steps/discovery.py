@@ -35,7 +35,10 @@ class Discovery(Feature):
         if any(isinstance(feature, AttachedBucket) for feature in self.sim.features):
             # That app has no rows to move, so our table gets only the ids of its hidden chats.
             stored = [one for one in stored if one.place != "app"]
-        rows = {one: {row: late for row, late in one.pieces.items() if row[0] == "chats"} for one in stored}
+        rows = {
+            one: {row: late or row in one.unseen for row, late in one.pieces.items() if row[0] == "chats"}
+            for one in stored
+        }
         self._taken[arn] = clock.now(), rows
 
     @step(1)
