@@ -107,8 +107,8 @@ def _write(
         calls = [partial(_in_transaction, stores, chat, tail, new, message_id, vacating=True)]
     if fills and not chat.allows_append_at(clock.now()):
         calls.append(partial(_note_activity, stores, chat))
-    all_calls = (*calls, partial(vacant_rows.make, stores, chat, end))
-    *after, token = together(*(partial(_outcome, call) for call in all_calls), threads=stores.threads)
+    calls.append(partial(vacant_rows.make, stores, chat, end))
+    *after, token = together(*(partial(_outcome, call) for call in calls), threads=stores.threads)
     written_by = clock.now()
     latest = chat if isinstance(after[-1], Exception) else after[-1]
     if written_by - checked_at >= messages.BRIEFLY:

@@ -87,8 +87,8 @@ class SubjectRow(Stored):
     revisions: int | None = None
     # Never stored. Identifies restored old content that readers must skip: see `old_content.py`.
     replaced: frozenset[str] = Field(frozenset(), exclude=True)
-    # Never stored. When this process read the row.
-    read_at: int = Field(default_factory=clock.now, exclude=True)
+    # Never stored. When this process read the row. The lambda lets a benchmark replace the clock.
+    read_at: int = Field(default_factory=lambda: clock.now(), exclude=True)
 
     @property
     def key(self) -> Key:
