@@ -32,7 +32,7 @@ class RetentionRules(Feature):
         for chat in filter(lambda chat: chat.pieces and not chat.place, self.model.of_kind("chat")):
             chat.active_until = clock.now() + ACTIVITY_STEP
         for account in ACCOUNTS if self._may_switch else ():
-            self.sim.set_period(account, self.model.tenants[account].days, "last_activity")
+            self.sim.set_period(account, self._offered_days(account), "last_activity")
 
     def observe(self, call, changes):
         rest, is_append = [], call.writer is not None and call.writer.kind == "chat"
@@ -46,6 +46,9 @@ class RetentionRules(Feature):
                 continue
             if "role" in change.after and "role" not in (change.before or ()) and is_append:
                 call.writer.active_from = max(call.writer.active_from, call.started)
+            elif change.before is None and "active_at" in change.after:
+                # Registering a chat over HTTP is activity, whatever date of creation it gives.
+                call.writer.active_until = clock.now() + ACTIVITY_STEP
             elif change.before is not None and (chat := self._chat_with_row(piece)):
                 self._row_changed(chat, change)
         return rest
@@ -72,6 +75,11 @@ class RetentionRules(Feature):
         elif any(change.before.get(name) != change.after.get(name) for name in ("active_at", "written_at")):
             chat.active_until = clock.now() + ACTIVITY_STEP
 
+    def _offered_days(self, account):
+        """The account's period, unless a deploy has withdrawn it."""
+        days, offered = self.model.tenants[account].days, self.world.config.retention_choices
+        return days if days in offered else max(offered)
+
     @step(4)
     def create_temporary_chat(self):
         account = self.rng.choice(ACCOUNTS)
@@ -83,18 +91,25 @@ class RetentionRules(Feature):
     @step(3, meanwhile=4, stalls=SECONDS)
     def switch_rule(self, account=None):
         account = account or self.rng.choice(ACCOUNTS)
-        days = self.rng.choice([self.model.tenants[account].days, *self.world.config.retention_choices])
+        days = self.rng.choice([self._offered_days(account), *self.world.config.retention_choices])
         if self._may_switch:
             self.sim.set_period(account, days, self.rng.choice([*RULES, "last_activity"]))
 
     def _living_chat(self, counted_from=None):
-        chats = [
+        """Months pass in these steps, so they make a chat if all have expired."""
+        if self._may_switch and not self._living_chats(counted_from):
+            account = self.rng.choice(ACCOUNTS)
+            self.sim.set_period(account, self._offered_days(account), counted_from)
+            self.sim.create_chat(account, self.new_id(account, "t"), USERS[0])
+        return self.rng.choice(self._living_chats(counted_from) or [None])
+
+    def _living_chats(self, counted_from):
+        return [
             chat
             for chat in self.model.of_kind("chat")
             if chat.handle and not chat.place and chat.may_go_from is None
             if counted_from in (None, self.model.tenants[chat.account].counted_from)
         ]
-        return self.rng.choice(chats or [None])
 
     def _idle_from(self, chat):
         return max(chat.created_at, chat.active_from) + self.model.tenants[chat.account].days * DAY
@@ -108,7 +123,7 @@ class RetentionRules(Feature):
         finally:
             self.sim.meanwhile = usual
 
-    @step(3, meanwhile=0)
+    @step(10, meanwhile=0)
     def write_at_the_last_moment(self):
         """The write is checked in time, and lands after the expiry, a reader, a sweep or a switch."""
         sim, chat = self.sim, self._living_chat("last_activity")
@@ -124,14 +139,14 @@ class RetentionRules(Feature):
             for other in self.rng.sample(others, self.rng.randrange(3)):
                 other()
 
-        with self._stalling(self.rng.randrange(3), meanwhile):
+        with self._stalling(self.rng.choice([0, 1, 1, 2]), meanwhile):
             sim.append(chat)
         if stalled:
             self.counts[
                 f"late writes that {'kept a chat' if len(chat.content) > said else 'were refused'}"
             ] += 1
 
-    @step(2, meanwhile=0)
+    @step(4, meanwhile=0)
     def write_across_a_switch(self):
         if (chat := self._living_chat()) is None or not self._may_switch:
             return
@@ -144,7 +159,7 @@ class RetentionRules(Feature):
         with self._stalling(self.rng.randrange(3), meanwhile):
             self.sim.append(chat)
 
-    @step(2, meanwhile=0, lasts=HOURS, pipeline=True)
+    @step(6, meanwhile=0, lasts=HOURS, pipeline=True)
     def keep_a_chat_busy(self):
         """It outlives its period, and goes with the first sweep after it was left idle."""
         if (chat := self._living_chat("last_activity")) is None:

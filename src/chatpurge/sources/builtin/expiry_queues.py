@@ -36,10 +36,6 @@ Queue = Literal["created", "ends", "busy", "idle"]
 REMINDER_ROWS = "DUE#"
 
 
-def dates(chat: ChatRow) -> rules.Dates:
-    return chat.expiry_dates
-
-
 def has_expired(chat: ChatRow, cutoffs: rules.Cutoffs) -> bool:
     return chat.expired_at is not None or cutoffs.have_passed(chat.expiry_dates)
 
