@@ -83,7 +83,7 @@ FEATURES = {
     UserEntries: 0.5,
     Years: 0.3,
     StalledWriters: 0.5,
-    RetentionRules: 0.6,
+    RetentionRules: 0.9,
 }
 # Only the eraser makes the calls that these strike, and few of them, so they strike the first.
 _RARE = ("key_refused", "provider_down")
