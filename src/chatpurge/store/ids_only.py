@@ -13,7 +13,6 @@ from boto3.dynamodb.conditions import ConditionBase
 from chatpurge.aws.dynamo import Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import Table
-from chatpurge.core import keys
 from chatpurge.core.keys import Key
 from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FolderRow
 
@@ -21,13 +20,10 @@ from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FolderRow
 CONTENT = ("metadata", "name", "name_json", "settings", "title", "title_json")
 
 _FIELDS = {name: field for row in (ChatRow, FolderRow) for name, field in row.model_fields.items()}
-ATTRIBUTES = tuple(
-    sorted(
-        {name for name, field in _FIELDS.items() if not field.exclude and name not in CONTENT}
-        | {name for index in keys.CHATS_INDEXES for name in (index.partition, index.sort)}
-        | {*IDS_ONLY, "messages", "units"}
-    )
-)
+_STORED = [name for name, field in _FIELDS.items() if not field.exclude]
+# A new row also has attributes that are no fields, such as its keys in the indexes.
+_OF_A_NEW_ROW = ChatRow(account="a", id="c", user="u", created_at=0).stored()
+ATTRIBUTES = tuple(sorted({*_STORED, *_OF_A_NEW_ROW, *IDS_ONLY} - set(CONTENT)))
 
 
 class _IdsOnly(Table):

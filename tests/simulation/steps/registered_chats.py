@@ -4,6 +4,7 @@ The model takes a registered chat for any other, so every other step and check a
 """
 
 from itertools import count
+from unittest import mock
 
 from chatpurge import Conflict, Gone, InvalidInput
 from tests.simulation.memory_world import CONNECTION
@@ -106,7 +107,9 @@ class RegisteredChats(Feature):
                 require(answer["refused"] == {chat["chat_id"]: "folder_gone"}, f"an import gave {answer}")
                 raise Gone
 
-        call = self._create(work, account, fields, created_at, owner, () if agreed else (Conflict,))
+        # The sweep that an import asks for runs in another function, so its writes are not this chat's.
+        with mock.patch("chatpurge.operations.call.Call.sweep_now"):
+            call = self._create(work, account, fields, created_at, owner, () if agreed else (Conflict,))
         if has_expired and not call.disturbed:
             require(agreed or call.writer is None, f"nothing else: {call.writer} expired without a preview")
             self.counts["expired chats imported" if call.writer else "imports refused"] += 1
