@@ -275,6 +275,24 @@ def test_a_chat_that_a_restore_lost_counts_from_its_last_copy(world, account):
     assert hidden(world) == {"c1"}
 
 
+@pytest.mark.parametrize("first", ["read", "sweep"])
+def test_a_chat_of_the_first_release_counts_from_its_last_message(world, account, first):
+    chat = chat_with_message(account, "c1")
+    world.advance(days=10)
+    chat.append("user", "second")
+    as_stored_then = {"version": 1, "messages": 2} | dict.fromkeys(
+        ("message_count", "active_at", "written_at")
+    )
+    world.stores.db.commit(world.stores.chats.update(keys.chat("acme", "c1"), as_stored_then))
+    world.advance(days=27)
+    if first == "sweep":
+        world.sweep()
+    assert account.chat("c1").expires_at == world.now + DAY
+    world.advance(days=1)
+    world.sweep()
+    assert hidden(world) == {"c1"}
+
+
 def redeployed(world, **changes):
     return Deployment(Stores(world.config.model_copy(update=changes), world.stores.clients, threads=1))
 

@@ -6,6 +6,8 @@ import pytest
 
 from chatpurge import Gone, InvalidInput
 from chatpurge.core import clock, keys
+from chatpurge.purge.triggers import sweep
+from chatpurge.sources.builtin import expiry
 
 HOUR = timedelta(hours=1)
 
@@ -61,6 +63,24 @@ def test_the_accounts_period_ends_it_if_that_comes_first(world):
     world.advance(days=28)
     world.sweep()
     assert hidden(world) == {"long"}
+
+
+def test_workers_share_a_backlog_of_them(make_world, monkeypatch):
+    monkeypatch.setattr(expiry, "PAGE", 2)
+    world = make_world(lanes=32, purge_write_units=4000)
+    for number in range(20):
+        world.account().create_chat("u1", chat_id=f"c{number}", expires_in=HOUR)
+        world.advance(minutes=1)
+    world.advance(minutes=55)
+    shares = []
+
+    def delegate(share):
+        shares.append(share)
+        return sweep.work_on(world.pipeline, share)
+
+    sweep.sweep(world.pipeline, clock.Deadline(60), delegate=delegate)
+    assert hidden(world) == {f"c{number}" for number in range(16)}
+    assert len({share.cursor for share in shares[:4]}) == 4
 
 
 def test_a_held_one_leaves_the_sweeps_way(world):

@@ -21,12 +21,9 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, replacements
 from chatpurge.sources.builtin import expiry_queues, old_content
-from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow, FolderRow, SubjectRow
+from chatpurge.sources.builtin.rows import ChatRow, FileRow, FolderRow, SubjectRow
 
 AnyRow = TypeVar("AnyRow", bound=SubjectRow)
-
-# A write to a chat's row needs these beside its ids and dates. In format version 1, `messages` is a count.
-_WITHOUT_CONTENT = (*IDS_ONLY, "version", "message_count", "messages")
 
 
 class View:
@@ -68,7 +65,7 @@ class View:
             self._mark_idle([keys.chat(account, one) for one in chats])
 
     def _rows_at(self, wanted: Iterable[Key]) -> dict[Key, Row]:
-        return self._stores.chats.get_many(wanted, _WITHOUT_CONTENT if self._ids_only else ())
+        return self._stores.chats.get_many(wanted, expiry_queues.WITHOUT_CONTENT if self._ids_only else ())
 
     def _mark_idle(self, chats: Sequence[Key]) -> None:
         """Mark the chats that only a write could still keep. Read again those that a write has kept."""
@@ -81,7 +78,10 @@ class View:
 
         for _ in tries():
             rows = (ChatRow.model_validate(self._rows[key]) for key in chats if key in self._rows)
-            idle = list(filter(self._is_only_idle, rows))
+            dated = [expiry_queues.with_activity(stores, one, self.cutoffs) for one in rows]
+            for chat in (one for one in dated if one.active_at is not None):
+                self._rows[chat.key]["active_at"] = chat.active_at
+            idle = list(filter(self._is_only_idle, dated))
             chats = []
             for chat, failure in zip(idle, try_each(mark, idle, stores.threads), strict=True):
                 if isinstance(failure, Refused):

@@ -17,7 +17,7 @@ from chatpurge.ledger import accounts, copies, sweep_times
 from chatpurge.ledger.hiding import Target
 from chatpurge.sources.builtin import expiry_queues, lost_chats
 from chatpurge.sources.builtin.expiry_queues import Queue
-from chatpurge.sources.builtin.rows import IDS_ONLY, VISIBLE, ChatRow
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow
 from chatpurge.sources.builtin.search import PAGE, account_copies
 from chatpurge.sources.protocol import SearchPage
 
@@ -237,10 +237,11 @@ def _expired_among(
     """The expired chats among a queue's entries. The other entries are moved out of later sweeps' way."""
     chats = {entry: expiry_queues.chat_of(policy.account, entry) for entry in entries}
     # The index can lag, and knows only one of a chat's dates, so the row decides.
-    rows = stores.chats.get_many(chats.values(), IDS_ONLY)
+    rows = stores.chats.get_many(chats.values(), expiry_queues.WITHOUT_CONTENT)
     targets, moves = [], []
     for entry, key in chats.items():
         chat = ChatRow.model_validate(rows[key]) if key in rows else None
+        chat = chat and expiry_queues.with_activity(stores, chat, cutoffs)
         if chat is not None and expiry_queues.has_expired(chat, cutoffs):
             targets.append(_target(stores, policy, chat))
         if chat is None or chat.hidden_at is not None:

@@ -17,23 +17,26 @@ A write never moves a chat. When a sweep meets a chat that has been written to s
 A queue only finds candidates. The chat's own row decides whether it has expired.
 """
 
+from contextlib import suppress
 from typing import Literal
 
 from boto3.dynamodb.conditions import ConditionBase
 from boto3.dynamodb.conditions import Key as KeyCondition
 
-from chatpurge.aws.dynamo import EXISTS, Write
+from chatpurge.aws.dynamo import EXISTS, Refused, Write
 from chatpurge.aws.stores import Stores
-from chatpurge.aws.table import in_index
+from chatpurge.aws.table import in_index, in_partition
 from chatpurge.core import keys, rules
 from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.keys import Key
 from chatpurge.core.model import AccountPolicy
-from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, as_read
+from chatpurge.sources.builtin.rows import IDS_ONLY, VISIBLE, ChatRow, as_read
 
 Queue = Literal["created", "ends", "busy", "idle"]
 
 REMINDER_ROWS = "DUE#"
+# What is read of a chat whose content is not needed. In format version 1, `messages` is a count.
+WITHOUT_CONTENT = (*IDS_ONLY, "version", "message_count", "messages")
 
 
 def has_expired(chat: ChatRow, cutoffs: rules.Cutoffs) -> bool:
@@ -43,6 +46,23 @@ def has_expired(chat: ChatRow, cutoffs: rules.Cutoffs) -> bool:
 def still_idle(chat: ChatRow) -> ConditionBase:
     """That the chat is visible and was not written to after it was read."""
     return as_read(VISIBLE, {"active_at": chat.active_at})
+
+
+def with_activity(stores: Stores, chat: ChatRow, cutoffs: rules.Cutoffs) -> ChatRow:
+    """The same row. If it only seems idle, it first gets the time of its last message as its activity.
+
+    The first release noted no activity, so its chats would otherwise count from their creation.
+    """
+    is_undated = chat.active_at is None and chat.message_count > 0 and chat.hidden_at is None
+    if not (is_undated and cutoffs.created < chat.created_at <= cutoffs.active):
+        return chat
+    messages = in_partition(keys.chat_partition(chat.account, chat.id), keys.MESSAGE_ROWS)
+    last = stores.chats.first_page(messages, attributes=("created_at",), backwards=True, limit=1).rows
+    active_at = max([chat.created_at, *(int(row.get("created_at", 0)) for row in last)])
+    # If the row has changed, the caller's own write is refused for the same reason.
+    with suppress(Refused):
+        stores.db.commit(stores.chats.update(chat.key, {"active_at": active_at}, when=still_idle(chat)))
+    return chat.but(active_at=active_at)
 
 
 def in_use(cutoffs: rules.Cutoffs) -> tuple[Queue, ...]:
