@@ -93,6 +93,7 @@ ROWS = {
     "Account.record_network_access": lambda s: s.account.record_network_access("ann0", host="example.com"),
     "Account.delete_user": _delete_user,
     "Account.track": lambda s: s.account.track(connection="openai", remote_id="new", chat_id="ann0"),
+    "Chat.active_at": lambda s: s.chat.active_at,
     "Chat.rename": lambda s: s.chat.rename("New"),
     "Chat.set_metadata": lambda s: s.chat.set_metadata({"pinned": True}),
     "Chat.append": lambda s: s.long_chat.append("user", "Hello"),
