@@ -116,8 +116,10 @@ class AttachedApp(Feature):
         return [change for change in changes if change not in (*theirs, *moved)]
 
     def _is_listing_of(self, chat, subject):
-        """What a root left behind names no user."""
-        if chat in self._without_root and (chat.id, chat.account) == (subject["id"], subject["account"]):
+        """What a root left behind names no user. The app has deleted that root, or a waived purge has."""
+        is_waived = chat.place and chat.excused and self.root(chat) not in chat.pieces
+        is_rootless = chat in self._without_root or (is_waived and subject.get("user") == "unknown")
+        if is_rootless and (chat.id, chat.account) == (subject["id"], subject["account"]):
             self.counts["chats found without their root"] += 1
             return True
         return self.product.is_listing_of(chat, subject)
