@@ -74,12 +74,20 @@ class Years(Feature):
             }
             require(items <= {chat.id, "nobody"}, f"false receipt: {request_id} has inherited {items}")
 
+    def _can_be_signed(self, request):
+        """A later chat that the request selects, and that is dated before it, looks like one that it missed."""
+        return not any(
+            chat.is_stored and chat.created_at <= request.at < chat.entered_at and request.selects(chat)
+            for chat in self.model.of_kind("chat")
+            if chat.account == request.account
+        )
+
     def check_drained(self, owed):
         """A lapsed member's id may be another chat's by now, which must not prevent a signature."""
         if self._has_passed and not any(
             thing.excused and thing.kind != "copy" for thing in self.model.things
         ):
-            for request in self.model.requests[:3]:
+            for request in filter(self._can_be_signed, self.model.requests[:3]):
                 signed = self.product.signed_receipt(request.account, "request", request.id, 60)
                 require(signed["state"] == "confirmed", f"{request.id} is signed as {signed['state']}")
                 self.counts["old requests signed"] += 1
