@@ -11,6 +11,7 @@ from tests.guarantees.test_user_data import CONNECTIONS, Memory
 from tests.operations.sample import DENIED, as_json, chats, deliver, event, hold, stored_chats
 from tests.operations.test_audit import announced
 from tests.operations.test_offboarding import receive_batch
+from tests.races.scene import naming
 
 CHATS_OF_U1 = "old c1 c1.file c10"
 FILES_OF_U1 = "old.file c10.file c1.export c10.export"
@@ -80,6 +81,19 @@ def test_an_account_that_fails_holds_up_no_other_and_is_tried_again(world):
     assert tickets(world, "Request Confirmed") == [("acme", ""), ("beta", "")]
 
 
+def test_an_event_whose_time_is_up_leaves_the_listing_to_the_eraser(world, monkeypatch):
+    monkeypatch.setattr("chatpurge.purge.triggers.inbound_events._HIDING_SECONDS", 0)
+    names = ["acme", "beta", "gamma"]
+    for account in names:
+        chats(world, "a", account=account)
+    with world.hook("Query", lambda _: None, when=naming("#users")) as searches:
+        deliver(world, user_event(world, account_ids=names))
+    assert searches.calls == 0
+    world.settle()
+    assert not world.content()
+    assert tickets(world, "Request Confirmed") == [(one, "") for one in names]
+
+
 def test_an_event_with_one_wrong_part_purges_in_no_account(world):
     chats(world, "a")
     wrong = [
@@ -129,6 +143,7 @@ def test_everyone_who_asked_for_an_offboarding_gets_one_confirmation(world):
 
 def test_the_sender_learns_of_a_cancellation_under_its_own_ticket(world):
     deliver(world, event(world, ticket="BILL-1"))
+    world.advance(seconds=1)
     world.api("POST", "/v1/offboardings/cancel", account_id="acme", ticket="OPS-1")
     assert tickets(world, "Account Cancelled") == [("acme", "BILL-1")]
     assert world.api("GET", "/v1/audit", account_id="acme")["entries"][-1]["ticket"] == "OPS-1"

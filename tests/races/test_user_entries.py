@@ -15,7 +15,8 @@ from chatpurge.ledger import user_entries
 from chatpurge.purge.repair import entries_backfill
 from chatpurge.store import backdating
 from tests import tables
-from tests.races.scene import DECISION, meanwhile, naming, track
+from tests.operations.sample import deliver, event
+from tests.races.scene import DECISION, hold, meanwhile, naming, offboard, track
 
 BYSTANDERS = {"other0", "other1"}
 DENIED = {"Error": {"Code": "AccessDeniedException"}}
@@ -155,6 +156,7 @@ def test_a_chat_whose_creation_outlasts_the_listing_goes_before_the_request_is_c
     create(account, "c1", "c2", "c3")
     with meanwhile(world, "TransactWriteItems", lambda: purge(world), world.first_pass):
         create(account, "z-stalled")
+    assert items(world)[0] == "erased"
     while "z-stalled" in stored(world):
         assert items(world)[0] != "confirmed"
         world.run_for(minutes=10)
@@ -163,24 +165,115 @@ def test_a_chat_whose_creation_outlasts_the_listing_goes_before_the_request_is_c
     assert stored(world) == BYSTANDERS
 
 
-def test_the_last_round_goes_on_over_several_turns(world, account):
-    create(account, *(f"c{number}" for number in range(7)))
+def test_a_request_is_not_erased_while_a_chat_that_its_listing_missed_is_stored(world, account):
+    create(account, "c1")
     with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        create(account, "stalled")
+    world.erase()
+    # The request is late, so that its receipt is read when only the first chat has had its pass.
+    edit_request(world, {"due_at": clock.now() + 20 * 60 * clock.SECOND})
+    while "stalled" in stored(world):
+        assert items(world)[0] == "hidden"
+        world.run_for(minutes=4)
+    assert items(world) == ("erased", {"c1", "stalled"})
+
+
+def test_a_hold_on_another_chat_does_not_keep_a_missed_chat_readable(world, account):
+    create(account, "held")
+    hold(world, chat_id="held")
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        create(account, "stalled")
+    world.run_for(hours=3)
+    assert stored(world) == BYSTANDERS | {"held"}
+
+
+@pytest.mark.parametrize("stalls_past_the_first_pass", [False, True])
+def test_a_later_round_goes_on_over_several_turns(world, account, monkeypatch, stalls_past_the_first_pass):
+    monkeypatch.setattr("chatpurge.purge.erasing.awaiting_members.TURN_SECONDS", 0)
+    create(account, *(f"c{number}" for number in range(7)))
+    stall = [lambda: purge(world), *[world.first_pass] * stalls_past_the_first_pass]
+    with meanwhile(world, "TransactWriteItems", *stall):
         create(account, "z-stalled")
-    with world.hook("Query", lambda _: world.advance(seconds=6), when=naming("#users", "#chat#")):
-        world.run_for(hours=4)
+    world.run_for(minutes=45)
+    assert ("z-stalled" in stored(world)) == stalls_past_the_first_pass
+    world.run_for(hours=3)
     assert (items(world)[0], stored(world)) == ("confirmed", BYSTANDERS)
 
 
-def test_a_chat_that_is_imported_or_backdated_after_the_request_stays(world, account):
+def import_chat(world, chat_id="imported"):
+    return world.account().create_chat("u1", chat_id=chat_id, created_at=world.now - timedelta(days=1))
+
+
+@pytest.mark.parametrize("with_files", [False, True])
+def test_a_chat_that_is_imported_or_backdated_after_the_request_stays(world, account, with_files):
     create(account, "c1")
-    purge(world)
-    world.advance(minutes=5)
-    account.create_chat("u1", chat_id="imported", created_at=world.now - timedelta(days=1))
+    account.create_folder("work", "f1")
+    purge(world, user_id="u1", with_files=with_files)
+    world.advance(seconds=30)
+    file = import_chat(world).attach("a", b"a").copy_to("f1")
     create(account, "backdated")
     backdating.backdate(world.stores, "acme", "backdated", clock.now() - clock.DAY)
     world.run_for(hours=3)
     assert (items(world), stored(world)) == (("confirmed", {"c1"}), BYSTANDERS | {"imported", "backdated"})
+    assert file.read() == b"a"
+    world.api("GET", "/v1/signed-receipts", account_id="acme", request_id="r1")
+
+
+def test_an_offboardings_receipt_is_signed_after_the_customer_has_returned_with_old_chats(world, account):
+    offboard(world)
+    world.settle()
+    world.api("POST", "/v1/reopenings", **DECISION)
+    import_chat(world)
+    world.api("GET", "/v1/signed-receipts", account_id="acme")
+
+
+def test_a_receipt_is_not_signed_while_a_chat_from_before_the_request_is_stored(world, account):
+    create(account, "c1")
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world), world.settle):
+        create(account, "stalled")
+    world.api("GET", "/v1/signed-receipts", 409, account_id="acme", request_id="r1")
+
+
+def edit_request(world, changes):
+    world.stores.db.commit(world.stores.ledger.update(keys.record("acme", "request", "r1"), changes))
+
+
+def test_a_late_event_that_155f999_received_leaves_the_chats_from_after_its_time(world, account):
+    import_chat(world, "old")
+    create(account, "recent")
+    deliver(world, event(world, "User Offboarded", user_id="u1", at=world.now - timedelta(hours=1)))
+    [key] = (keys.Key(*key) for key in world.rows("ledger") if key[1].startswith("request#"))
+    # That release kept the date only in the selection, which it dropped after the listing.
+    world.stores.db.commit(world.stores.ledger.update(key, {"created_before": None}))
+    world.run_for(hours=3)
+    assert (world.rows("ledger")[key]["state"], stored(world)) == ("confirmed", BYSTANDERS | {"recent"})
+
+
+@pytest.mark.parametrize("reopened_by_c48d418", [False, True])
+def test_a_late_copy_does_not_make_a_finished_purge_take_more_chats(world, account, reopened_by_c48d418):
+    create(account, "c1")
+    purge(world)
+    world.settle()
+    # An older library writes no entry, so nothing says that this chat came after the request.
+    delete(world, "ledger", user_entries.key(import_chat(world)._row.subject))
+    world.api("POST", "/v1/checks", repair=True, ticket="T-1")
+    track(world, "late", chat_id="c1")
+    if reopened_by_c48d418:
+        edit_request(world, {"asked_again_at": None})
+    world.run_for(hours=3)
+    assert (items(world), stored(world)) == (("confirmed", {"c1"}), BYSTANDERS | {"imported"})
+    assert not world.provider.copies
+
+
+def test_a_backfill_lets_an_entry_lapse_whose_id_another_user_has_taken(world, account):
+    [chat] = create(account, "c1")
+    delete(world, "chats", keys.chat("acme", "c1"))
+    theirs = account.create_chat("u10", chat_id="c1")
+    world.stores.db.commit(world.stores.ledger.update(keys.account("acme"), {"entries_for": "former"}))
+    entries_backfill.advance(world.stores, Deadline(60))
+    rows = world.rows("ledger")
+    lapsing = [one for one in (chat, theirs) if "expires_at" in rows[user_entries.key(one._row.subject)]]
+    assert lapsing == [chat]
 
 
 def test_a_chat_whose_row_a_restore_lost_is_found_for_its_copies(world, account):

@@ -260,6 +260,15 @@ def test_a_dead_letter_is_shown_with_its_fault_and_without_its_content(world, pa
     assert queue.visible() == set(ids)
 
 
+def test_status_shows_every_account_of_a_dead_letter_and_that_it_takes_files(world, queue):
+    message = event(world, "User Offboarded", user_id="u1", account_ids=["acme", 7, "beta"], with_files=True)
+    del message["detail"]["account_id"]
+    queue.add(message)
+    printed = " ".join(world.cli("status").out.split())
+    assert "user_id u1, account_id acme, account_id beta, with_files: " in printed
+    assert "detail.account_ids.1" in printed
+
+
 def test_a_valid_dead_letter_is_delivered_and_a_malformed_one_can_only_be_dismissed(world, pages, queue):
     chats(world, "goes")
     chats(world, "stays", user="u2")

@@ -16,7 +16,7 @@ from chatpurge.core.model import BUILTIN, Kind, PurgeRecord, Selection, State, S
 from chatpurge.core.paging import in_time
 from chatpurge.core.receipt import Item, Receipt
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import copies, coverage, id_lists, members, prefix_reads
+from chatpurge.ledger import copies, coverage, id_lists, members, prefix_reads, user_entries
 from chatpurge.ledger.members import Member
 from chatpurge.purge.listing import removed_sources
 
@@ -102,11 +102,15 @@ def check_selection(pipeline: Pipeline, claim: Claim, cursor: str | None, deadli
     """
     if not claim.is_erased or (selection := _selection(pipeline, claim)) is None:
         return None
+    began = claim.created_before if claim.reopened else claim.asked_at
     for found in in_time(pipeline.search(claim.subject.account, selection, cursor), deadline):
         if found.errors:
             raise Conflict("a source could not be searched; try again")
-        for subject in (*(one.subject for one in found.targets), *found.not_understood):
-            if selection.chat_ids and claim.is_before(subject):
+        stored = [one.subject for one in found.targets]
+        # A chat that was imported after the purge has an earlier date, but the purge never covered it.
+        imported = set() if began is None else user_entries.stored_after(pipeline.stores, stored, began - 1)
+        for subject in (*stored, *found.not_understood):
+            if subject.key in imported or (selection.chat_ids and claim.is_before(subject)):
                 continue
             # The state `erased` makes no claim about provider copies.
             if subject.kind != "copy" or claim.state == "confirmed":

@@ -6,10 +6,11 @@ The danger is that something has no entry, so that a user's purge misses it. The
 - An entry gets a TTL only once that row is erased. It then lasts `receipt_days`, like the purge record.
 - Entries are in the ledger, so a restore of the chats table does not remove them.
 - An account's entries are used only after a backfill has found them complete for the present chats table.
-  Before that, the account is fenced against older libraries: see `purge/repair/entries_backfill.py`.
+  By then an older library, which writes no entries, can create nothing in the account: see
+  `purge/repair/entries_backfill.py`.
 
-An entry only names a candidate, because another user may have taken the id since. It has a digest of the user
-and no user id.
+An entry only names a candidate, because another user may have taken the chat's id since. It has a digest of
+the user and no user id.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +20,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
-from chatpurge.core.model import UNKNOWN_USER, VERSION, Subject
+from chatpurge.core.model import BUILTIN, UNKNOWN_USER, VERSION, Subject
 from chatpurge.core.paging import Page, pages
 from chatpurge.ledger import accounts
 
@@ -68,12 +69,15 @@ def note_erased(stores: Stores, subjects: Iterable[Subject]) -> None:
 
 
 def stored_after(stores: Stores, subjects: Sequence[Subject], at: int) -> set[Key]:
-    """The keys of the subjects that came into the store after this time, whatever date they have."""
-    rows = stores.ledger.get_many(map(key, subjects))
-    return {one.key for one in subjects if rows.get(key(one), {}).get("stored_at", 0) > at}
+    """The keys of the subjects that came into the built-in store after this time, whatever date they have."""
+    ours = [one for one in subjects if one.source == BUILTIN and is_needed(one)]
+    rows = stores.ledger.get_many(map(key, ours))
+    return {one.key for one in ours if rows.get(key(one), {}).get("stored_at", 0) > at}
 
 
-def page(stores: Stores, account: str, user: str | None, kind: str | None, cursor: str | None) -> Page[Subject]:
+def page(
+    stores: Stores, account: str, user: str | None, kind: str | None, cursor: str | None
+) -> Page[Subject]:
     """A page of the entries of one user, given by digest, or of all users."""
     prefix = "".join(f"{part}#" for part in (user, kind) if part)
     found = stores.ledger.page(in_partition(partition(account), prefix), limit=PAGE, cursor=cursor)

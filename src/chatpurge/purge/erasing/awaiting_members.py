@@ -12,7 +12,7 @@ from chatpurge.core.model import Progress, PurgeRecord, Tally, Wait
 from chatpurge.core.paging import in_time, pages
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import folder_purges, id_lists, members
-from chatpurge.purge.listing import hiding_members, last_round, unreadable_members
+from chatpurge.purge.listing import hiding_members, later_rounds, unreadable_members
 from chatpurge.purge.progress import purge_progress, unmatched_users
 from chatpurge.retention import facts
 
@@ -37,8 +37,11 @@ def advance(
         wait = Wait(None)
     if wait is not None:
         return rules.waiting(record, wait, clock.now(), config), None, False
-    if last_round.is_under_way(record.progress or Progress()):
-        return _confirm(pipeline, record, deadline), None, False
+    if later_rounds.is_under_way(progress := record.progress or Progress()):
+        if progress.listed_again and record.state != "hidden":
+            return _confirm(pipeline, record, deadline), None, False
+        record, wait = later_rounds.advance(pipeline, record, deadline)
+        return rules.waiting(record, wait or Wait(None), clock.now(), config), None, False
     record, tally = _count(pipeline, record, keep_until, deadline)
     now = clock.now()
     if tally is None:
@@ -46,7 +49,13 @@ def advance(
     if record.kind == "folder":
         record, tally = _with_earlier_purges(pipeline, record, tally)
     wait = rules.members_wait(tally, now, config)
-    if wait is not None and tally.states.get("hidden"):
+    has_hidden = wait is not None and bool(tally.states.get("hidden"))
+    # The end of the cooldown counts too, so that one held member does not keep a missed chat readable.
+    if wait is not None and later_rounds.is_owed(record) and (not has_hidden or now >= record.erase_after):
+        record, more = later_rounds.advance(pipeline, record, deadline)
+        if more is not None:
+            return rules.waiting(record, more, now, config), None, False
+    if wait is not None and has_hidden:
         return rules.waiting(rules.unerased(record), wait, now, config), None, False
     if record.kind == "account":
         # If a source has become unreachable, its app may have written new chats since the listing. So the
@@ -81,9 +90,11 @@ def _with_earlier_purges(pipeline: Pipeline, folder: PurgeRecord, tally: Tally) 
 def _confirm(pipeline: Pipeline, request: PurgeRecord, deadline: Deadline) -> PurgeRecord:
     """Confirm a request whose members are confirmed, unless an earlier purge of its users' chats is open."""
     if request.by_user:
-        request, wait = last_round.advance(pipeline, request, deadline)
+        request, wait = later_rounds.advance(pipeline, request, deadline)
         if wait is not None:
             return rules.waiting(request, wait, clock.now(), pipeline.config)
+        # Release c48d418 kept the selection, which may name the user, until this point.
+        request = request.but(progress=request.progress and request.progress.but(selection=None))
     now = clock.now()
     confirmed = rules.confirmed(request, now, pipeline.keep_until(request, now))
     progress = purge_progress.of(pipeline.stores, confirmed, ())

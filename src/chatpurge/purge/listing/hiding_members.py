@@ -4,6 +4,7 @@ Neither a hold nor the pause stops this, because both stop only erasure.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from chatpurge.aws.clients import error_code
@@ -17,7 +18,13 @@ from chatpurge.core.paging import in_time
 from chatpurge.deployment import known_stores
 from chatpurge.deployment.context import Pipeline, search_in_turn
 from chatpurge.ledger import accounts, hiding, id_lists, members
-from chatpurge.purge.listing import asking_again, ownerless_copies, unreadable_members, user_data
+from chatpurge.purge.listing import (
+    asking_again,
+    later_rounds,
+    ownerless_copies,
+    unreadable_members,
+    user_data,
+)
 from chatpurge.sources.protocol import SearchPage
 
 # Only this many members of a parent go to the lanes for requested purges. The rest go to the bulk lanes, so
@@ -145,7 +152,13 @@ def _hide_pages(
         request_id=record.request_id,
     )
     keep_until = pipeline.keep_until(record, clock.now()) + clock.DAY
-    for found in in_time(_search(pipeline, record, selection, progress), deadline):
+    for page in in_time(_search(pipeline, record, selection, progress), deadline):
+        found = page
+        # A prompt first listing takes all that it finds, so that clock skew cannot make it miss a chat that
+        # was imported just before the request.
+        is_late = progress.phase != "listing" or clock.now() > (record.hidden_at or 0) + rules.MARGIN
+        if is_late and selection.created_before is not None:
+            found = replace(page, targets=later_rounds.without_later_imports(stores, record, page.targets))
         if record.kind == "account":
             accounts.require_still_closed(stores, record)
         urgent = record.urgent and record.reason != "offboarded" and progress.listed < URGENT_MEMBERS

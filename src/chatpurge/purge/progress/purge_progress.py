@@ -121,8 +121,8 @@ def _with_members(stores: Stores, record: PurgeRecord, holds: Sequence[Hold]) ->
     only_members = record.kind == "request" and listed
     states = [member.state for member in seen] + ([] if only_members else [record.state])
     if record.by_user and seen and record.state != "confirmed":
-        # Its last round of listing is still to come: see `purge/listing/last_round.py`.
-        states.append("erased")
+        # Before each of `erased` and `confirmed`, it has to list again: see `purge/listing/later_rounds.py`.
+        states.append("erased" if progress.listed_again else record.state)
     state: State = min(states, key=_ORDER.index, default="confirmed") if listed else "hidden"
     if state == "confirmed" and record.kind != "request":
         # A finished folder's or account's links lapse in time, and then only its own count is true.

@@ -1,8 +1,9 @@
 """Gives user entries to the chats and folder files that an earlier release stored, or that a restore brought.
 
 The danger is a backend on an older library, which creates chats that have no entry. So each account is first
-fenced against such libraries (see `accounts.save`), then read, and only then marked as complete. Until then
-a search for a user reads the whole account, which is slower and just as right.
+fenced: its row is changed so that such a library's creations fail (see `accounts.save`). Then the account is
+read, and only then marked as complete. Until then a search for a user reads the whole account, which is
+slower and gives the same answer.
 
 An older library can still create an account, or drop a fence by changing the period. So a round goes through
 the accounts every day. It reads one row for an account that is complete.
@@ -46,9 +47,9 @@ class EntriesBackfill(Stored):
     # The accounts that are being read, each with its cursor, and the cursor of the accounts after those.
     reading: dict[str, str | None] = {}  # noqa: RUF012
     accounts_cursor: str | None = None
-    # Whether the present round has left an account for the next, because it was too early or it failed.
+    # Whether this round has skipped an account, because `fences_from` has not come or its backfill failed.
     skipped: bool = False
-    # The accounts finished since a round last left nothing to do. None while there is nothing to do.
+    # How many accounts the present migration has finished. None if no migration is under way.
     done: int | None = None
     error: str | None = None
 
@@ -163,6 +164,7 @@ def _fence(stores: Stores, account: str) -> int | None:
     if policy.fenced_at is None:
         policy = policy.but(fenced_at=clock.now())
         stores.db.commit(accounts.save(stores, policy))
-    # A writer that has seen a marker checks that in place of the account's row.
+    # A writer that has seen an open marker checks the marker and not the account's row, so it would get past
+    # the fence.
     open_markers.remove(stores, Subject(account=account, kind="account", id=account))
     return policy.fenced_at

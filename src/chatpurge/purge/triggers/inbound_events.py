@@ -215,4 +215,6 @@ def _purge_user(
     options = [cause.ticket or "", str(selection.with_files)] if cause.ticket or selection.with_files else []
     request_id = f"event-{keys.digest(account, str(selection.user), str(event_at), *options)}"
     if not requests.exists(pipeline, account, request_id):
-        requests.submit(pipeline, account, request_id, selection, cause, deadline=deadline)
+        # A listing reads at least one page, and a page for each of 100 accounts could outlast the function.
+        time_left = None if deadline.passed else deadline
+        requests.submit(pipeline, account, request_id, selection, cause, deadline=time_left)

@@ -110,9 +110,12 @@ def submit(
     id_parts: int = 0,
     user_ids: Sequence[str] | None = None,
     previewed_at: int | None = None,
-    deadline: Deadline,
+    deadline: Deadline | None,
 ) -> PurgeRecord:
-    """Record the request, and hide what there is time for. The same request again changes nothing."""
+    """Record the request, and hide what there is time for. The same request again changes nothing.
+
+    With no deadline, all hiding is left to the eraser.
+    """
     stores = pipeline.stores
     selection = selection.but(with_files=selection.with_files and selection.file_id is None)
     inline = selection if selection.chat_ids is not None or selection.user_digests is not None else None
@@ -166,7 +169,7 @@ def submit(
         # This call repeated a request that has finished listing, and stored user ids that are no longer
         # needed.
         id_lists.forget_user_ids(stores, stored)
-    return hide_now(pipeline, stored, deadline)
+    return stored if deadline is None else hide_now(pipeline, stored, deadline)
 
 
 def _used_for_another(request_id: str) -> Conflict:

@@ -13,7 +13,7 @@ from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Subject
 from chatpurge.ledger import user_entries
-from chatpurge.sources.builtin.rows import IDS_ONLY, ChatRow, FileRow
+from chatpurge.sources.builtin.rows import IDS_ONLY, FileRow, as_read
 
 _FILES_A_PAGE = 1000
 
@@ -24,15 +24,16 @@ def row_key(entry: Subject) -> Key:
     return keys.file(entry.account, None, entry.folder_id, entry.id)
 
 
-def parse(kind: str, row: Row) -> ChatRow | FileRow:
-    return ChatRow.model_validate(row) if kind == "chat" else FileRow.model_validate(row)
+def _is_own(entry: Subject, row: Row) -> bool:
+    """False if another user has taken the id since the entry was written."""
+    return entry.user == (keys.user_digest(entry.account, row["user"]) if "user" in row else None)
 
 
 def rows_of(stores: Stores, entries: Sequence[Subject], attributes: Sequence[str] = IDS_ONLY) -> list[Row]:
     """The rows that the entries lead to. A row whose id another user has taken since is left out."""
     rows = stores.chats.get_many(map(row_key, entries), attributes)
     found = ((one, rows[row_key(one)]) for one in entries if row_key(one) in rows)
-    return [row for one, row in found if parse(one.kind, row).subject.user == one.user]
+    return [row for one, row in found if _is_own(one, row)]
 
 
 def pages_of_rows(
@@ -43,22 +44,24 @@ def pages_of_rows(
 
 
 def reconcile(stores: Stores, subjects: Sequence[Subject]) -> None:
-    """Give each subject the entry that it should have: a lasting one while its row exists, else one with a TTL.
+    """Give each subject an entry without a TTL if its row exists, and one with a TTL if it does not.
 
     Each write is conditional on the row, because the eraser or the app may change that at any moment.
     """
     subjects = [one for one in subjects if user_entries.is_needed(one)]
     entries = stores.ledger.get_many(map(user_entries.key, subjects))
-    rows = stores.chats.get_many(map(row_key, subjects), (*Key._fields, "created_at"))
+    rows = stores.chats.get_many(map(row_key, subjects), IDS_ONLY)
     groups = []
     for one in subjects:
         entry, row = entries.get(user_entries.key(one)), rows.get(row_key(one))
-        if row is not None and (entry is None or keys.TTL in entry):
-            lasting = user_entries.add(stores, one, int(row["created_at"]))
-            groups.append([*lasting, stores.chats.check(row_key(one), EXISTS)])
-        elif row is None and (entry is None or keys.TTL not in entry):
+        as_found = ABSENT if row is None else as_read(EXISTS, {"user": row.get("user")})
+        unchanged = stores.chats.check(row_key(one), as_found)
+        if row is not None and _is_own(one, row):
+            if entry is None or keys.TTL in entry:
+                groups.append([*user_entries.add(stores, one, int(row["created_at"])), unchanged])
+        elif entry is None or keys.TTL not in entry:
             lapsing = stores.ledger.put(user_entries.key(one), user_entries.of_erased(stores, one))
-            groups.append([lapsing, stores.chats.check(row_key(one), ABSENT)])
+            groups.append([lapsing, unchanged])
     stores.db.commit_each_unless_refused(groups)
 
 
