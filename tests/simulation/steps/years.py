@@ -75,7 +75,7 @@ class Years(Feature):
             require(items <= {chat.id, "nobody"}, f"false receipt: {request_id} has inherited {items}")
 
     def _can_be_signed(self, request):
-        """A later chat that the request selects, and that is dated before it, looks like one that it missed."""
+        """A later chat that is dated before the request looks like one that the request missed."""
         return not any(
             chat.is_stored and chat.created_at <= request.at < chat.entered_at and request.selects(chat)
             for chat in self.model.of_kind("chat")
