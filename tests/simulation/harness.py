@@ -301,8 +301,9 @@ class Harness:
             self.model.close(row["account"], due_at)
         if "state" not in row:
             return
-        if before and {**row, "expires_at": None} == {**before, "expires_at": None}:
-            # Changing how long a record is kept makes no new claim.
+        keeping = dict.fromkeys(("expires_at", "pinned_at"))
+        if before and row | keeping == before | keeping:
+            # Changing how long a record or its rows are kept makes no new claim.
             return
         if row["state"] != before.get("state"):
             self.moved_at = clock.now()

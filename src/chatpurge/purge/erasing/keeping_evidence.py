@@ -24,7 +24,7 @@ from chatpurge.core.keys import Key
 from chatpurge.core.model import PurgeRecord
 from chatpurge.core.paging import StageCursor
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import members
+from chatpurge.ledger import members, records
 from chatpurge.purge.progress import earlier_chats
 
 logger = Logger(child=True)
@@ -46,7 +46,7 @@ def after_step(pipeline: Pipeline, stored: PurgeRecord, record: PurgeRecord) -> 
     if not _is_time_to_pin(pipeline, record):
         return record
     try:
-        cursor = _turn(pipeline.stores, record, keys.NO_LAPSE, record.pin_cursor)
+        cursor = _pin(pipeline, stored, record)
     except Exception as error:
         logger.warning("A waiting purge's rows were not pinned", extra={"error": error_code(error)})
         return record.but(pinned_at=_UNFINISHED, unpin_cursor=None)
@@ -54,6 +54,26 @@ def after_step(pipeline: Pipeline, stored: PurgeRecord, record: PurgeRecord) -> 
     if cursor is None:
         return record.but(pinned_at=clock.now())
     return record.but(pinned_at=record.pinned_at or _UNFINISHED, due_at=clock.now())
+
+
+def _pin(pipeline: Pipeline, stored: PurgeRecord, record: PurgeRecord) -> str | None:
+    """Pin rows for a while. Even if this step is never saved, they must be unpinned in the end."""
+    stores = pipeline.stores
+    if stored.pinned_at is None:
+        _note_pinning(stores, stored)
+    cursor = _turn(stores, record, keys.NO_LAPSE, record.pin_cursor)
+    latest = records.read(stores, stored.key)
+    if latest is not None and latest.state == "confirmed":
+        # Another worker finished the purge while this one was stalled.
+        _unpin(pipeline, latest, latest)
+    elif latest is not None and latest.pinned_at is None:
+        _note_pinning(stores, latest)
+    return cursor
+
+
+def _note_pinning(stores: Stores, stored: PurgeRecord) -> None:
+    unchanged = Attr("token").eq(stored.token)
+    _commit(stores, [stores.ledger.update(stored.key, {"pinned_at": _UNFINISHED}, when=unchanged)])
 
 
 def _is_time_to_pin(pipeline: Pipeline, record: PurgeRecord) -> bool:
