@@ -219,6 +219,18 @@ def test_a_chat_that_is_imported_or_backdated_after_the_request_stays(world, acc
     world.api("GET", "/v1/signed-receipts", account_id="acme", request_id="r1")
 
 
+def test_a_late_listing_takes_a_file_that_an_older_chat_made_after_the_request(world, account, monkeypatch):
+    monkeypatch.setattr("chatpurge.purge.triggers.inbound_events._HIDING_SECONDS", 0)
+    account.create_folder("work", "f1")
+    chat = account.create_chat("u1", chat_id="c1", folder_id="f1")
+    deliver(world, event(world, "User Offboarded", user_id="u1", with_files=True))
+    world.advance(minutes=5)
+    chat.attach("a", b"a")
+    import_chat(world)
+    world.run_for(hours=3)
+    assert (stored(world), stored(world, "FILE#")) == (BYSTANDERS | {"imported"}, set())
+
+
 def test_an_offboardings_receipt_is_signed_after_the_customer_has_returned_with_old_chats(world, account):
     offboard(world)
     world.settle()

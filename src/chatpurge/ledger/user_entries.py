@@ -84,8 +84,15 @@ def page(
     return Page([_subject(account, row) for row in found.rows], found.cursor)
 
 
-def of_user(stores: Stores, account: str, user: str, kind: str | None = None) -> Iterator[Sequence[Subject]]:
+def of_user(stores: Stores, account: str, user: str, kind: str) -> Iterator[Sequence[Subject]]:
     return (found.items for found in pages(lambda cursor: page(stores, account, user, kind, cursor)))
+
+
+def record_keys(stores: Stores, account: str, user: str) -> set[Key]:
+    """Where the purge records of all of a user's chats and folder files are, or will be."""
+    return {
+        _subject(account, row).key for row in stores.ledger.rows(in_partition(partition(account), f"{user}#"))
+    }
 
 
 def _subject(account: str, row: Row) -> Subject:

@@ -68,6 +68,6 @@ def _not_indexed(
     stores: Stores, account: str, user: str, known: Sequence[Key], up_to: int | None
 ) -> list[Key]:
     """The user's records that the index does not show yet. Their entries lead to them without any lag."""
-    entries = {one.key for page in user_entries.of_user(stores, account, user) for one in page}
+    entries = user_entries.record_keys(stores, account, user)
     late = records.read_many(stores, sorted(entries.difference(known))).values()
     return [one.key for one in late if one.user == user and (up_to is None or (one.hidden_at or 0) <= up_to)]
