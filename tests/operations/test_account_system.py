@@ -128,14 +128,15 @@ def test_an_accounts_ticket_outlasts_the_grace_period(world):
 
 def test_everyone_who_asked_for_an_offboarding_gets_one_confirmation(world):
     chats(world, "a")
-    first, late = event(world, ticket="BILL-1"), event(world, ticket="CRM-1")
-    for message in (first, late, first, late):
+    first, same_second = event(world, ticket="BILL-1"), event(world, ticket="CRM-1")
+    world.advance(seconds=1)
+    for message in (first, same_second, first, same_second, event(world, ticket="HR-1")):
         deliver(world, message)
     world.api("POST", "/v1/offboardings", account_id="acme", ticket="OPS-1")
     world.settle()
     for _ in range(2):
         deliver(world, event(world, ticket="LAST-1"))
-    everyone = ["BILL-1", "CRM-1", "LAST-1", "OPS-1"]
+    everyone = ["BILL-1", "CRM-1", "HR-1", "LAST-1", "OPS-1"]
     assert tickets(world, "Account Confirmed") == [("acme", one) for one in everyone]
     assert {receipt_of(world, one)["state"] for one in everyone} == {"confirmed"}
     assert "offboarding" in world.cli("search", "CRM-1").out.lower()

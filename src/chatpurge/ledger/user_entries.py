@@ -90,9 +90,8 @@ def of_user(stores: Stores, account: str, user: str, kind: str) -> Iterator[Sequ
 
 def record_keys(stores: Stores, account: str, user: str) -> set[Key]:
     """Where the purge records of all of a user's chats and folder files are, or will be."""
-    return {
-        _subject(account, row).key for row in stores.ledger.rows(in_partition(partition(account), f"{user}#"))
-    }
+    own = in_partition(partition(account), f"{user}#")
+    return {_subject(account, row).key for row in stores.ledger.rows(own)}
 
 
 def _subject(account: str, row: Row) -> Subject:

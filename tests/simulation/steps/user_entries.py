@@ -29,6 +29,8 @@ class UserEntries(Feature):
         self.world._exits.enter_context(mock.patch.object(entries_backfill, "RESTART_TIME", 0))
         # The chats that a request must leave, each with that request's id.
         self._came_later = set()
+        # By account and request id, the chat whose creation outlasted that request's first listing.
+        self._stalled = {}
         # Such an account is from before the upgrade, and older backends go on creating chats in it.
         for account in self.rng.sample(ACCOUNTS, self.rng.choice([1, 2])):
             self._edit_account(account, {"closed_at": None})
@@ -62,7 +64,14 @@ class UserEntries(Feature):
                 require(not missing, f"nothing left: the backfill ended without {missing}")
             named = row.get("account"), row.get("id"), row.get("request_id")
             require(named not in self._came_later, f"nothing else: {named} came after its request")
+            if row.get("kind") == "request" and row.get("state") in ("erased", "confirmed"):
+                self._require_no_missed_chat(row["account"], row["id"])
         return changes
+
+    def _require_no_missed_chat(self, account, request_id):
+        if (chat := self._stalled.pop((account, request_id), None)) and not chat.came_back_at:
+            is_stored = keys.chat(account, chat.id) in self.world.rows()
+            require(not is_stored, f"false receipt: {request_id} is erased, and {chat} is stored")
 
     def _edit_account(self, account, changes):
         stores = self.world.stores
@@ -132,14 +141,17 @@ class UserEntries(Feature):
     def create_a_chat_while_its_user_is_purged(self):
         account, user, create_under = self.rng.choice(ACCOUNTS), self.rng.choice(USERS), parents.create_under
 
+        requests = []
+
         def stalled(*arguments):
-            self._purge(account, user)
+            requests.append(self._purge(account, user))
             create_under(*arguments)
 
         with self.sim.injecting(), mock.patch.object(parents, "create_under", stalled):
             chat = self.sim.create_chat(account, self.new_id(account, "stalled"), user)
         if chat:
             chat.owed = True
+            self._stalled |= {(account, one["id"]): chat for one in requests if one}
             self.counts["late chats"] += 1
 
     @step(2, meanwhile=0)
