@@ -29,6 +29,13 @@ def load(world, app):
     return "".join(message.content[0] for message in messages[::2]), queries.calls
 
 
+def restore(world, backup):
+    for key in world.rows().keys() - backup.keys():
+        world.stores.db.commit(world.stores.chats.delete(keys.Key(*key)))
+    for row in backup.values():
+        world.stores.db.client.put_item(TableName="chats", Item=marshal(row))
+
+
 @SIZES
 def test_a_thread_that_nobody_else_writes_to_loads_without_a_query(world, padding):
     app = server(world)
@@ -70,14 +77,22 @@ def test_a_restore_or_a_prune_is_seen(world, padding):
     say(app, "a" + padding)
     backup = world.rows()
     say(app, "b")
-    for key in world.rows().keys() - backup.keys():
-        world.stores.db.commit(world.stores.chats.delete(keys.Key(*key)))
-    for row in backup.values():
-        world.stores.db.client.put_item(TableName="chats", Item=marshal(row))
+    restore(world, backup)
     assert load(world, app)[0] == "a"
     say(app, "c")
     say(app, "d")
     app.checkpointer.prune(["c1"], strategy="delete")
+    assert load(world, app)[0] == ""
+
+
+@SIZES
+def test_guarantee_1_a_restore_does_not_bring_back_what_another_server_pruned(world, padding):
+    """The restored row has the very sum that the first server remembers."""
+    app = server(world)
+    say(app, "a" + padding)
+    backup = world.rows()
+    server(world).checkpointer.prune(["c1"], strategy="delete")
+    restore(world, backup)
     assert load(world, app)[0] == ""
 
 

@@ -15,7 +15,7 @@ from chatpurge.core.model import VERSION, Subject
 
 
 def _key(account: str, chat_id: str) -> Key:
-    """It starts like the account's own partition, so that the app's policy covers it."""
+    """The key starts like the account's own partition, so that the app's IAM policy lets it write there."""
     return Key(f"{keys.account(account).pk}#objects#{keys.encode(chat_id)}", "NOTE")
 
 
@@ -30,8 +30,8 @@ def write(stores: Stores, account: str, chat_id: str) -> None:
 
 
 def without_note(stores: Stores, chats: Iterable[Subject]) -> set[Key]:
-    """The keys of the purge records of those chats that never had a note."""
-    # An older chat's note may have lapsed.
+    """The keys of the purge records of those chats that are sure never to have had a note."""
+    # A hold or the rule of last activity can keep a chat for longer than its note, so old chats are left out.
     since = clock.now() - _lifetime(stores)
     purges = {_key(chat.account, chat.id): chat.key for chat in chats if (chat.created_at or 0) > since}
     noted = stores.ledger.get_many(purges)
