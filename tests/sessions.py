@@ -14,7 +14,7 @@ from moto.core.base_backend import BackendDict
 from moto.core.model_instances import reset_model_data
 from moto.core.models import botocore_stubber
 
-from chatpurge.aws import wire
+from chatpurge.aws import resending, wire
 from tests import tables
 from tests.memory.clients import serve
 
@@ -79,8 +79,8 @@ class OfflineSession(boto3.Session):
 
         def noticing(change):
             def changed(*arguments, **options):
-                # The product adds this handler to each of its clients, and only once.
-                self.reusable &= options.get("unique_id", "").startswith(wire.__name__)
+                # The product adds these handlers to each of its clients, and only once.
+                self.reusable &= options.get("unique_id", "").startswith((wire.__name__, resending.__name__))
                 if events is self.events:
                     self._clients.clear()
                 return change(*arguments, **options)

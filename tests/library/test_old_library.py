@@ -11,11 +11,12 @@ import pytest
 from pydantic import ValidationError
 
 from chatpurge import Gone
-from chatpurge.core import keys
+from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.config import parameter_name
 from chatpurge.ledger import open_markers, user_entries
 from chatpurge.purge.repair import entries_backfill
+from chatpurge.store import backdating
 from chatpurge.store.state import State
 from tests.library import released_library
 from tests.races.scene import meanwhile
@@ -229,3 +230,10 @@ def test_a_change_of_period_lets_it_create_again_and_nothing_is_missed(world, ol
     create()
     entries_backfill.advance(world.stores, Deadline(60))
     purge_everything_of_u1(world)
+
+
+def test_backdating_leaves_its_chat_readable(world, old_chat):
+    for number in range(3):
+        old_chat.append("user", number)
+    backdating.backdate(world.stores, "acme", "c1", clock.now() - clock.DAY)
+    assert said(old_chat) == [LONG, 0, 1, 2]

@@ -222,3 +222,21 @@ def test_guarantee_1_a_handle_that_never_saw_an_edit_reads_no_old_content_after_
     assert said(chat) == [0, 1]
     chat.append("user", 3)
     assert said(world.account().chat("c")) == [0, 1, 3]
+
+
+@pytest.mark.parametrize("call", [lambda chat: chat.append("user", "late"), said], ids=["append", "read"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_guarantee_2_an_old_handle_does_not_reach_a_new_chat_with_its_id(make_world, call, count):
+    world = make_world(receipt_days=1)
+    old = world.account().create_chat("u1", chat_id="c")
+    for number in range(count):
+        old.append("user", number)
+    old.delete()
+    world.settle()
+    world.advance(days=10)
+    world.lapse()
+    world.account().create_chat("u2", chat_id="c").append("user", "another user's")
+    before = world.content()
+    with pytest.raises(Gone):
+        call(old)
+    assert world.content() == before

@@ -77,3 +77,15 @@ def test_a_writer_that_stalls_at_any_call_leaves_nothing(write, parent):
         if not all(stalls(write, parent, at=at, **way) for way in ways):
             break
     assert at >= 2
+
+
+def test_a_resent_append_leaves_its_message_deleted():
+    with MemoryWorld() as world:
+        sim = Simulation(world)
+        sim.features += [Revisions(sim), writers := StalledWriters(sim)]
+        sim.create_account("acme", 28)
+        sim.create_chat("acme", "c1", "u1")
+        for _ in range(6):
+            writers.resend_an_append()
+            sim.guarantees.check_all()
+        assert sim.counts["appends resent after a deletion"] == 6

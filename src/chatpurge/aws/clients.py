@@ -12,7 +12,7 @@ from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError, NoCredentialsError
 
-from chatpurge.aws import wire
+from chatpurge.aws import resending, wire
 
 if TYPE_CHECKING:
     from types_boto3_cloudformation import CloudFormationClient
@@ -84,6 +84,7 @@ class Clients:
                 self._made[service] = self.session.client(service, region_name=self._region, config=config)
                 if service == "dynamodb":
                     wire.shorten(self._made[service])
+                    resending.control(self._made[service])
             return self._made[service]
 
 

@@ -3,6 +3,9 @@
 DynamoDB must refuse the message of a writer that has stalled past the chat's purge. So a message either fills
 a vacant row (see `vacant_rows.py`), or is written in a transaction that checks the chat's row. That costs
 twice as much, and is used where there is no vacant row or several rows must be written together.
+
+A plain write can land just after the chat was hidden. If the append took under a second, it returns as if it
+had come just before the deletion, which it overlapped. Its message is erased with the chat.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,9 +18,12 @@ from boto3.dynamodb.conditions import Attr
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
 from chatpurge.aws.parallel import chunks, together
 from chatpurge.aws.stores import Stores
+from chatpurge.aws.table import key_of
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.config import FORMAT_VERSION
 from chatpurge.core.errors import Gone, NotFound, too_many_writers
+from chatpurge.ledger import replacements
+from chatpurge.sources.builtin import old_content
 from chatpurge.sources.builtin.rows import FIRST_TURN, ChatRow, Tail, with_units
 from chatpurge.store import files, messages, revisions, vacant_rows, visibility
 from chatpurge.store.messages import Message
@@ -95,9 +101,9 @@ def _write(
 ) -> ChatRow:
     """Store the messages, side by side with the next vacant row if the next append is likely to use one."""
     end, is_plain = tail.number + len(new), message_id is None and len(new) == 1
-    is_wanted = chat.appends_until is not None or (is_plain and end > FIRST_TURN)
+    wants_vacant_row = chat.appends_until is not None or (is_plain and end > FIRST_TURN)
     # An older library can still open a chat of version 1, and would take a vacant row for a message.
-    if not (is_wanted and chat.version == FORMAT_VERSION):
+    if not (wants_vacant_row and chat.version == FORMAT_VERSION):
         return _in_transaction(stores, chat, tail, new, message_id, vacating=False).but(tail=Tail(end))
     fills = is_plain and tail.token is not None
     calls: list[Callable[[], Any]]
@@ -108,13 +114,15 @@ def _write(
     if fills and not chat.allows_append_at(clock.now()):
         calls.append(partial(_note_activity, stores, chat))
     calls.append(partial(vacant_rows.make, stores, chat, end))
-    *after, token = together(*(partial(_outcome, call) for call in calls), threads=stores.threads)
+    # Each call but the last returns the chat's row as it left it. Only the first, which stores the messages,
+    # has to succeed: activity is noted again below, and the next append can do without a vacant row.
+    *chats, token = together(*(partial(_outcome, call) for call in calls), threads=stores.threads)
     written_by = clock.now()
-    latest = chat if isinstance(after[-1], Exception) else after[-1]
+    latest = chat if isinstance(chats[-1], Exception) else chats[-1]
     if written_by - checked_at >= messages.BRIEFLY:
         latest = _checked_again(stores, chat)
-    if isinstance(after[0], Exception):
-        raise after[0]
+    if isinstance(chats[0], Exception):
+        raise chats[0]
     if fills:
         latest = _active_until(stores, latest, written_by)
     # While this writer was slow, others may have used the next number and deleted that message.
@@ -152,13 +160,18 @@ def _fill(stores: Stores, chat: ChatRow, tail: Tail, row: Row) -> ChatRow:
     try:
         stores.db.commit(stores.chats.put(key, row, when=Attr("vacant").eq(tail.token)))
     except Refused:
-        # A request that the SDK sends twice is refused because it worked the first time. The message's id and
-        # date tell that, even if someone has edited or deleted it since.
-        there = stores.chats.get(key) or {}
-        is_as_old = there.get("created_at") == row["created_at"]
-        if not (is_as_old and messages.id_of(there) == messages.id_of(row | key._asdict())):
+        # A request that the SDK sends twice is refused because it worked the first time.
+        if not _was_stored(stores, chat, row | key._asdict()):
             raise
     return chat
+
+
+def _was_stored(stores: Stores, chat: ChatRow, row: Row) -> bool:
+    """Whether this very row was ever in the table, even if its message has been edited or erased since."""
+    there = stores.chats.get(key_of(row)) or {}
+    if "nonce" in there and "replaces" not in there:
+        return bool(there["nonce"] == row["nonce"])
+    return old_content.stamp(row) in replacements.by_stamp(stores, chat.account, "chat", chat.id)
 
 
 def _note_activity(stores: Stores, chat: ChatRow) -> ChatRow:

@@ -4,7 +4,7 @@ The danger of a plain write is a writer that stalls until its chat is purged, an
 nothing erases. So a plain write never creates a message's row. It fills a vacant row, which holds only ids,
 and which the writer knew of before it found the chat alive. The purge must then see that row and delete it,
 and from then on DynamoDB refuses the write. The row's random token stops the writer from filling another
-vacant row that has since been made at the same key.
+vacant row that has since been made at the same key, so no token may be written twice.
 
 A writer makes the next vacant row beside its message. If it stalls past the purge, it opens the purge again.
 If it crashes first, the scheduled check does.
@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 
 from boto3.dynamodb.conditions import Attr
 
+from chatpurge.aws import resending
 from chatpurge.aws.dynamo import ABSENT, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
@@ -44,7 +45,9 @@ def _new(chat: ChatRow, token: str) -> Row:
 def make(stores: Stores, chat: ChatRow, number: int) -> str:
     """Make a vacant row, and return its token. Raises `Refused` if there is a row with that number."""
     key, token = keys.message(chat.account, chat.id, number), uuid.uuid4().hex
-    stores.db.commit(stores.chats.put(key, _new(chat, token), when=ABSENT))
+    # A request that was sent again after the purge would bring back a token that a stalled writer may hold.
+    with resending.forbidden():
+        stores.db.commit(stores.chats.put(key, _new(chat, token), when=ABSENT))
     return token
 
 
@@ -73,7 +76,7 @@ def tail(chat: ChatRow, rows: Iterable[Row]) -> Tail:
     by_number = {number_of(row): row for row in rows}
     number = max([chat.message_count, *(one + 1 for one, row in by_number.items() if not is_vacant(row))])
     row = by_number.get(number, {})
-    # Other dates mean that the row's maker did not know when this chat expires.
+    # A row with other dates was made before the chat was backdated, or for an earlier chat with this id.
     is_usable = chat.version == FORMAT_VERSION and row.get("chat_dates") == chat.dates
     return Tail(number, row["vacant"] if is_usable else None)
 
@@ -85,7 +88,8 @@ def voiding(stores: Stores, chat: ChatRow) -> list[Write]:
     """
     revision = Subject(account=chat.account, kind="revision", id="dates", chat_id=chat.id)
     counted = replacements.count(stores, revision, chat.revisions, chat.created_at)
-    if chat.message_count <= FIRST_TURN:
+    if chat.message_count <= FIRST_TURN or chat.version != FORMAT_VERSION:
+        # No writer can hold a token of such a chat.
         return [counted]
     key = keys.message(chat.account, chat.id, tail(chat, last_rows(stores, chat)).number)
     return [counted, stores.chats.put(key, _new(chat, uuid.uuid4().hex), when=NO_MESSAGE)]

@@ -7,11 +7,15 @@ vacant row. If it lives on it must open the purge again, and otherwise the sched
 from contextlib import suppress
 
 from chatpurge import Gone
+from chatpurge.aws.dynamo import unmarshal
+from chatpurge.core import keys
+from chatpurge.store import messages
 from tests.simulation.faults import Fault
 from tests.simulation.guarantees import SECRET
 from tests.simulation.harness import Call, piece_of
 from tests.simulation.product import clock
 from tests.simulation.steps.feature import Feature, step
+from tests.simulation.steps.revisions import Revisions
 from tests.simulation.violation import require
 
 # In the cooldown, after the first pass, after the last, and long after.
@@ -114,6 +118,39 @@ class StalledWriters(Feature):
             seconds=rng.choice(STALL_SECONDS),
             crash_at=rng.choice([None, 0, 1]),
         )
+
+    @step(2, meanwhile=0, pipeline=True)
+    def resend_an_append(self):
+        """The answer is lost, and the message is deleted or even erased before the SDK sends it again."""
+        sim, chat, intercept = self.sim, self.pick("chat"), self.world.intercept
+        editor = next((one for one in sim.features if isinstance(one, Revisions)), None)
+        if editor is None or chat.has_lapsed:
+            return
+
+        def twice(operation, params, send):
+            if operation == "put_item" and "role" in params["Item"]:
+                self.world.intercept = intercept
+                intercept(operation, params, send)
+                row = unmarshal(params["Item"])
+                if editor.delete(chat, messages.id_of(row)).returned:
+                    nonces.append(row["nonce"])
+                sim.run_for(self.rng.choice(STALL_SECONDS[:3]))
+            return intercept(operation, params, send)
+
+        nonces = []
+        with sim.injecting():
+            for _ in range(3):
+                append(sim, chat)
+            self.world.intercept = twice
+            try:
+                call = append(sim, chat)
+            finally:
+                self.world.intercept = intercept
+        if nonces and call.returned:
+            self.counts["appends resent after a deletion"] += 1
+            back = [key for key, row in self.world.rows().items() if row.get("nonce") in nonces]
+            back = [key for key in back if key[1].startswith(keys.MESSAGE_ROWS)]
+            require(not back, f"nothing comes back: a deleted message was stored again at {back}")
 
     def observe(self, call, changes):
         for change in (one for one in changes if one.store == "chats"):
