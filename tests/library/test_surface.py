@@ -12,10 +12,11 @@ Deployment.account(account_id)
 Deployment.create_account(account_id, retention_days=None)
 Account.id
 Account.retention_days
+Account.counted_from
 Account.admin_link(*, actor, lang=None)
-Account.set_retention(days, *, actor, dry_run=False, expect_expiring=None, expect_days=None)
+Account.set_retention(days, *, actor, counted_from=None, dry_run=False, expect_expiring=None, expect_days=None, expect_counted_from=None)
 Account.create_folder(name, folder_id=None, settings=None)
-Account.create_chat(user, title='', chat_id=None, folder_id=None, created_at=None, metadata=None)
+Account.create_chat(user, title='', chat_id=None, folder_id=None, created_at=None, metadata=None, expires_in=None)
 Account.open_chat(chat_id, *, user, title='')
 Account.chat(chat_id)
 Account.chats(user=None, folder_id=None, limit=None, cursor=None, order='created')
