@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple, cast, get_args
 
+from chatpurge.aws.dynamo import Refused
 from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, rules
 from chatpurge.core.errors import Conflict, Gone, InvalidInput, NotFound
 from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, pointers
-from chatpurge.sources.builtin.rows import ChatRow, FolderRow
+from chatpurge.sources.builtin.rows import VISIBLE, ChatRow, FolderRow, as_read, at_most
 from chatpurge.store import activity, creating, early_copies, ids_only, tracking, visibility
 
 Mismatch = Literal["other_user", "other_folder", "later_end", "later_creation", "folder_gone"]
@@ -180,6 +181,8 @@ class Plan:
     policy: AccountPolicy
     chats: Sequence[Described]
     outcomes: dict[str, _Outcome]
+    # The registered chats that were written to later than their rows say, each with that later time.
+    written_since: Sequence[tuple[ChatRow, int]] = ()
 
     def count(self, *outcomes: _Outcome) -> int:
         return sum(one in outcomes for one in self.outcomes.values())
@@ -207,7 +210,10 @@ def plan(stores: Stores, account: str, chats: Sequence[Described]) -> Plan:
         raise InvalidInput(
             f"account {account!r} counts from a chat's last activity, so every chat needs active_at"
         )
-    return Plan(policy, chats, {chat.id: _outcome(view, chat) for chat in chats})
+    outcomes = {chat.id: _outcome(view, chat) for chat in chats}
+    known = ((view.chat(chat.id), chat.active_at or 0) for chat in chats if outcomes[chat.id] == "known")
+    written_since = [(row, at) for row, at in known if at > (row.active_at or row.created_at)]
+    return Plan(policy, chats, outcomes, written_since)
 
 
 def _outcome(view: visibility.View, chat: Described) -> _Outcome:
@@ -228,6 +234,14 @@ def _outcome(view: visibility.View, chat: Described) -> _Outcome:
     )
 
 
+def _note_later_activity(stores: Stores, chat: ChatRow, active_at: int) -> None:
+    """Without this, a chat that was used between two imports would expire by the first one's date."""
+    is_behind = as_read(VISIBLE, chat.dates | {"expired_at": None}) & at_most("active_at", active_at)
+    # It is refused if the chat has gone, or has a still later time by now.
+    with suppress(Refused):
+        stores.db.commit(stores.chats.update(chat.key, {"active_at": active_at}, when=is_behind))
+
+
 def carry_out(stores: Stores, planned: Plan) -> Plan:
     """Store the new chats. No read returns those that have expired, and the sweep starts their purges."""
     stores, account = ids_only.of(stores), planned.policy.account
@@ -242,6 +256,7 @@ def carry_out(stores: Stores, planned: Plan) -> Plan:
             return _create(stores, row)
         return False
 
+    each(lambda known: _note_later_activity(stores, *known), planned.written_since, threads)
     if rows:
         accounts.ensure(stores, account)
     each(ensure_folder, dict.fromkeys(row.folder_id for row in rows), threads)
