@@ -161,3 +161,42 @@ def test_the_receipt_of_copies_that_outlived_their_chat_says_so_too(scene):
     scene.days(3)
     receipt = scene.world.receipt(chat_id="c1")
     assert (receipt["state"], Say.left_by_the_app.value in str(receipt)) == ("confirmed", True)
+
+
+@pytest.fixture
+def bookmarked(make_app):
+    """The app has deleted the root of u2's chat. The only row that names a user is u1's bookmark of it."""
+    app = make_app(BY_ID, MESSAGES | {"bookmarks": {"partition": "user#{user}", "sort": "bookmark#{chat}"}})
+    app.put(pk="chat#c1", sk="1"), app.put(pk="user#u1", sk="bookmark#c1")
+    return app
+
+
+def test_guarantee_2_one_row_that_names_a_user_does_not_make_the_chat_theirs(bookmarked, purge, finish):
+    before = bookmarked.state()
+    purge(user_id="u1")
+    finish()
+    assert bookmarked.state() == before
+
+
+def test_guarantee_5_a_hold_on_any_user_keeps_rows_that_name_none(world, bookmarked):
+    hold, before = place_hold(world, user_id="u2"), bookmarked.state()
+    offboard(world)
+    world.run_for(hours=5)
+    assert bookmarked.state() == before
+    release_hold(world, hold)
+    world.run_for(hours=5)
+    assert (left(bookmarked), world.receipt()["state"]) == (set(), "confirmed")
+
+
+def test_guarantee_5_a_former_users_purge_waits_for_a_hold_on_any_user(world, make_app, purge, finish):
+    """The chat moved from u1 to u2, and the app then deleted its root."""
+    drafts = {"drafts": {"partition": "user#{user}", "sort_prefix": "draft#{chat}#"}}
+    app = make_app(BY_USER, MESSAGES | drafts)
+    app.put(pk="chat#c1", sk="1"), app.put(pk="user#u1", sk="draft#c1#1")
+    hold, before = place_hold(world, user_id="u2"), app.state()
+    purge(user_id="u1")
+    finish()
+    assert app.state() == before
+    release_hold(world, hold)
+    finish()
+    assert left(app) == set()

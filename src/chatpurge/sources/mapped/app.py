@@ -168,11 +168,14 @@ class App:
     def owners(self, chat: Chat, root: Item | None, hidden: Sequence[tuple[str, Row]]) -> list[Subject]:
         """The chat's subject once for each user that its root rows name. A hold on any of them covers it.
 
-        So does a hold on a chat of another source that has the same root row.
+        So does a hold on a chat of another source that has the same root row. If the app has deleted the
+        root, a hold on any user covers data that names no user.
         """
         roots = [self.table.item(row) for rule, row in hidden if rule == ROOT] + ([root] if root else [])
         users = {one.user for one, _ in self._recognised(roots) if one.user and one.user != chat.user}
         same = [replace(chat, scope=chat.scope | {"user": (one,)}) for one in users]
+        if chat.is_left_behind and self.without_root.reaches_past_its_user(chat.scope):
+            same.append(replace(chat, scope=chat.scope | {"user": ()}))
         elsewhere = [one for item in roots for one in self.chats_elsewhere(item) if one.id and one.account]
         return [one.subject for one in (chat, *same, *elsewhere)]
 

@@ -38,6 +38,8 @@ def find(
     if is_by_date or not app.has_root_rows or app.on_same_table:
         return SearchPage([])
     scopes = _scopes(app, account, selection, items, position)
+    if selection.by_user:
+        scopes = (scope for scope in scopes if not app.without_root.is_user_a_guess(scope))
     by_id = selection.chat_ids is not None
     chats = {one.root_key: one for scope in scopes if (one := _chat(app, scope)) and selects(one)}
     for item in items:

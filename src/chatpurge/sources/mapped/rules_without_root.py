@@ -74,6 +74,20 @@ class RulesWithoutRoot:
             if self._is_followed([rule.template or ""], scope, via=rule.rows, is_checked=rule in checked)
         ]
 
+    def reaches_past_its_user(self, scope: Scope) -> bool:
+        """Whether a rule is followed that does not name the user, so that what it finds may be anybody's.
+
+        Without the root, the user is known only from some other row, which may be a guest's bookmark.
+        """
+        rows = (self._mapping.rows[name] for name in self.rows(scope))
+        of_rows = (_texts(rule) for rule in rows if rule.via == ROOT)
+        of_objects = ([rule.template or ""] for rule in self.objects(scope) if rule.rows == ROOT)
+        return any("user" not in _variables(texts) for texts in (*of_rows, *of_objects))
+
+    def is_user_a_guess(self, scope: Scope) -> bool:
+        """Whether another user's root may have been at the same key, and have left what the rules find."""
+        return "user" not in self._in_root_key and self.reaches_past_its_user(scope)
+
     def is_unambiguous(self, scope: Scope) -> bool:
         formats = self._mapping.formats
         return all(
