@@ -96,6 +96,9 @@ class UserEntries(Feature):
                 return
             self._edit_account(account, {"entries_for": "the table before"})
             gone = [key for key in self.world.rows("ledger") if key[0] == f"ACCOUNT#{account}#users"]
+            # No restore removes an entry. This stands for an older row, which a chat that came later is not.
+            later = {keys.encode(chat_id) for _, chat_id, _ in self._came_later}
+            gone = [key for key in gone if key[1].rpartition("#")[2] not in later]
             for key in (*gone[::2], entries_backfill.KEY):
                 self.sim.attempt(lambda key=key: stores.db.commit(stores.ledger.delete(keys.Key(*key))))
 
