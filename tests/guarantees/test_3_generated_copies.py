@@ -33,6 +33,11 @@ def delete(world, chat_id="c1"):
     world.settle()
 
 
+def lapses(world, chat_id):
+    """Whether every copy that remains has an end date."""
+    return world.receipt(chat_id=chat_id)["last_copy_lapses_at"] is not None
+
+
 @pytest.mark.parametrize("read", ["never polled", "a stream closed early", "to its end"])
 def test_guarantee_3_a_responses_container_and_file_go_with_its_chat(world, provider, client_of, read):
     client_of("c10").responses.create(**CODE, background=True)
@@ -111,9 +116,27 @@ def test_guarantee_3_a_response_stays_until_its_files_have_pointers(world, provi
     assert (provider.stored(), standing(world, chat_id="c1")) == (set(), ("confirmed", None))
 
 
-@pytest.mark.parametrize("status", [400, 405, 501])
-def test_a_proxy_that_cannot_show_a_response_still_deletes_it(world, provider, client_of, status):
-    client_of("c1").responses.create(model="gpt-6-luna", input="hi")
+@pytest.mark.parametrize("status", [400, 401, 403, 405, 501])
+def test_guarantee_7_a_response_that_cannot_be_read_is_deleted_and_its_files_are_on_the_receipt(
+    world, provider, client_of, status
+):
+    """A proxy may have no route for reading, and a key may be allowed only to delete."""
+    client_of("c2").responses.create(**CODE, background=True)
+    delete(world, "c2")
+    response = client_of("c1").responses.create(**CODE, background=True)
+    generated = provider.stored() - {response.id}
     provider.fail(status, method="GET", times=None)
     delete(world)
-    assert (provider.stored(), standing(world, chat_id="c1")) == (set(), ("confirmed", None))
+    assert (provider.stored(), standing(world, chat_id="c1")) == (generated, ("confirmed", None))
+    assert outcomes(world, chat_id="c1") == {response.id: "deleted"}
+    assert (lapses(world, "c1"), lapses(world, "c2")) == (False, True)
+
+
+def test_guarantee_3_a_key_that_was_refused_for_a_while_loses_no_file(world, provider, client_of):
+    client_of("c1").responses.create(**CODE, background=True)
+    made = provider.stored()
+    provider.fail(401, times=None)
+    delete(world)
+    provider.heal()
+    world.run_for(hours=3)
+    assert (provider.stored(), outcomes(world, chat_id="c1")) == (set(), dict.fromkeys(made, "deleted"))

@@ -8,7 +8,7 @@ provider itself, and every other answer is `pending`.
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 from urllib.parse import quote
 
 import boto3
@@ -70,9 +70,10 @@ class Deleter:
         channel = self._channels[connection]
         # Only OpenAI runs code and batches in a way that leaves files beside the copy.
         may_generate = isinstance(channel.connection, OpenAIConnection) and kind in ("response", "batch")
-        read_first = may_generate and state != generated_copies.LISTED
-        work = partial(_delete, channel, stored, path, age, deadline, read_first=read_first)
-        return self._guarded(connection, deadline, work)
+        work = partial(_delete, channel, stored, path, age, deadline, read_first=may_generate and not state)
+        attempt = self._guarded(connection, deadline, work)
+        was_deleted = state == generated_copies.DELETED_UNREAD and attempt.outcome == "not_found"
+        return Attempt("deleted") if was_deleted else attempt
 
     def notify(self, connection: str, ids: Mapping[str, str | None], *, deadline: float) -> Attempt:
         target = self._connections.get(connection)
@@ -113,7 +114,8 @@ def _delete(
             raise
         # Try the delete anyway. Most jobs finished long ago, and the delete is refused if this one has not.
         failed_cancel = fault
-    if read_first and (not_yet := _read_generated(channel, kind, path, age, deadline)):
+    document = _read(channel, kind, path, deadline) if read_first else {}
+    if document and (not_yet := _awaiting_generated(document, age)):
         if failed_cancel and not_yet.error:
             raise failed_cancel
         return not_yet
@@ -124,7 +126,7 @@ def _delete(
 
     reply = channel.send("DELETE", path + kind.delete_query, kind.headers, deadline)
     if reply.says_deleted(kind):
-        return Attempt("deleted")
+        return generated_copies.UNREAD if document is None else Attempt("deleted")
     if reply.says_missing or reply.says_missing_or_forbidden(kind):
         return Attempt("not_found")
     if (stopping or kind.may_be_busy) and reply.status in (400, 409):
@@ -137,18 +139,20 @@ def _delete(
     raise Fault("NotConfirmed" if reply.status < 300 else reply.code, reply.retry_after_seconds)
 
 
-def _read_generated(
-    channel: Channel, kind: Kind, path: str, age: timedelta, deadline: float
-) -> Attempt | None:
-    """Look for the files that a response or a batch generated. Returns None if it may be deleted at once.
+def _read(channel: Channel, kind: Kind, path: str, deadline: float) -> dict[str, Any] | None:
+    """A response or a batch, or None if the key or a proxy does not allow reading it.
 
-    The answer holds content, of which only ids are kept. A proxy that cannot show the copy does not stop its
-    deletion.
+    That must not stop its deletion. The answer holds content, so the caller may keep only ids from it.
     """
     reply = channel.send("GET", path, kind.headers, deadline)
-    if reply.refuses_key:
+    if reply.refuses_key and not kind.deletable:
+        # No delete follows for this kind, so the refused key would otherwise go unnoticed.
         raise Fault(reply.code)
-    document = reply.body if reply.status == 200 else {}
+    return reply.body if reply.status == 200 else {} if reply.says_missing else None
+
+
+def _awaiting_generated(document: Mapping[str, Any], age: timedelta) -> Attempt | None:
+    """Why a response or a batch may not be deleted yet: it may still generate files, or it names some."""
     if generated_copies.is_unfinished(document) and age < MAY_RUN_FOR:
         return Attempt("pending", "StillRunning")
     made = tuple(generated_copies.of_stored(document))

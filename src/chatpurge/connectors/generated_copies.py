@@ -11,14 +11,20 @@ from chatpurge.core.copies import Attempt
 
 # The state of a pointer whose generated copies have pointers of their own.
 LISTED = "listed"
+# The state of a pointer whose response was deleted although it could not be read.
+DELETED_UNREAD = "deleted unread"
 _UNFINISHED = ("queued", "validating", "in_progress", "finalizing", "cancelling")
 
 
 @dataclass(frozen=True)
 class HasGenerated(Attempt):
-    """The copy was not deleted yet, because only it shows these kinds and ids, which need pointers first."""
+    """The copy stays pending until these kinds and ids have pointers, because only it shows them."""
 
-    copies: tuple[tuple[str, str], ...] = ()
+    copies: tuple[tuple[str, str | None], ...] = ()
+
+
+# Receipts list a call that has no id and no model as a copy with no end date.
+UNREAD = HasGenerated("pending", state=DELETED_UNREAD, copies=(("response", None),))
 
 
 def is_unfinished(document: Mapping[str, Any]) -> bool:
