@@ -13,6 +13,8 @@ from chatpurge.core import keys
 from chatpurge.core.clock import Deadline
 from tests.agentcore_mock import FACTS, SUMMARIES
 from tests.connectors.stores import DELETED, NOT_FOUND, Memory, waiting
+from tests.guarantees.ways import standing
+from tests.library.kit import place_hold, release_hold
 
 LONG_TERM = "Long-term memories of the user that were drawn from the chat"
 
@@ -256,3 +258,20 @@ def test_a_users_events_in_other_users_chats_go_with_the_user_once_no_chat_needs
     staying.add(memory.add_event("acme/u1", "no-chat-yet", at=time.time()))
     app.world.run_for(hours=8)
     assert (memory.stored(), app.world.receipt(request_id=request)["state"]) == (staying, "confirmed")
+
+
+@pytest.mark.parametrize("hold", [{"chat_id": "c1"}, {"user_id": "u2"}])
+def test_guarantee_5_a_hold_that_came_after_a_chats_purge_keeps_a_guests_events_in_it(app, hold):
+    app.chat("c1", user="u2")
+    guests = app.store.mock.add_event("acme/u1", "c1")
+    app.delete("c1")
+    placed = place_hold(app.world, **hold)
+    request = app.world.api("POST", "/v1/purges", account_id="acme", user_id="u1", ticket="T-1")["request_id"]
+    app.world.run_for(hours=8)
+    assert (app.store.mock.stored(), standing(app.world, request_id=request)) == (
+        {guests},
+        ("erased", "hold"),
+    )
+    release_hold(app.world, placed)
+    app.world.run_for(hours=8)
+    assert (app.store.mock.stored(), app.world.receipt(request_id=request)["state"]) == (set(), "confirmed")

@@ -27,7 +27,7 @@ from chatpurge.connectors.breaker import Breaker, Fault
 from chatpurge.connectors.connections import AgentCoreMemoryConnection
 from chatpurge.connectors.id_patterns import IdPattern
 from chatpurge.connectors.owners import Owner, Owners
-from chatpurge.connectors.protocol import OUT_OF_REACH, Kept, Subject, SubjectKind
+from chatpurge.connectors.protocol import HELD, OUT_OF_REACH, Kept, Subject, SubjectKind
 from chatpurge.core import keys
 from chatpurge.core.copies import Attempt
 
@@ -63,6 +63,7 @@ class _State(BaseModel):
 
     found: bool = False
     ambiguous: bool = False
+    held: bool = False
     # Something was deleted since the listings of actors began, so their pages may have shifted.
     has_deleted: bool = False
     # Which listing of actors is being read, its page's token, and the digest of the last actor that is done.
@@ -89,6 +90,8 @@ class _Batch:
     owners: Owners
     actor_pages: dict[tuple[str | None, ...], tuple[set[str], str | None]] = field(default_factory=dict)
     is_throttled: bool = False
+    # The users who have events that only a hold keeps.
+    held: set[Subject] = field(default_factory=set)
 
 
 def _needs_listing(subject: Subject) -> bool:
@@ -187,6 +190,8 @@ class AgentCoreMemory:
             return Attempt("pending", fault.code, fault.retry_after_seconds, state.model_dump_json())
         if state.ambiguous:
             return Attempt("pending", "AmbiguousId", state=_State(found=state.found).model_dump_json())
+        if state.held:
+            return Attempt("pending", HELD, state=_State(found=state.found).model_dump_json())
         if _needs_listing(subject) and None in self._paths(batch, subject).values():
             return Attempt("undeletable", OUT_OF_REACH)
         return Attempt("deleted" if state.found else "not_found")
@@ -203,6 +208,7 @@ class AgentCoreMemory:
                     for _ in self._empty(collection, state):
                         self._note_actor_found(subject)
                         yield
+            state.held |= subject in batch.held
             if not actor:
                 yield
 
@@ -325,11 +331,17 @@ class AgentCoreMemory:
             yield _Collection(events, partial(self._delete_events, batch, where))
 
     def _of_no_chat(self, batch: _Batch, user: Subject, sessions: Iterator[str]) -> Iterator[str]:
-        """Those of a user's sessions whose chat no longer needs its events."""
+        """Those of a user's sessions whose chat no longer needs its events.
+
+        If only a hold keeps a session, the user's purge waits, because no other purge will come for it.
+        """
         ids = {one: self._sessions.id_in(user.account, one) for one in sessions}
         chats = {one: Owner(user.account, "chat", chat_id) for one, chat_id in ids.items() if chat_id}
         needs = batch.owners.needs(chats.values())
-        yield from (one for one, chat in chats.items() if chat not in needs)
+        held = batch.owners.held(set(chats.values()) - needs.keys())
+        if held or any(need.waits_for_hold for need in needs.values()):
+            batch.held.add(user)
+        yield from (one for one, chat in chats.items() if chat not in needs and chat not in held)
 
     def _sessions_of(self, batch: _Batch, actor: str) -> Iterator[str]:
         with_events = {"actorId": actor, "filter": {"eventFilter": "HAS_EVENTS"}}
