@@ -5,6 +5,7 @@ import json
 import pytest
 from botocore.exceptions import ClientError, ConnectionClosedError
 
+from chatpurge.purge.repair import check
 from tests.races.scene import naming, record
 from tests.world import Crash, MotoWorld
 
@@ -65,3 +66,20 @@ def test_guarantee_4_a_resent_vacant_row_lets_no_stalled_message_in_after_the_pu
         with pytest.raises(ClientError, match="ConditionalCheckFailed"):
             world.dynamodb.put_item(**in_flight[0])
         assert (world.content(), record(world, "chat", "c")["state"]) == ({}, "confirmed")
+
+
+def test_a_vacant_row_that_outlasts_the_receipt_raises_no_alarm(world):
+    chat, late = chat_with_a_vacant_row(world), []
+    with world.hook("PutItem", late.append, when=naming("chat_dates")):
+        chat.append("user", 3)
+    chat.delete()
+    world.settle()
+    world.advance(days=world.config.receipt_days + 1)
+    world.lapse()
+    world.dynamodb.put_item(**late[0])
+    assert check.check_page(world.stores, {}, None, None).items == []
+    with_content = late[0]["Item"] | {"sk": {"S": "MSG#0000000000"}}
+    del with_content["vacant"]
+    world.dynamodb.put_item(TableName="chats", Item=with_content)
+    [finding] = check.check_page(world.stores, {}, None, None).items
+    assert (finding.problem, finding.rows) == ("no_owner", 1)

@@ -80,7 +80,8 @@ def check_page(
 
 
 def _page_of_rows(stores: Stores, cursor: str | None, repair_as: Cause | None) -> Page[Finding]:
-    page = stores.chats.page(None, attributes=old_content.STAMP_ATTRIBUTES, limit=PAGE, cursor=cursor)
+    attributes = (*old_content.STAMP_ATTRIBUTES, "vacant")
+    page = stores.chats.page(None, attributes=attributes, limit=PAGE, cursor=cursor)
     # A hidden chat of an attached app is kept here, and is that source's to check.
     own = [
         (key_owners.of_row(row), row) for row in page.rows if not row[keys.PARTITION].startswith(keys.HIDDEN)
@@ -88,6 +89,9 @@ def _page_of_rows(stores: Stores, cursor: str | None, repair_as: Cause | None) -
     chains = Counter(chain for chain, _ in own)
     owners = _Owners(stores, chains)
     living = [(chain[0], row) for chain, row in own if chain and owners.is_living(chain[0])]
+    # A vacant row holds only ids. If its chat has no purge to open again, there is nothing for anyone to do.
+    vacant = (chain for chain, row in own if chain and "vacant" in row)
+    chains -= Counter(chain for chain in vacant if owners.is_unknown(chain[0]))
     findings = _judge(stores, owners, chains, "rows", repair_as)
     if repair_as is not None:
         # A row that was copied back from a backup may have no user entry, or one that is about to lapse.
@@ -190,6 +194,9 @@ class _Owners:
 
     def is_living(self, owner: KeyOwner) -> bool:
         return self._is_visible(owner) and owner.tombstone not in self._tombstones
+
+    def is_unknown(self, owner: KeyOwner) -> bool:
+        return owner.row not in self.rows and owner.tombstone not in self._tombstones
 
     def is_confirmed(self, owner: KeyOwner) -> bool:
         return owner.tombstone in self._tombstones and self._tombstones[owner.tombstone].state == "confirmed"

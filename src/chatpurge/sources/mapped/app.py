@@ -139,10 +139,11 @@ class App:
 
     def _dated(self, chat: Chat) -> Chat:
         created, active = self.mapping.chat.created, self.mapping.chat.active
+        items = list(self.table.partition(chat.root_key[0])) if chat.identified else []
+        if active and active.from_partition:
+            chat = replace(chat, active_at=dates.last_activity(active, (item.plain for item in items)))
         times = []
-        for item in self.table.partition(chat.root_key[0]) if chat.identified else ():
-            if active and active.from_partition and (at := dates.last_activity(active, [item.plain])):
-                chat = replace(chat, active_at=max(at, chat.active_at or at))
+        for item in items:
             if created and created.from_partition and item.key != chat.root_key:
                 with suppress(Unreadable):
                     times.append(dates.creation(created, item.plain))

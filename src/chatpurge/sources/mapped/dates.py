@@ -7,7 +7,6 @@ mean, so that nothing goes early. A user's purge goes by the earliest, so that i
 import re
 import uuid
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -34,6 +33,33 @@ class Creation(NamedTuple):
 
 
 def creation(created: Created, row: dict[str, object]) -> Creation:
+    instants = _instants(created, row)
+    earliest, latest = min(instants), max(instants)
+    if not _is_plausible(created, latest):
+        raise Unreadable("ImplausibleDate")
+    # The chat already exists, so a time in the future comes from a clock or a time zone that is ahead.
+    return Creation(latest, earliest if earliest <= clock.now() else earliest - _FUTURE)
+
+
+def last_activity(active: Created, rows: Iterable[dict[str, object]]) -> int | None:
+    """The latest time in these rows, or None if it is unknown, since a guess could expire a chat in use.
+
+    It is unknown if no row has a time, or if one has a time that cannot be read and so may be the latest.
+    """
+    try:
+        latest = max((max(_instants(active, row)) for row in rows if _has_time(active, row)), default=None)
+    except Unreadable:
+        return None
+    return latest if latest is not None and _is_plausible(active, latest) else None
+
+
+def _has_time(active: Created, row: dict[str, object]) -> bool:
+    texts = filter(None, pick(active.value, row)[0])
+    return any(active.pattern is None or template(active.pattern).read(text, {}, {}) for text in texts)
+
+
+def _instants(created: Created, row: dict[str, object]) -> list[int]:
+    """Every instant that the row's time can mean."""
     try:
         (text,), problem = pick(created.value, row)
         if problem:
@@ -43,24 +69,14 @@ def creation(created: Created, row: dict[str, object]) -> Creation:
             if fit is None or not fit[1]:
                 raise ValueError
             (text,) = fit[0]["time"]
-        instants = _iso(text, created.zone) if created.format == "iso8601" else [_parse(created, text)]
+        return _iso(text, created.zone) if created.format == "iso8601" else [_parse(created, text)]
     except (ValueError, ArithmeticError):
         raise Unreadable("UnreadableDate") from None
-    now, earliest, latest = clock.now(), min(instants), max(instants)
+
+
+def _is_plausible(created: Created, instant: int) -> bool:
     plausible_from = datetime.combine(created.not_before, datetime.min.time(), UTC)
-    if not clock.to_instant(plausible_from) <= latest <= now + _FUTURE:
-        raise Unreadable("ImplausibleDate")
-    # The chat already exists, so a time in the future comes from a clock or a time zone that is ahead.
-    return Creation(latest, earliest if earliest <= now else earliest - _FUTURE)
-
-
-def last_activity(active: Created, rows: Iterable[dict[str, object]]) -> int | None:
-    """The latest time in these rows. None if no row has one, since a guess could expire a chat in use."""
-    times = []
-    for row in rows:
-        with suppress(Unreadable):
-            times.append(creation(active, row).latest)
-    return max(times, default=None)
+    return clock.to_instant(plausible_from) <= instant <= clock.now() + _FUTURE
 
 
 def _parse(created: Created, text: str) -> int:

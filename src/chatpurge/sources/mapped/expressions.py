@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -134,15 +134,24 @@ def expression(text: str) -> Any:
         raise ValueError(f"not valid JMESPath: {str(error).splitlines()[0].rstrip(':')}") from None
     except RecursionError:
         raise ValueError("not valid JMESPath: it is nested too deeply") from None
-    nodes = [compiled.parsed]
-    while nodes:
-        node = nodes.pop()
+    for node in _nodes(compiled):
         if node["type"] == "function_expression" and node["value"] not in _Functions.FUNCTION_TABLE:
             raise ValueError(f"JMESPath has no function {node['value']}()")
         if node["type"] == "literal":
             _encodable(node["value"])
-        nodes += [child for child in node["children"] if isinstance(child, dict)]
     return compiled
+
+
+def _nodes(compiled: Any) -> Iterator[dict[str, Any]]:
+    nodes = [compiled.parsed]
+    while nodes:
+        yield (node := nodes.pop())
+        nodes += [child for child in node["children"] if isinstance(child, dict)]
+
+
+def field_names(text: str) -> list[str]:
+    """The names that an expression looks up, at any depth."""
+    return sorted({node["value"] for node in _nodes(expression(text)) if node["type"] == "field"})
 
 
 def evaluate(text: str, row: Mapping[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from chatpurge.core.copies import Bound
-from chatpurge.sources.mapped.expressions import ANYTHING, IDENTITY, expression, template
+from chatpurge.sources.mapped.expressions import ANYTHING, IDENTITY, expression, field_names, template
 
 # What `via` and `rows` call the chat's root row.
 ROOT = "chat"
@@ -272,6 +272,10 @@ class Mapping(Part):
         is_queried = all(one and one.partition for one in (self.expiry_index, self.activity_index))
         if self.activity_index is not None and not (self.chat.active and is_queried):
             yield "activity_index: needs `chat.active`, and `partition` both here and in `expiry_index`"
+        # A chat that is dated by a second attribute or by another row would be missing from the index.
+        active = self.activity_index and self.chat.active
+        if active and (active.from_partition or len(field_names(active.value)) != 1):
+            yield "activity_index: needs `chat.active` to be one attribute of the root"
         for name in sorted(self.chat.matched & set(self.chat.values)):
             yield f"chat.values.{name}: `match` sets this variable already"
         matched = self.chat.matched.union(*(rule.matched for rule in self.rows.values()))

@@ -19,7 +19,7 @@ from chatpurge.aws.throttle import Throttle
 from chatpurge.core.errors import Conflict
 from chatpurge.core.paging import Cursor, Page
 from chatpurge.sources.mapped.attachment import Attachment
-from chatpurge.sources.mapped.expressions import Scope, Unreadable
+from chatpurge.sources.mapped.expressions import Scope, Unreadable, field_names
 from chatpurge.sources.mapped.mapping import Index, Keys
 
 PAGE = 250
@@ -76,6 +76,8 @@ class AppTable:
         self._throttle, self._read_units = Throttle(), attachment.read_units
         self.name = attachment.location
         self.keys = attachment.rules.keys
+        active = attachment.rules.chat.active
+        self._activity_names = field_names(active.value) if active else []
 
     def _spend(self, units: float) -> None:
         self._throttle.pay(units / self._read_units)
@@ -190,15 +192,20 @@ class AppTable:
                 return
 
     def remove_if_unchanged(self, item: Item, *, or_gone: bool) -> Write:
-        compared = [*self.keys.names, *(name for name in item.stored if name not in self.keys.names)]
-        compared = compared[:_COMPARED_ATTRIBUTES]
-        unchanged = " AND ".join(f"#a{n} = :a{n}" for n in range(len(compared)))
+        # The time of activity is compared even if the row has none, because a chat's first write may add it.
+        names = dict.fromkeys([*self.keys.names, *self._activity_names, *item.stored])
+        compared = list(names)[:_COMPARED_ATTRIBUTES]
+        values = {f":a{n}": item.stored[name] for n, name in enumerate(compared) if name in item.stored}
+        unchanged = " AND ".join(
+            f"#a{n} = :a{n}" if name in item.stored else f"attribute_not_exists(#a{n})"
+            for n, name in enumerate(compared)
+        )
         request = {
             "TableName": self.name,
             "Key": self._typed(item.key),
             "ConditionExpression": f"attribute_not_exists(#a0) OR {unchanged}" if or_gone else unchanged,
             "ExpressionAttributeNames": {f"#a{n}": name for n, name in enumerate(compared)},
-            "ExpressionAttributeValues": {f":a{n}": item.stored[name] for n, name in enumerate(compared)},
+            "ExpressionAttributeValues": values,
         }
         return Write("Delete", request, "row", row_units=item.units)
 
