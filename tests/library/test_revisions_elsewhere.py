@@ -92,16 +92,20 @@ def test_guarantee_2_a_write_that_counted_and_was_told_otherwise_keeps_its_conte
     if edits:
         chat.append("user", "<OLD>", "m1")
 
-    def sent_twice(*arguments):
+    def sent_twice(db, *writes):
+        if all(write.request["TableName"] != "chats" for write in writes):
+            # The ledger's note of the object comes before the message.
+            return commit(db, *writes)
         monkeypatch.undo()
-        commit(*arguments)
+        commit(db, *writes)
         with pytest.raises(Refused) as refusal:
-            commit(*arguments)
+            commit(db, *writes)
         raise refusal.value
 
     monkeypatch.setattr(Dynamo, "commit", sent_twice)
     text = "<NEW>" + LARGE
     chat.edit_message("m1", text) if edits else chat.append("user", text, "m1")
+    assert Dynamo.commit is commit
     world.settle()
     assert said(chat) == [text]
 
