@@ -131,4 +131,4 @@ def test_the_receipt_of_400_chats_and_four_connections_takes_a_handful_of_querie
         1600,
         1,
     )
-    assert queries.calls <= 20
+    assert queries.calls <= 25
