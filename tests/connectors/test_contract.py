@@ -129,7 +129,10 @@ def test_guarantee_5_a_hold_keeps_the_copies_until_it_is_released(deploy, store,
 
     app.world.api("POST", "/v1/holds/release", id=hold["id"])
     app.world.run_for(hours=8)
-    assert (store.stored(), app.outcome()) == (set(), DELETED)
+    # AgentCore files events under their user, so the user's own pass can delete them before the chat's does.
+    is_users_too = isinstance(store, Memory) and "user_id" in selection
+    assert store.stored() == set()
+    assert app.outcome() in ([DELETED, NOT_FOUND] if is_users_too else [DELETED])
 
 
 @each()
