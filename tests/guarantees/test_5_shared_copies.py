@@ -2,9 +2,7 @@
 
 import pytest
 
-from chatpurge.connectors.kinds import KINDS, is_told
 from chatpurge.core import keys
-from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.ledger import claims_backfill
 from tests.library.kit import place_hold, release_hold
 from tests.operations.sample import purge
@@ -28,10 +26,6 @@ def forget_claims(world):
     """As the ledger was before providers' copies had claims."""
     for key in claims(world):
         world.stores.db.commit(world.stores.ledger.delete(keys.Key(*key)))
-
-
-def test_claims_are_made_at_every_provider_whose_copies_are_tracked():
-    assert {name for name in KINDS if not is_told(name)} == TRACKED_PROVIDERS
 
 
 @pytest.mark.parametrize("kind", ["file", "vector_store", "conversation", "container", "response"])

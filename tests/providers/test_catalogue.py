@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from chatpurge.catalogue.catalogue import Catalogue, Overrides, TrackedOutcome
 from chatpurge.catalogue.catalogue_terms import Kind
-from chatpurge.connectors.kinds import KINDS
+from chatpurge.core.kinds import KINDS
 from chatpurge.core.phrases import text
 from chatpurge.core.receipt import RemainingCopy
 from chatpurge.evidence.receipt_phrases import translated

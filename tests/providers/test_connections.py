@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from chatpurge.connectors.connections import CONNECTIONS
-from chatpurge.connectors.kinds import KINDS
+from chatpurge.core.kinds import KINDS
 
 OPENAI = {"provider": "openai", "secret": "key"}
 TOKYO = {"provider": "bedrock", "region": "ap-northeast-1"}

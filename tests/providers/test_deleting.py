@@ -5,8 +5,8 @@ from email.utils import formatdate
 
 import pytest
 
-from chatpurge.connectors.kinds import KINDS
 from chatpurge.core.copies import Attempt
+from chatpurge.core.kinds import KINDS
 from tests.provider_mock import Answer
 
 DELETED, NOT_FOUND = Attempt("deleted"), Attempt("not_found")

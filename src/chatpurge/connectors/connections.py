@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from chatpurge.connectors.hosts import provider_at
 from chatpurge.connectors.id_patterns import ChatPattern, UserPattern
-from chatpurge.connectors.kinds import NEEDS_USER_IDS
 from chatpurge.connectors.postgres import tables as postgres
+from chatpurge.core.kinds import NEEDS_USER_IDS
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

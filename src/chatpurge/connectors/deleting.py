@@ -19,9 +19,9 @@ from chatpurge.connectors.breaker import Breaker, Fault
 from chatpurge.connectors.channel import Channel, HttpConnection
 from chatpurge.connectors.connections import BedrockConnection, Connection, LambdaConnection, OpenAIConnection
 from chatpurge.connectors.generated_copies import HasGenerated
-from chatpurge.connectors.kinds import KINDS, Kind
 from chatpurge.connectors.replies import bounded_wait, json_object
 from chatpurge.core.copies import Attempt, Outcome
+from chatpurge.core.kinds import KINDS, Kind
 
 # Twice the longest completion window. An older job has stopped running, so it is deleted without a request to
 # cancel it first.

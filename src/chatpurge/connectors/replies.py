@@ -11,7 +11,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import unquote
 
-from chatpurge.connectors.kinds import Kind
+from chatpurge.core.kinds import Kind
 
 # A wild Retry-After must not put off an erasure for ever.
 LONGEST_WAIT_SECONDS = 86400.0

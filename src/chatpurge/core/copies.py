@@ -10,9 +10,6 @@ Bound = Literal["exactly", "up_to", "at_least", "until_deleted", "unknown"]
 # The bounds that give an end date.
 ENDING_BOUNDS = ("exactly", "up_to")
 
-# The providers at which the app tracks copies by their ids. All others are told of each purge.
-TRACKED_PROVIDERS = frozenset({"openai", "bedrock", "anthropic", "gemini", "vertex", "s3vectors"})
-
 
 @dataclass(frozen=True)
 class Attempt:

@@ -9,12 +9,11 @@ from chatpurge.aws.stores import Stores
 from chatpurge.catalogue import assumed_models
 from chatpurge.catalogue.catalogue import Catalogue
 from chatpurge.catalogue.model_names import parse_bedrock
-from chatpurge.connectors import kinds
 from chatpurge.connectors import registry as connectors
 from chatpurge.connectors.connections import Connection, LambdaConnection, SearchedStore
 from chatpurge.connectors.deleting import Deleter
 from chatpurge.connectors.protocol import Connector
-from chatpurge.core import clock, keys
+from chatpurge.core import clock, keys, kinds
 from chatpurge.core.model import PurgeRecord, Selection
 from chatpurge.core.paging import Cursor
 from chatpurge.deployment import assumed_copies

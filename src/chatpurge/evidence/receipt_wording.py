@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from chatpurge.connectors.kinds import KINDS, is_own_store
 from chatpurge.core.copies import ENDING_BOUNDS
+from chatpurge.core.kinds import KINDS, is_own_store
 from chatpurge.core.phrases import Phrase, Say, store_named, text
 from chatpurge.core.receipt import Item, ProviderCopy, Receipt, RemainingCopy
 from chatpurge.core.wording import shown

@@ -15,12 +15,12 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from chatpurge.aws.table import in_index, in_partition, key_of
-from chatpurge.connectors.kinds import is_told
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.copies import Bound
 from chatpurge.core.errors import Conflict
 from chatpurge.core.facts import Fact, Line
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import BUILTIN, Copy, Kind, Progress, PurgeRecord, Selection, Subject, Tally
 from chatpurge.core.paging import Page, collect, in_time, pages
 from chatpurge.core.phrases import Phrase, Say, store_named, text

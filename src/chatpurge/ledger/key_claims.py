@@ -25,8 +25,8 @@ from chatpurge.aws.parallel import each
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
 from chatpurge.core import keys
-from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.core.keys import Key
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import VERSION, Copy, PurgeRecord
 from chatpurge.ledger import copies as pointers
 from chatpurge.ledger import holds, ownership, records
@@ -48,7 +48,7 @@ def applies_to(copy: Copy) -> bool:
 
     Pointers for stores that are told of purges have no claims.
     """
-    return copy.remote_id is not None and copy.provider in TRACKED_PROVIDERS
+    return copy.remote_id is not None and not is_told(copy.provider)
 
 
 def _claims_key(connection: str, provider: str, kind: str, remote_id: str) -> Key:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from chatpurge.connectors.kinds import is_own_store
 from chatpurge.connectors.protocol import SHARED
 from chatpurge.core import clock
 from chatpurge.core.facts import Fact
+from chatpurge.core.kinds import is_own_store
 from chatpurge.core.model import Copy
 from chatpurge.deployment import assumed_copies
 from chatpurge.deployment.context import Pipeline

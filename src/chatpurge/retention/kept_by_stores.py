@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from chatpurge.connectors import kinds
 from chatpurge.connectors.protocol import SHARED, Kept
+from chatpurge.core import kinds
 from chatpurge.core.facts import UNKNOWN_PLACE, Fact
 from chatpurge.core.model import Copy, PurgeRecord
 from chatpurge.core.phrases import Say, text

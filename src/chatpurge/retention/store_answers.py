@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from chatpurge.connectors.kinds import is_told
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import BUILTIN, Copy, PurgeRecord, Selection
 from chatpurge.core.receipt import Answer, StoreAnswer, WhyNotAsked
 from chatpurge.deployment import known_stores, lookup_proofs

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from chatpurge.aws.stores import Stores
-from chatpurge.connectors.kinds import is_told
 from chatpurge.core import clock, keys
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import Copy, PurgeRecord
 from chatpurge.core.receipt import ProviderCopy
 from chatpurge.deployment import known_stores

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any, Protocol
 
-from chatpurge.connectors.kinds import KINDS
 from chatpurge.core import keys
 from chatpurge.core.errors import InvalidInput
+from chatpurge.core.kinds import KINDS
 from chatpurge.core.model import Copy
 from chatpurge.ledger import copies, key_claims
 from chatpurge.store import tracking

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from chatpurge.aws.parallel import chunks
 from chatpurge.aws.stores import Stores
-from chatpurge.connectors.kinds import APP_CHOOSES_KEYS, KINDS
 from chatpurge.core import clock, keys, validate
 from chatpurge.core.errors import InvalidInput
+from chatpurge.core.kinds import APP_CHOOSES_KEYS, KINDS
 from chatpurge.core.model import Copy, Subject
 from chatpurge.ledger import pointers
 

@@ -7,11 +7,10 @@ copies.
 from collections.abc import Sequence
 
 from chatpurge.aws.clients import error_code
-from chatpurge.connectors import kinds
 from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.generated_copies import HasGenerated
 from chatpurge.connectors.protocol import SHARED, Subject
-from chatpurge.core import clock
+from chatpurge.core import clock, kinds
 from chatpurge.core.clock import Deadline
 from chatpurge.core.copies import Attempt
 from chatpurge.core.model import UNKNOWN_USER, Copy, PurgeRecord

@@ -13,11 +13,11 @@ from functools import partial
 from itertools import chain, islice
 
 from chatpurge.aws.parallel import each
-from chatpurge.connectors.kinds import APP_CHOOSES_KEYS, FILES_BY_USER, is_told
 from chatpurge.connectors.protocol import PARTLY_ERASED
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.keys import Key
+from chatpurge.core.kinds import APP_CHOOSES_KEYS, FILES_BY_USER, is_told
 from chatpurge.core.model import UNKNOWN_USER, Copy, PurgeRecord, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import (

@@ -14,11 +14,11 @@ from itertools import chain
 from chatpurge.aws.clients import error_code
 from chatpurge.aws.dynamo import Refused, Write
 from chatpurge.aws.parallel import each, try_each
-from chatpurge.connectors.kinds import is_told
 from chatpurge.connectors.protocol import HELD
 from chatpurge.core import clock, keys
 from chatpurge.core.copies import Attempt
 from chatpurge.core.keys import Key
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import Copy, PurgeRecord, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import (

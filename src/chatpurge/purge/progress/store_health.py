@@ -7,11 +7,11 @@ from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import BaseModel, Field
 
-from chatpurge.connectors.kinds import is_told
 from chatpurge.connectors.observed import Observed
 from chatpurge.connectors.protocol import SHARED, SubjectKind
 from chatpurge.core import clock
 from chatpurge.core.copies import Attempt
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import BUILTIN, Copy
 from chatpurge.deployment import lookup_proofs
 from chatpurge.deployment.context import Pipeline

@@ -17,9 +17,8 @@ from functools import partial
 from chatpurge.aws.bucket import Upload
 from chatpurge.aws.dynamo import MAX_BATCH_WRITE, Refused
 from chatpurge.aws.parallel import each
-from chatpurge.core import keys, rules
+from chatpurge.core import keys, kinds, rules
 from chatpurge.core.clock import Deadline
-from chatpurge.core.copies import TRACKED_PROVIDERS
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Hold, PassResult, PurgeRecord, Wait
 from chatpurge.ledger import copies
@@ -141,7 +140,7 @@ class Eraser:
 
     def _ask_about_id(self, job: _Job) -> None:
         record = job.record
-        is_told = any(one not in TRACKED_PROVIDERS for one in self._stores.config.providers.values())
+        is_told = any(map(kinds.is_told, self._stores.config.providers.values()))
         is_outside = record.tracked or is_told
         is_worth_a_reading = record.left_to_others or (job.listing and (is_outside or job.questions))
         of_the_table = self._app.sharing.ids_may_repeat and (
@@ -154,9 +153,7 @@ class Eraser:
         if not (record.tracked and record.erased_at):
             return False
         pending = copies.all_pending(self._stores, record.account, keys.own_copies(record.path))
-        return any(
-            one.provider in TRACKED_PROVIDERS and one.tracked_at >= record.erased_at for one in pending
-        )
+        return any(not kinds.is_told(one.provider) and one.tracked_at >= record.erased_at for one in pending)
 
     def _look_for_new_chat(self, job: _Job) -> None:
         """The app may have used the id again, and the late copy may be the new chat's."""
