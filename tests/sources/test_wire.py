@@ -1,4 +1,4 @@
-"""The shortcut for DynamoDB's item calls must send and return exactly what botocore would."""
+"""The shortcut for DynamoDB's reads must return exactly what botocore would."""
 
 import json
 import zlib

@@ -1,43 +1,26 @@
-"""A shortcut for DynamoDB's item calls, whose parameters and answers are already in the form of their JSON.
+"""A shortcut for DynamoDB's reads, whose answers are already in the form of their JSON.
 
-botocore converts them by walking its model of the API for every attribute, which is about a third of what a
-call with many items costs the processor. Only binary values differ from the JSON, where they are in base64.
+botocore converts them by walking its model of the API for every attribute, which is slow for an answer with
+many items. Only binary values differ from the JSON, where they are in base64.
 Signing, retries, errors and event hooks stay botocore's.
 """
 
 import json
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from typing import Any
 
-_ITEM_CALLS = (
-    *("GetItem", "BatchGetItem", "Query", "Scan"),
-    *("PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem", "TransactWriteItems"),
-)
+_READS = ("GetItem", "BatchGetItem", "Query", "Scan")
 
 
 def shorten(client: Any) -> None:
-    for operation in _ITEM_CALLS:
+    for operation in _READS:
         event = f"before-parse.dynamodb.{operation}"
         client.meta.events.register(event, _parse, unique_id=f"{__name__}.{operation}")
-    # botocore has no hook for this. If a later release renames the attribute, calls are only slower.
-    if hasattr(client, "_serializer") and not isinstance(client._serializer, _Serializer):
-        client._serializer = _Serializer(client._serializer)
 
 
 def _is_json(operation: Any) -> bool:
     """A later botocore may prefer another of DynamoDB's protocols."""
     return bool(operation.service_model.resolved_protocol == "json")
-
-
-class _Serializer:
-    def __init__(self, general: Any) -> None:
-        self._general = general
-
-    def serialize_to_request(self, parameters: dict[str, Any], operation: Any) -> Any:
-        if operation.name not in _ITEM_CALLS or not _is_json(operation):
-            return self._general.serialize_to_request(parameters, operation)
-        body = json.dumps(parameters, separators=(",", ":"), default=lambda data: b64encode(data).decode())
-        return self._general.serialize_to_request({}, operation) | {"body": body.encode()}
 
 
 def _parse(
