@@ -19,6 +19,7 @@ from benchmarks import (
     talk,
     user_lookup,
 )
+from benchmarks.wide import table as wide
 
 OUT = Path(__file__).parent / "out"
 # These run side by side while `growth` fills its stores, and end before any clock starts.
@@ -26,6 +27,7 @@ UNTIMED = {
     "counts": growth.measure,
     "memory": scale.peak_memory,
     "cap": scale.write_cap,
+    "wide": wide.results,
     "user": user_lookup.measure,
     "idle": scale.idle_growth,
 }

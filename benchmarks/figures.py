@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from benchmarks.wide import table as wide
+
 AT_LEAST = {"steady_threaded_ratio": 1.0, "threaded_ratio": 0.7}
 AT_MOST = {
     "talk_cost_ratio": 1.2,
@@ -33,6 +35,7 @@ def text(results):
         "write_cap": _write_cap,
         "cold_start": _cold_start,
         "checkpointers": _checkpointers,
+        "wide": lambda results: [wide.text(results["wide"])],
     }
     blocks = [block for key, section in sections.items() if key in results for block in section(results)]
     return "\n\n".join(blocks) + "\n"

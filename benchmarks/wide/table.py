@@ -34,6 +34,10 @@ def measure(only=(), sizes=(1, 10)):
     return sorted(rows, key=lambda row: (-round(row["growth"], 1), -row["large"]["calls"]))
 
 
+def results(_chats):
+    return {"wide": measure()}
+
+
 def _growth(usual, large):
     """The largest ratio of the counts. Time is left out, because it differs from run to run."""
     return max(max(1, large[name]) / max(1, usual[name]) for name in ("calls", "reads", "writes"))
