@@ -12,6 +12,7 @@ from chatpurge.connectors.breaker import Fault
 from chatpurge.connectors.protocol import Subject
 from chatpurge.core import clock
 from tests.connectors.stores import DELETED, NOT_FOUND, SHARED, Database, waiting
+from tests.operations.sample import hold
 from tests.postgres import MARKS
 
 pytestmark = MARKS
@@ -84,6 +85,21 @@ def test_a_uuid_in_capitals_goes_unless_a_living_chat_has_it_in_small_letters(on
         SHARED,
         DELETED,
     )
+
+
+@pytest.mark.parametrize("twin_is", ["living", "held"])
+def test_a_uuid_in_small_letters_waits_for_a_chat_that_has_it_in_capitals(on_tables, twin_is):
+    app = on_tables(typed("uuid"), MESSAGES)
+    app.chat(OTHER)
+    kept = app.chat(ONE) | app.chat(ONE.upper())
+    # A hold on some user must not stop a chat whose id has no other spelling.
+    hold(app.world, user_id="stranger")
+    hold_id = hold(app.world, chat_id=ONE.upper())
+    app.delete(ONE, OTHER, *[ONE.upper()] * (twin_is == "held"))
+    assert (app.store.stored(), app.outcome(ONE), app.outcome(OTHER)) == (kept, SHARED, DELETED)
+    app.world.api("POST", "/v1/holds/release", id=hold_id)
+    app.delete(ONE.upper()) if twin_is == "living" else app.world.settle()
+    assert app.store.stored() == set()
 
 
 def test_integer_accounts_are_kept_apart(on_tables):

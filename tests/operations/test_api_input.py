@@ -91,7 +91,7 @@ def test_every_route_refuses_a_query_name_that_it_does_not_know(world):
             assert (answer["statusCode"], "acount_id" in answer["body"]) == (400, True), path
     assert world._serve("POST", "/v1/purges?dry_run=true", PURGE.decode())["statusCode"] == 400
     assert "twice" in world._serve("GET", "/v1/audit?account_id=a&account_id=b", None)["body"]
-    assert world._serve("GET", "/v1/chats?id=1", None)["statusCode"] == 404
+    assert world._serve("GET", "/v1/messages?id=1", None)["statusCode"] == 404
     world.settle()
     assert stored_chats(world) == {"a"}
 
@@ -128,8 +128,9 @@ def test_no_route_reads_content_from_the_built_in_store(world, sample):
         world.receipt()
         world.api("GET", "/v1/status")
     # These are random hex strings that tell one version of a text from the next. None is made from the text.
-    stamps = {"nonce", "replaces", "title_nonce", "metadata_nonce", "name_nonce"}
-    assert set(read) - stamps == set(IDS_ONLY)
+    stamps = {"nonce", "replaces", "vacant", "title_nonce", "metadata_nonce", "name_nonce"}
+    counts = {"version", "message_count", "messages"}
+    assert set(read) - stamps - counts == set(IDS_ONLY)
 
 
 def readable(cursor):

@@ -251,6 +251,57 @@ def test_an_early_copy_is_handed_over_whatever_the_order_and_a_hold_on_the_chat_
     assert provider.stored() == set()
 
 
+@pytest.mark.parametrize("held_on_day", [0, 28])
+def test_a_hold_on_an_unregistered_chat_keeps_its_early_copy_and_no_other(world, provider, held_on_day):
+    held = provider.add("response")
+    track(world, [held], chat_id="c1")
+    track(world, [provider.add("response")], chat_id="c10")
+    track(world, [provider.add("response")])
+    world.role = "operator"
+    world.advance(days=held_on_day)
+    hold_id = hold(world, chat_id="c1")
+    world.advance(days=29)
+    world.settle()
+    assert provider.stored() == {held}
+    put(world)
+    world.api("POST", "/v1/holds/release", id=hold_id)
+    world.settle()
+    assert provider.stored() == {held}
+    delete(world)
+    world.settle()
+    assert provider.stored() == set()
+
+
+def test_releasing_a_hold_on_an_unregistered_chat_erases_its_expired_copy_at_once(world, provider):
+    held = provider.add("response")
+    track(world, [held], chat_id="c1")
+    world.role = "operator"
+    hold_id = hold(world, chat_id="c1")
+    for _ in range(3):
+        world.advance(days=29)
+        world.settle()
+    assert provider.stored() == {held}
+    world.api("POST", "/v1/holds/release", id=hold_id)
+    world.api("POST", "/v1/runs")
+    world.settle()
+    assert provider.stored() == set()
+    put(world)
+
+
+def test_a_chat_that_the_library_creates_takes_its_early_copy_over(world, provider):
+    kept = provider.add("response")
+    track(world, [provider.add("response")], chat_id="c1")
+    track(world, [kept], chat_id="c10")
+    with world.hook("Query", pytest.fail):
+        world.account().create_chat("u1", chat_id="c2")
+    chat = world.account().create_chat("u1", chat_id="c1")
+    world.settle()
+    assert len(provider.stored()) == 2
+    chat.delete()
+    world.settle()
+    assert provider.stored() == {kept}
+
+
 def test_an_offboarded_account_takes_no_chat_and_every_copy(world, provider):
     put(world)
     world.role = "operator"

@@ -36,6 +36,9 @@ class Owners(Protocol):
     def needs(self, owners: Collection[Owner]) -> Mapping[Owner, Need]:
         """The owners that still need what they share. The others are left out."""
 
+    def stored(self, chats: Collection[Owner]) -> set[Owner]:
+        """Those of these chats that were created or registered, and are not erased yet. It never scans."""
+
     def has_holds(self, account: str) -> bool:
         """Whether the account has a hold. If it has none, a connector need not read its items' owners."""
 

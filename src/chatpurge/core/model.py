@@ -117,7 +117,7 @@ class Subject(Stored):
     source: str = BUILTIN
     # A digest: see `keys.user_digest`.
     user: str | None = None
-    # For a file or a revision: the chat that it came from, whoever owns it now.
+    # For a file, a revision or a copy: the chat that it came from, whoever owns it now.
     chat_id: str | None = None
     folder_id: str | None = None
     scratch: bool | None = None
@@ -372,6 +372,8 @@ class Copy(Stored):
     model: str | None = None
     # The digest of the chat's user, if the store files chats under their users.
     for_user: str | None = None
+    # Of a copy that the account owns: the chat that it was tracked for. See `store/early_copies.py`.
+    for_chat: str | None = None
     tracked_at: int
     # If this outcome replaced earlier ones: when the copy was first tracked, and the earlier outcomes that
     # differ from this one.

@@ -51,7 +51,8 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
         alive, proof_of_absence = policy.closed_at is None, []
     else:
         own_row = owners.own_row(owner)
-        row = stores.chats.get(own_row)
+        # A retry runs this in the API, which may read no content.
+        row = stores.chats.get_many([own_row], (keys.PARTITION, keys.SORT, "user", "folder_id")).get(own_row)
         if row is not None and owner.kind == "chat":
             owner = owner.but(
                 folder_id=row.get("folder_id"), user=keys.user_digest(owner.account, row["user"])

@@ -10,7 +10,7 @@ from chatpurge.core.model import AccountPolicy
 from chatpurge.ledger import accounts, records, sweep_times, user_entries
 from chatpurge.sources.builtin import expiry_queues
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
-from chatpurge.store import parents, visibility
+from chatpurge.store import early_copies, parents, visibility
 
 SHORTEST_LIFE, LONGEST_LIFE = timedelta(seconds=1), timedelta(days=3650)
 
@@ -33,7 +33,8 @@ def chat(stores: Stores, row: ChatRow, *, even_if_expired: bool = False) -> Acco
     folder or the account is gone. It reads no content.
     """
     folders = [row.folder_id] if row.folder_id else []
-    view = visibility.View(stores, row.account, folders=folders, ids_only=True)
+    has_copies = early_copies.marker(row.account, row.id)
+    view = visibility.View(stores, row.account, folders=folders, ids_only=True, also=[has_copies])
     if not even_if_expired:
         _require_unexpired(row, view)
     more = []
@@ -45,7 +46,10 @@ def chat(stores: Stores, row: ChatRow, *, even_if_expired: bool = False) -> Acco
         more.append(expiry_queues.remind(stores, row, "ends", row.ends_at))
     if row.ends_at is not None or row.created_at < view.now - rules.MARGIN:
         sweep_times.expect_import(stores, accounts.require_open(view.policy), row.created_at, row.ends_at)
-    return _create(stores, row, view.policy, row.folder_id, *more)
+    policy = _create(stores, row, view.policy, row.folder_id, *more)
+    if view.has(has_copies):
+        early_copies.hand_over(stores, row.account, [row.id])
+    return policy
 
 
 def _require_unexpired(row: ChatRow, view: visibility.View) -> None:

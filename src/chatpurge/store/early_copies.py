@@ -1,8 +1,9 @@
 """Provider copies that a backend tracks before it has registered their chat.
 
 The library takes an unknown chat for an erased one, and starts its purge. Here that would erase a living chat
-from the backend's own store. So the account owns such a copy at first, and it expires by the account's period.
-A note remembers the chat. When that is registered or purged, it takes the copy over.
+from the backend's own store. So the account owns such a copy at first, and it expires by the period.
+A note remembers the chat. When that is created or purged, it takes the copy over. The pointer names the chat
+too, so that a hold on the chat covers the copy until then.
 
 The note is written before the pointer, and the chat claims the copy before the account gives it up. So the
 copy always has an owner, and any step can be repeated.
@@ -17,25 +18,29 @@ from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Cause, Copy, Subject
 from chatpurge.ledger import hiding, pointers, records
-from chatpurge.store import ids_only, tracking
+from chatpurge.store import tracking
 
 
 def _partition(account: str) -> str:
     return f"{keys.account(account).pk}#early"
 
 
+def marker(account: str, chat_id: str) -> Key:
+    """A row that says that the chat may have notes. It spares the library a query for each new chat."""
+    return Key(_partition(account), f"{keys.encode(chat_id)}#")
+
+
 def keep(stores: Stores, chat_id: str, parts: Iterable[list[Copy]]) -> None:
-    for made in parts:
-        first, owner = made[0], tracking.owner_of(made[0], None, None)
+    for part in parts:
+        first, owner = part[0], tracking.owner_of(part[0], None, None)
         lapses_at = first.tracked_at + stores.config.receipt_days * clock.DAY
-        note = {
-            "version": VERSION,
-            "copy": first.but(remote_id=None).row(),
-            "remote_ids": [copy.remote_id for copy in made],
-            keys.TTL: lapses_at // clock.SECOND,
-        }
-        key = Key(_partition(owner.account), f"{keys.encode(chat_id)}#{owner.id}")
-        stores.db.commit(stores.ledger.put(key, note))
+        start = marker(owner.account, chat_id)
+        empty = {"version": VERSION, keys.TTL: lapses_at // clock.SECOND}
+        note = {"copy": first.but(remote_id=None).row(), "remote_ids": [copy.remote_id for copy in part]}
+        stores.db.commit(stores.ledger.put(start, empty))
+        stores.db.commit(stores.ledger.put(Key(start.pk, start.sk + owner.id), empty | note))
+        # A call that stored nothing leaves nothing to hold, and shares its row with other chats' calls.
+        made = [copy.but(for_chat=chat_id) if copy.remote_id else copy for copy in part]
         pointers.track(stores, pointers.policy_for_tracking(stores, owner.account), owner, made)
 
 
@@ -57,7 +62,7 @@ def _hand_over(stores: Stores, note: Row, former: Subject, chat_id: str) -> None
     # A confirmed purge means that the copy has expired meanwhile, or that the chat has it already.
     if purge is None or purge.state != "confirmed":
         policy = pointers.policy_for_tracking(stores, former.account)
-        pointers.track(ids_only.of(stores), policy, tracking.owner_of(made[0], chat_id, None), made)
+        pointers.track(stores, policy, tracking.owner_of(made[0], chat_id, None), made)
     # A call that stored nothing shares its row with other chats' calls, so that row is left to expire.
     if made[0].remote_id is not None:
         # The eraser finds that the chat still needs the copy, and only gives up the account's claim.

@@ -68,7 +68,7 @@ def _parents(stores: Stores, account: str, folders: Sequence[str], slot: int) ->
 
 def _require_living(stores: Stores, account: str, folders: Sequence[str]) -> None:
     """Raise `Gone` if a parent is hidden, which its marker does not show. Its purge erases the new row."""
-    view = visibility.View(stores, account, folders=folders)
+    view = visibility.View(stores, account, folders=folders, ids_only=True)
     accounts.require_open(view.policy)
     for folder_id in folders:
         view.folder(folder_id)

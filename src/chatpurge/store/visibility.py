@@ -39,8 +39,12 @@ class View:
         files: Sequence[FileRow] = (),
         ids_only: bool = False,
         read_only: bool = False,
+        also: Sequence[Key] = (),
     ) -> None:
-        """`ids_only` is for a caller that may not read content, `read_only` for one that may not write."""
+        """`ids_only` is for a caller that may not read content, `read_only` for one that may not write.
+
+        `also` names rows of the ledger to read in the same call, for `has`.
+        """
         self._stores, self._account, self._ids_only = stores, account, ids_only
         # The clock is read before the policy, or a period that has changed could be applied to a later time.
         self.now = clock.now()
@@ -53,7 +57,7 @@ class View:
         self._ledger: dict[Key, Row] = {}
         with_content = [owner for owner in owners.values() if owner[0] != "file" and not ids_only]
         counts = (replacements.count_key(account, *owner) for owner in with_content)
-        self._read(owners, keys.account(account), *counts)
+        self._read(owners, keys.account(account), *counts, *also)
         found = (self._rows.get(keys.chat(account, one), {}) for one in chats)
         in_folders = {row["folder_id"] for row in found if "folder_id" in row}
         self._read({keys.folder(account, one): ("folder", one) for one in sorted(in_folders - {*folders})})
@@ -63,6 +67,9 @@ class View:
         self.cutoff = self.cutoffs.created
         if self.policy.has_counted_activity and not read_only:
             self._mark_idle([keys.chat(account, one) for one in chats])
+
+    def has(self, key: Key) -> bool:
+        return key in self._ledger
 
     def _rows_at(self, wanted: Iterable[Key]) -> dict[Key, Row]:
         return self._stores.chats.get_many(wanted, expiry_queues.WITHOUT_CONTENT if self._ids_only else ())
@@ -145,7 +152,7 @@ class View:
         return type(owner).model_validate(row).but(replaced=replaced)
 
     def _read_again(self, owner: SubjectRow) -> Row:
-        row = self._stores.chats.get(owner.key)
+        row = self._rows_at([owner.key]).get(owner.key)
         if row is None or "hidden_at" in row:
             raise Gone(f"{owner.subject.kind} {owner.id!r} is gone")
         return row
@@ -240,7 +247,9 @@ def _check_ledger(stores: Stores, chat: ChatRow, *also: Key) -> tuple[AccountPol
     return policy, ledger
 
 
-def of_files(stores: Stores, account: str, files: Sequence[FileRow]) -> View:
+def of_files(stores: Stores, account: str, files: Sequence[FileRow], *, read_only: bool = False) -> View:
     folders = {file.folder_id for file in files if file.folder_id is not None}
     chats = {file.chat_id for file in files if file.folder_id is None and file.chat_id is not None}
-    return View(stores, account, chats=sorted(chats), folders=sorted(folders), files=files)
+    return View(
+        stores, account, chats=sorted(chats), folders=sorted(folders), files=files, read_only=read_only
+    )

@@ -155,15 +155,19 @@ class Batch:
     def _needs_of_other_spellings(self, layout: Layout) -> dict[Subject, Need]:
         """A `uuid` column has the same rows for an id in capitals and for that id in small letters."""
         twins = {
-            one: one.as_owner()._replace(id=one.id.lower())
+            one: one.as_owner()._replace(id=one.id.upper() if one.id.islower() else one.id.lower())
             for one in self._subjects
-            if one.kind in ("chat", "file", "folder") and one.id != one.id.lower()
+            if one.kind in ("chat", "file", "folder") and one.id.lower() != one.id.upper()
             for rows in layout.rows
             if (column := rows.listing.ids.get(one.as_owner().kind))
             and (type := rows.relation.columns[column.name]).type == "uuid"
             and id_values.value_of(column, type, one)
         }
-        needs = self._owners.needs(set(twins.values())) if twins else {}
+        # Most ids are in small letters, and `needs` may scan for an unknown owner, or wait for any hold.
+        in_capitals = {twin for one, twin in twins.items() if one.id.islower()}
+        chats = {twin for twin in in_capitals if twin.kind == "chat"}
+        asked = set(twins.values()) - in_capitals | (self._owners.stored(chats) if chats else set())
+        needs = self._owners.needs(asked) if asked else {}
         return {one: needs[twin] for one, twin in twins.items() if twin in needs}
 
 

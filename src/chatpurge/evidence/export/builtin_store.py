@@ -236,9 +236,8 @@ class BuiltinExport:
 
     def _write_files(self, directory: str, files: Sequence[FileRow]) -> None:
         for some in chunks(files, _FILES_AT_ONCE):
-            for file, hidden in self._allowed(
-                some, visibility.of_files(self._stores, self._account, some).file
-            ):
+            view = visibility.of_files(self._stores, self._account, some, read_only=True)
+            for file, hidden in self._allowed(some, view.file):
                 name = encoding.label(file.name, file.name_json)
                 path = f"{directory}/files/{directory_name(file.id)}/{file_name(name)}"
                 about = {"file_id": file.id, "name": name, "chat_id": file.chat_id, "hidden": hidden}

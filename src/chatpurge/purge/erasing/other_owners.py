@@ -76,6 +76,11 @@ class OtherOwners:
                 found |= {Owner(account, kind, id): need for id, need in needs.items() if need}
         return found
 
+    def stored(self, chats: Collection[Owner]) -> set[Owner]:
+        by_key = {keys.chat(one.account, one.id): one for one in chats}
+        with _as_fault():
+            return {by_key[key] for key in self._stores.chats.get_many(by_key, (keys.PARTITION, keys.SORT))}
+
     def has_holds(self, account: str) -> bool:
         with _as_fault():
             return bool(self._holds(account))

@@ -64,7 +64,7 @@ def _candidates(stores: Stores, spellings: list[Hold]) -> Iterator[list[Row]]:
         for one in spellings:
             yield list(ledger.rows(in_partition(*keys.record(hold.account, "chat", str(one.chat_id)))))
         from_chat = Attr("chat_id").is_in([one.chat_id for one in spellings])
-        for prefix in ("file#", "revision#"):
+        for prefix in ("file#", "revision#", "copy#"):
             yield from (page.rows for page in ledger.pages(in_partition(partition, prefix), where=from_chat))
         return
     first = ledger.page(in_partition(partition), limit=_PAGE)

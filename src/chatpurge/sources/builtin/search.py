@@ -69,14 +69,15 @@ def account_copies(stores: Stores, account: str, up_to: int | None, cursor: str 
     span = KeyCondition(keys.SORT).between(keys.ACCOUNT_COPIES, last)
     page = stores.ledger.page(
         in_partition(keys.pointers_partition(account)) & span,
-        attributes=(keys.SORT,),
+        attributes=(keys.SORT, "for_chat"),
         limit=PAGE,
         cursor=cursor,
     )
-    ids = [row[keys.SORT].split("/")[1] for row in page.rows]
-    return SearchPage(
-        [Target(Subject(account=account, kind="copy", id=copy_id)) for copy_id in ids], page.cursor
+    owners = (
+        Subject(account=account, kind="copy", id=row[keys.SORT].split("/")[1], chat_id=row.get("for_chat"))
+        for row in page.rows
     )
+    return SearchPage(list(map(Target, owners)), page.cursor)
 
 
 class Search:
