@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from datetime import timedelta
+from unittest import mock
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -100,6 +101,22 @@ def test_a_uuid_in_small_letters_waits_for_a_chat_that_has_it_in_capitals(on_tab
     app.world.api("POST", "/v1/holds/release", id=hold_id)
     app.delete(ONE.upper()) if twin_is == "living" else app.world.settle()
     assert app.store.stored() == set()
+
+
+def test_a_copy_that_the_library_tracks_for_an_unregistered_chat_leaves_its_rows(on_tables):
+    model = mock.Mock(connection=lambda: {"provider": "vertex"})
+    app = on_tables(Database.SCHEMA, ALL_COLUMNS, beside=model)
+    of_folder = {app.store.add(tenant="acme", folder_id="f1")}
+    kept = of_folder | {app.store.put("acme", "c1", "u1")}
+    app.world.account().track(connection="beside", remote_id="r2", folder_id="f1")
+    app.world.account().track(connection="beside", remote_id="r1", chat_id="c1")
+    app.world.run_for(hours=4)
+    assert app.store.stored() == kept
+
+    app.world.api("PUT", "/v1/chats", account_id="acme", chat_id="c1", user_id="u1")
+    app.delete()
+    assert app.store.stored() == of_folder
+    assert "r1" in {one["remote_id"] for one in app.world.receipt(chat_id="c1")["copies"]}
 
 
 def test_integer_accounts_are_kept_apart(on_tables):

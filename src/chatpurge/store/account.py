@@ -14,7 +14,17 @@ from chatpurge.core.model import CountedFrom
 from chatpurge.ledger import accounts, audit
 from chatpurge.sources.builtin import counting
 from chatpurge.sources.builtin.rows import ChatRow, FolderRow
-from chatpurge.store import creating, encoding, files, listing, messages, tracking, user_deletion, visibility
+from chatpurge.store import (
+    creating,
+    encoding,
+    files,
+    listing,
+    messages,
+    registering,
+    tracking,
+    user_deletion,
+    visibility,
+)
 from chatpurge.store.chat import Chat, check_title
 from chatpurge.store.folder import Folder
 from chatpurge.store.listing import ChatPage
@@ -215,7 +225,9 @@ class Account:
         `user` says whose chat it is, for a chat of an attached app. A purge of that user then finds the copy,
         even if the app has deleted the chat before chatpurge read it.
         """
-        tracking.track(
+        # An unknown owner may be alive in PostgreSQL and not registered yet. A purge would erase it there.
+        has_database = "postgres" in self._stores.config.providers.values()
+        (registering.track if has_database else tracking.track)(
             self._stores,
             self.id,
             connection=connection,

@@ -1,6 +1,6 @@
 """Provider copies that a backend tracks before it has registered their chat.
 
-The library takes an unknown chat for an erased one, and starts its purge. Here that would erase a living chat
+`tracking.py` takes an unknown chat for an erased one, and starts its purge. That would erase a living chat
 from the backend's own store. So the account owns such a copy at first, and it expires by the period.
 A note remembers the chat. When that is created or purged, it takes the copy over. The pointer names the chat
 too, so that a hold on the chat covers the copy until then.

@@ -144,10 +144,19 @@ def _ensure_folder(stores: Stores, account: str, folder_id: str | None) -> None:
             _create(stores, FolderRow(account=account, id=folder_id, created_at=clock.now()))
 
 
-def track(stores: Stores, account: str, *, chat_id: str | None, folder_id: str | None, **copy: Any) -> None:
+def track(
+    stores: Stores,
+    account: str,
+    *,
+    chat_id: str | None,
+    folder_id: str | None,
+    user: str | None = None,
+    **copy: Any,
+) -> None:
     """As `tracking.track`, except that an unknown chat or folder is taken to be new, and not erased."""
     stores = ids_only.of(stores)
     parts = tracking.checked(stores, account, **copy)
+    tracking.check_owner(chat_id, folder_id, user)
     # An attached app's chats are in its own table, and need no registering.
     if (
         chat_id
@@ -163,7 +172,7 @@ def track(stores: Stores, account: str, *, chat_id: str | None, folder_id: str |
         # A copy is always accepted for what is gone, and is then erased too.
         with suppress(Gone):
             _ensure_folder(stores, account, folder_id)
-    tracking.track(stores, account, chat_id=chat_id, folder_id=folder_id, **copy)
+    tracking.track(stores, account, chat_id=chat_id, folder_id=folder_id, user=user, **copy)
 
 
 def _is_unknown(stores: Stores, account: str, chat_id: str) -> bool:

@@ -35,14 +35,18 @@ def track(
     user: str | None = None,
 ) -> None:
     parts = checked(stores, account, connection=connection, kind=kind, remote_id=remote_id, model=model)
-    validate.optional_identifier("chat_id", chat_id)
-    validate.optional_identifier("folder_id", folder_id)
-    if validate.optional_identifier("user", user) is not None and chat_id is None:
-        raise InvalidInput("user says whose chat it is, so it needs chat_id")
+    check_owner(chat_id, folder_id, user)
     policy = pointers.policy_for_tracking(stores, account)
     digest = None if user is None else keys.user_digest(account, user)
     for made in parts:
         pointers.track(stores, policy, owner_of(made[0], chat_id, folder_id).but(user=digest), made)
+
+
+def check_owner(chat_id: str | None, folder_id: str | None, user: str | None) -> None:
+    validate.optional_identifier("chat_id", chat_id)
+    validate.optional_identifier("folder_id", folder_id)
+    if validate.optional_identifier("user", user) is not None and chat_id is None:
+        raise InvalidInput("user says whose chat it is, so it needs chat_id")
 
 
 def checked(
