@@ -188,9 +188,8 @@ def test_what_a_store_keeps_is_shown_and_outlasts_its_connection(world):
     assert shown["Connection memory", "Anything that this store has of the chats"] is not None
     assert shown["Connection memory", "Long-term records"] is None
     assert shown["Connection memory", "Snapshots"][:4] == "2027"
-    assert {one["kept_by"] for one in places if one["what"] in ("Long-term records", "Snapshots")} == {
-        "store"
-    }
+    keepers = {one["what"]: one["kept_by"] for one in places}
+    assert (keepers["Long-term records"], keepers["Snapshots"]) == ("user", "store")
     world.account().chat("ann").delete()
     world.settle()
     said = world.receipt(chat_id="ann")

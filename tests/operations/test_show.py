@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from chatpurge.operations import looking_up
+from tests.guarantees.test_7_every_store import INDEX
 from tests.mapped import apps
 from tests.mapped.conftest import attach  # noqa: F401
 from tests.operations.sample import Sample, chats, deliver, event, hold, purge
@@ -29,6 +30,18 @@ def ends(shown):
     return {
         one["kept_by"]: one["goes_at"] and datetime.fromisoformat(one["goes_at"]) for one in shown["places"]
     }
+
+
+@pytest.mark.parametrize(("mode", "keeper"), [("enforce", "user"), ("observe", "store")])
+def test_a_users_memories_are_out_of_reach_only_in_a_store_that_is_observed(make_world, mode, keeper):
+    of_users = {"user_field": "user", "created_field": "at", "mode": mode}
+    world = make_world(connections={"memory": INDEX | of_users})
+    chats(world, "a")
+    for selector in (["--user", "u1"], ["--chat", "a"], []):
+        memories = [one for one in show(world, *selector)["places"] if "long-term memory" in one["what"]]
+        assert [(one["kept_by"], one["goes_at"]) for one in memories] == [(keeper, None)]
+    text = world.cli("show", "acme", "--user", "u1").out
+    assert "\nConnection memory\n" in text and "Unknown" not in text
 
 
 def test_a_living_chat_goes_when_show_said_and_its_backups_after_that(world):

@@ -9,6 +9,7 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.options import AccountId, Json, Name, out, print_json, print_table
 from chatpurge.cli.retention import period
 from chatpurge.core.config import DEFAULT_NAME
+from chatpurge.core.facts import UNKNOWN_PLACE
 from chatpurge.core.wording import count, first_few, moment, shown
 from chatpurge.evidence import whereabouts
 from chatpurge.evidence.whereabouts import Keeper, Place
@@ -57,7 +58,8 @@ def show(
         verdict = f"no end date is known for {count(sum(not one.goes_at for one in places), 'kind')} of copy."
     out.print(f"{part}ccount {shown(account)}: {verdict}", style="bold")
     for place in places:
-        out.print(f"\n{shown(place.holder)} ({shown(place.location)})\n  {shown(place.what)}")
+        where = "" if place.location == str(UNKNOWN_PLACE) else f" ({shown(place.location)})"
+        out.print(f"\n{shown(place.holder)}{where}\n  {shown(place.what)}")
         if place.count is not None:
             out.print(f"  How many: {place.count:,} ({first_few(place.ids)})")
         out.print(f"  Kept by:  {_KEPT_BY[place.kept_by]}\n  Goes:     {_when(place)}")

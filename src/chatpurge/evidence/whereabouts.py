@@ -28,7 +28,7 @@ from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import accounts, copies, holds, members, records
 from chatpurge.ledger.hiding import Target
 from chatpurge.purge.triggers import offboarding
-from chatpurge.retention import facts, kept_by_providers, tracked_copies
+from chatpurge.retention import facts, kept_by_providers, kept_by_stores, tracked_copies
 from chatpurge.retention.scope import Scope, SharedReads, unstored
 from chatpurge.retention.tracked_copies import TrackedCopies
 
@@ -130,6 +130,7 @@ class Whereabouts:
         self._policy = accounts.read(self._stores, account)
         self._holds = holds.in_force(self._stores, account)
         self._paused = holds.is_paused(self._stores)
+        self._goes_with_user = kept_by_stores.erased_with_the_user(pipeline.terms.present, account)
 
     def page(self, at: Position, deadline: Deadline) -> tuple[list[Place], Position | None]:
         places = list(self._not_searched()) if at == Position() else []
@@ -163,7 +164,9 @@ class Whereabouts:
                 # Nothing is tracked for such a store, and `show` does not ask it. So it may hold something.
                 what = Say.will_not_be_asked if one.why == "removed" else _IN_A_STORE[scope.record.kind]
                 yield _place(holder, what(), where, unreached if one.why else fate)
-        yield from (Place.of(fact) for fact in found.remaining if fact.end > self._now and not fact.is_gone)
+        for fact in found.remaining:
+            if fact.end > self._now and not fact.is_gone:
+                yield Place.of(fact, "user" if fact.copy_named in self._goes_with_user else None)
 
     def _unstored(self, kind: Kind, **fields: Any) -> PurgeRecord:
         user = self._user and keys.user_digest(self._account, self._user)

@@ -43,6 +43,17 @@ def keeps(store: StoreTerms) -> tuple[Kept, ...]:
     return (*store.keeps, _OF_THE_USER) if is_unsaid else store.keeps
 
 
+def erased_with_the_user(terms: Terms, account: str) -> set[tuple[str, str, str]]:
+    """The `copy_named` of each fact that outlasts a chat, but that a purge of its user would reach."""
+    asked = {one.name for one in terms.told_stores(account) if one.enforced and "user" in one.kinds}
+    return {
+        (str(Say.connection(name=name)), kept.what, kept.place)
+        for name in asked
+        for kept in keeps(terms.stores[name])
+        if kept.goes_with_user
+    }
+
+
 def declared(pipeline: Pipeline, scope: Scope, terms: Terms) -> Iterator[Fact]:
     subjects, erased_at = scope.subjects, scope.erased_at
     for name, store in terms.stores_of(scope.record.account).items():
