@@ -41,7 +41,8 @@ def test_a_users_memories_are_out_of_reach_only_in_a_store_that_is_observed(make
         memories = [one for one in show(world, *selector)["places"] if "long-term memory" in one["what"]]
         assert [(one["kept_by"], one["goes_at"]) for one in memories] == [(keeper, None)]
     text = world.cli("show", "acme", "--user", "u1").out
-    assert "\nConnection memory\n" in text and "Unknown" not in text
+    assert "\nConnection memory\n" in text
+    assert "Unknown" not in text
 
 
 def test_a_living_chat_goes_when_show_said_and_its_backups_after_that(world):

@@ -57,7 +57,9 @@ def set_retention(
     asked = partial(SetRetention, account_id=account, retention_days=days, counted_from=counted_from)
     plan = client.run(purging.set_retention, body=asked(dry_run=True))
     lines = [
-        f"Change the period of account {shown(account)} from {plan.from_days} to {days} days.",
+        f"Keep the period of account {shown(account)} at {days} days."
+        if days == plan.from_days
+        else f"Change the period of account {shown(account)} from {plan.from_days} to {days} days.",
         f"Chats that expire at once: {plan.chats_expiring - plan.chats_in_apps:,}",
     ]
     if plan.to_rule != plan.from_rule:
