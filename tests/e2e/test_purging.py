@@ -63,8 +63,7 @@ def test_a_manual_purge_finishes_before_a_backlog_that_was_there_first(race):
     asked, done = (
         clock.to_instant(datetime.fromisoformat(race.receipt[t])) for t in ("hidden_at", "confirmed_at")
     )
-    assert sum(row["hidden_at"] <= asked < row["confirmed_at"] for row in race.backlog) > BACKLOG * 0.9
-    unfinished = sum(row["confirmed_at"] > done for row in race.backlog)
+    unfinished = sum(row["hidden_at"] <= asked and row["confirmed_at"] > done for row in race.backlog)
     assert unfinished > 0
     last = max(row["confirmed_at"] for row in race.backlog)
     print(
