@@ -11,7 +11,7 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import user_entries
+from chatpurge.ledger import members, records, user_entries
 from chatpurge.purge.repair import entries_backfill
 from chatpurge.store import backdating
 from tests import tables
@@ -176,6 +176,43 @@ def test_a_request_is_not_erased_while_a_chat_that_its_listing_missed_is_stored(
         assert items(world)[0] == "hidden"
         world.run_for(minutes=4)
     assert items(world) == ("erased", {"c1", "stalled"})
+
+
+@pytest.mark.parametrize("other_is_held", [False, True])
+def test_a_request_waits_for_a_missed_chat_that_something_else_has_hidden(world, account, other_is_held):
+    create(account, "c1")
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        [stalled] = create(account, "stalled")
+    hold(world, chat_id="stalled")
+    stalled.delete()
+    if other_is_held:
+        hold(world, chat_id="c1")
+    world.run_for(minutes=45)
+    assert "stalled" in stored(world)
+    assert (request_state(world), items(world)) == ("hidden", ("hidden", {"c1", "stalled"}))
+
+
+def test_a_request_counts_again_if_another_worker_has_added_a_member_since_its_count(world, account):
+    create(account, "c1")
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        [stalled] = create(account, "stalled")
+    hold(world, chat_id="stalled")
+    stalled.delete()
+    request = records.read(world.stores, keys.record("acme", "request", "r1"))
+    edit_request(world, {"due_at": clock.now() + 40 * 60 * clock.SECOND})
+    world.run_for(minutes=30)
+
+    def link_and_crash():
+        members.link(world.stores, request, [(stalled._row.subject, "taken")], clock.now() + 400 * clock.DAY)
+
+    with world.hook("Query", lambda _: link_and_crash(), when=naming("#users"), times=1) as round_began:
+        edit_request(world, {"due_at": clock.now()})
+        world.erase()
+    assert (round_began.calls, request_state(world)) == (1, "hidden")
+
+
+def request_state(world):
+    return world.rows("ledger")[keys.record("acme", "request", "r1")]["state"]
 
 
 def test_a_hold_on_another_chat_does_not_keep_a_missed_chat_readable(world, account):

@@ -172,6 +172,12 @@ def linked_ids(stores: Stores, parent: PurgeRecord) -> set[tuple[str, str]]:
     return {(row["kind"], row["id"]) for row in _own(parent, rows) if row["found"] != "not_understood"}
 
 
+def linked_among(stores: Stores, parent: PurgeRecord, subjects: Iterable[Subject]) -> set[Key]:
+    """The record keys of those subjects that are members of the parent."""
+    wanted = {Key(_partition(parent), one.key.sk): one.key for one in subjects}
+    return {wanted[key_of(row)] for row in _own(parent, stores.ledger.get_many(wanted).values())}
+
+
 def records_of(stores: Stores, account: str, named: Sequence[tuple[str, str]]) -> list[PurgeRecord]:
     """Every record of the subjects with these kinds and ids, in any source."""
     if not accounts.read(stores, account).attached:

@@ -36,7 +36,7 @@ def is_under_way(progress: Progress) -> bool:
 def advance(pipeline: Pipeline, request: PurgeRecord, deadline: Deadline) -> tuple[PurgeRecord, Wait | None]:
     """Go on with a round. There is no wait once it has ended and found nothing."""
     stores, progress = pipeline.stores, request.progress or Progress()
-    cursor = None
+    cursor, saw_a_member = None, False
     if _may_list_again(request):
         selection = Selection(
             user_digests=id_lists.user_digests(stores, request),
@@ -45,17 +45,29 @@ def advance(pipeline: Pipeline, request: PurgeRecord, deadline: Deadline) -> tup
         )
         find = partial(pipeline.sources[BUILTIN].find, request.account, selection)
         for found in in_time(pages(find, progress.cursor), deadline):
-            # Until the members are erased their rows are still there, so only a visible row is a new find.
-            new = [one for one in found.targets if one.writes or request.state != "hidden"]
+            new = _not_awaited(stores, request, found.targets)
             later = user_entries.stored_after(stores, [one.subject for one in new], request.hidden_at or 0)
             if missed := [one for one in new if one.subject.key not in later]:
                 wait = _add_members(pipeline, request, missed)
                 anew = progress.but(cursor=None, listed_again=None)
                 return rules.unerased(request).but(progress=anew), wait
-            cursor = found.cursor
+            cursor, saw_a_member = found.cursor, saw_a_member or len(new) < len(found.targets)
     if cursor is not None:
         return request.but(progress=progress.but(cursor=cursor)), Wait(None)
-    return request.but(progress=progress.but(cursor=None, listed_again=True)), None
+    # If the count had no hidden member, another worker has added this one since. The caller must count again.
+    is_miscounted = saw_a_member and not (progress.tally and progress.tally.states.get("hidden"))
+    ended = request.but(progress=progress.but(cursor=None, listed_again=True))
+    return ended, Wait(None) if is_miscounted else None
+
+
+def _not_awaited(stores: Stores, request: PurgeRecord, targets: Sequence[Target]) -> list[Target]:
+    """Leave out the members that are hidden and still have their rows, since the request waits for those.
+
+    A hidden row alone proves nothing: a missed chat may have expired, or its user may have deleted it.
+    """
+    hidden = [one.subject for one in targets if not one.writes and request.state == "hidden"]
+    awaited = members.linked_among(stores, request, hidden)
+    return [one for one in targets if one.subject.key not in awaited]
 
 
 def _may_list_again(request: PurgeRecord) -> bool:
