@@ -694,3 +694,17 @@ def test_a_waiver_for_an_earlier_chat_with_the_same_id_does_not_spare_the_new_ch
     world.run_for(hours=3)
     assert outside.held == {("chat", "c1")}
     assert answers(world.receipt(chat_id="c10")) == {"search": "answered"}
+
+
+def test_an_accounts_receipt_still_doubts_a_corrected_function_once_its_answers_have_lapsed(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    outside.held = set()
+    world.api("POST", "/v1/offboardings", account_id="acme", ticket="T-1")
+    world.run_for(hours=4)
+    outside.held = {("chat", "later")}
+    world.account("acme1").create_chat("u1", chat_id="later").delete()
+    world.run_for(hours=4)
+    assert (outside.held, answers(world.receipt())) == (set(), {"search": "unproven"})
+    world.advance(days=2 * world.config.receipt_days)
+    world.lapse()
+    assert answers(world.receipt()) == {"search": "unproven"}

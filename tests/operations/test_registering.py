@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from chatpurge import Gone
+from chatpurge.ledger import accounts
 from tests.operations.sample import DENIED, QUICK, hold
 
 THROTTLED = {
@@ -286,6 +287,30 @@ def test_releasing_a_hold_on_an_unregistered_chat_erases_its_expired_copy_at_onc
     world.settle()
     assert provider.stored() == set()
     put(world)
+
+
+def test_a_hold_on_another_user_does_not_keep_an_early_copy_from_going_with_its_chat(world, provider):
+    kept = provider.add("response")
+    track(world, [provider.add("response")], chat_id="c1")
+    track(world, [kept], chat_id="c10")
+    put(world)
+    delete(world)
+    world.role = "operator"
+    hold(world, user_id="u2")
+    world.settle()
+    assert provider.stored() == {kept}
+
+
+def test_an_early_copy_goes_with_a_chat_in_a_folder_although_an_app_was_attached(world, provider):
+    accounts.ensure(world.stores, "acme", attached=True)
+    kept = provider.add("response")
+    track(world, [provider.add("response")], chat_id="c1")
+    track(world, [kept], chat_id="c10")
+    put(world, folder_id="f1")
+    delete(world)
+    world.settle()
+    assert provider.stored() == {kept}
+    assert [row["remote_id"] for (pk, _), row in world.rows("ledger").items() if pk == "COPY#acme"] == [kept]
 
 
 def test_a_chat_that_the_library_creates_takes_its_early_copy_over(world, provider):

@@ -111,8 +111,8 @@ def claim(stores: Stores, copies: Sequence[Copy]) -> list[list[Write]]:
     def writes(copy: Copy) -> list[Write]:
         key, name = key_of(copy), _owner(copy)
         # A chat's claim holds its account and id, so that others can look up its purge record. Any other kind
-        # of owner keeps the copy until its own pass.
-        chat_id = keys.path_ids(copy.path).get("chat")
+        # of owner keeps the copy until its own pass, unless it only stands in for a chat.
+        chat_id = keys.path_ids(copy.path).get("chat") or copy.for_chat
         where = True if chat_id is None else [copy.account, chat_id]
         changes = {"version": VERSION, "token": records.new_token(), "deleted": None}
         taken[key] += 1

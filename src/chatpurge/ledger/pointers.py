@@ -88,6 +88,14 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
     return not (policy.attached and records.of_subject(stores, owner.account, owner.kind, owner.id))
 
 
+def move(stores: Stores, copy: Copy, path: str) -> None:
+    """Give a pointer to another path. The copy always has an owner, and a failed call can be repeated."""
+    old, unchanged = copies.pointer_key(copy), Attr("token").eq(copy.token)
+    stores.db.commit(*_write(stores, [copy], path), stores.ledger.check(old, unchanged))
+    claims = key_claims.abandon(stores, copy) if key_claims.applies_to(copy) else []
+    stores.db.commit(stores.ledger.delete(old, when=unchanged), *claims)
+
+
 def _mark_attached_chat(stores: Stores, marker: Key, user: str | None) -> Write:
     """A call that names no user keeps the one that an earlier call named. Two users make it unknown."""
     if user is None:

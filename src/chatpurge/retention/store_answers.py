@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from chatpurge.core import clock
 from chatpurge.core.kinds import is_told
 from chatpurge.core.model import BUILTIN, Copy, PurgeRecord, Selection
 from chatpurge.core.receipt import Answer, StoreAnswer, WhyNotAsked
@@ -243,7 +244,19 @@ class _Answers:
         said += [_Said("not_asked", "unknown_user") for copy in own if copy.error == "UnknownUser"]
         said += [_PENDING for copy in own if copy.outcome == "pending"]
         said += [_UNPROVEN for copy in own if self._came_too_early(copy)]
+        if self._may_have_come_too_early(store):
+            said.append(_UNPROVEN)
         return _weakest(said)
+
+    def _may_have_come_too_early(self, store: ToldStore) -> bool:
+        """An account's receipt outlives its answers, so it then goes by their earliest possible time."""
+        record, config = self._record, self._pipeline.config
+        if record.kind != "account" or store.provider != "lambda":
+            return False
+        earliest = record.erase_after + config.second_pass_seconds * clock.SECOND
+        if clock.now() < earliest + config.receipt_days * clock.DAY:
+            return False
+        return (lookup_proofs.found_at(self._proofs, store.lookup) or 0) > earliest
 
     def _came_too_early(self, copy: Copy) -> bool:
         if copy.outcome != "not_found" or (copy.kind == "user" and copy.path not in self._latest_paths):

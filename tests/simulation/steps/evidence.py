@@ -57,6 +57,8 @@ class Evidence(Feature):
     def forge_and_sign(self):
         """The app's role writes `confirmed` over something that is there, and a signature is asked for."""
         stored = [t for t in self.model.of_kind("chat", "file", "folder") if t.is_stored]
+        # A chat's last row is its folder's entry, which holds only ids. Only the record leads to it.
+        stored = [t for t in stored if t.place or t.own_rows <= t.pieces.keys()]
         stored += [self.sim.present(t.account) for t in stored[:2] if not (t.place or t.is_gone)]
         stored = [t for t in stored if t.place not in self.model.out_of_reach]
         # A file is found through an index.

@@ -110,3 +110,11 @@ class Settings(Feature):
         """Nothing else is put back: no other setting may keep anything from going."""
         if self.is_broken:
             self._deploy(sources=self._first["sources"], connections=self._first["connections"])
+
+    def finish(self):
+        """A waived chat is still in its app, so its copies wait for it. An operator purges it again."""
+        waiting = {record[:3] for record in self.sim.open_records() if record[5] == "IdInUse"}
+        missed = {copy.chat for copy in self.sim.sharing.not_found()}
+        for chat in [one for one in self.model.of_kind("chat") if one.excused and one.pieces]:
+            if chat.recorded and (chat in missed or (chat.account, "chat", chat.id) in waiting):
+                self.sim.purge(chat.account, things=[chat])

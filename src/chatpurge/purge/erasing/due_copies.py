@@ -29,6 +29,7 @@ from chatpurge.ledger import (
     records,
     reopening,
 )
+from chatpurge.purge.erasing import same_id_chats
 from chatpurge.purge.erasing.copies_pass import CopiesResult, OwnerInPass, Work
 
 POINTERS_PER_PASS = 2000
@@ -38,6 +39,7 @@ _BACKFILL_SECONDS = 10
 def of_owner(pipeline: Pipeline, owner: OwnerInPass, result: CopiesResult) -> list[Copy]:
     """The owner's copies to try in this step. Why any others have to wait is noted in `result`."""
     record = owner.record
+    same_id_chats.claim_early_copies(pipeline, record)
     # Once its members are done, an account also covers the pointers that have no owner left.
     whole = record.kind == "account" and owner.members_done
     prefix = record.path if whole else keys.own_copies(record.path)

@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from chatpurge.aws.parallel import each
 from chatpurge.core import keys
 from chatpurge.core.clock import Deadline
+from chatpurge.core.errors import Conflict
 from chatpurge.core.keys import Key
-from chatpurge.core.model import BUILTIN, Hold, PurgeRecord
+from chatpurge.core.model import BUILTIN, Hold, PurgeRecord, Selection
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import accounts, records
+from chatpurge.ledger import accounts, copies, pointers, records
 
 
 def with_copies(pipeline: Pipeline, due: Sequence[PurgeRecord]) -> set[Key]:
@@ -28,6 +29,27 @@ def with_copies(pipeline: Pipeline, due: Sequence[PurgeRecord]) -> set[Key]:
         lambda one: records.of_subject(stores, one.account, one.kind, one.id), unsure, stores.threads
     )
     return {one.key for one, others in zip(unsure, known, strict=True) if any(o.tracked for o in others)}
+
+
+def claim_early_copies(pipeline: Pipeline, record: PurgeRecord) -> None:
+    """Move the copies that were tracked before a chat was created in a folder to the chat's own path.
+
+    In an account with an attached app, `track` takes an unknown chat for the app's, which has no folder.
+    The copies stay where they are if the app does have a chat with that id.
+    """
+    stores, account = pipeline.stores, record.account
+    if not (record.kind == "chat" and record.folder_id and record.tracked):
+        return
+    early = list(copies.all_pending(stores, account, keys.own_copies(record.but(folder_id=None).path)))
+    if not early or any(one.variant for one in records.of_subject(stores, account, "chat", record.id)):
+        return
+    for page in pipeline.search(account, Selection(chat_ids=(record.id,)), None):
+        if page.errors:
+            raise Conflict("a source could not be searched")
+        if page.not_understood or any(one.subject.source != BUILTIN for one in page.targets):
+            return
+    for copy in early:
+        pointers.move(stores, copy, record.path)
 
 
 def _is_unplaced(record: PurgeRecord) -> bool:
