@@ -403,6 +403,11 @@ class Simulation(Harness):
         self.run_for(self.world.config.cooldown_seconds + 30)
 
     def go_to(self, instant):
+        """A reopened purge's outcomes outlast a stopped eraser by only 30 days, so it never stops so long."""
+        is_long_stop = instant > max((self.next_due() or instant) + 25 * clock.DAY, clock.now() + clock.DAY)
+        if is_long_stop and self.ttl.deletes_an_outcome_by(instant):
+            with self.injecting():
+                self.run_for(2 * 4300)
         self.world.advance(milliseconds=max(0, instant - clock.now()))
 
     def open_records(self):

@@ -24,6 +24,9 @@ class TimeToLive:
                 self._due, (expires_at * clock.SECOND + delay, change.store, change.key, expires_at)
             )
 
+    def deletes_an_outcome_by(self, instant):
+        return any(at <= instant and key[0].startswith("OUTCOME#") for at, _, key, _ in self._due)
+
     def delete_what_is_due(self):
         dynamodb, now = self._world.dynamodb, clock.now()
         while self._due and self._due[0][0] <= now:
