@@ -71,6 +71,7 @@ class Sharing:
                 if any(_says_not_found(row, before) for _, row in rows):
                     self._missed(call, before)
                 self._pointer_went(call, before, was_waived)
+                self._keep_other_pointers(before)
             elif after and after.get("outcome") == "pending" and not before:
                 self._pointer_came(after)
 
@@ -92,6 +93,13 @@ class Sharing:
             owners.remove(copy)
             del copy.pieces[piece]
             self._not_found[copy] = clock.now()
+
+    def _keep_other_pointers(self, gone):
+        """An owner can have a pointer through each of two connections. It has a say until the last goes."""
+        if any(self._is_pointer_of(one, gone) for one in self.not_found()):
+            for row in self._harness.world.rows("ledger").values():
+                if row.get("outcome") == "pending" and row.get("remote_id") == gone["remote_id"]:
+                    self._pointer_came(row)
 
     def _pointer_came(self, pointer):
         for copy in [one for one in self.not_found() if self._is_pointer_of(one, pointer)]:
