@@ -16,7 +16,13 @@ from tests.simulation.violation import require
 
 class RegisteredChats(Feature):
     EXPECTED = (
-        *("chats registered", "expired chats imported", "imports refused", "repeats", "early copies handed over"),
+        *(
+            "chats registered",
+            "expired chats imported",
+            "imports refused",
+            "repeats",
+            "early copies handed over",
+        ),
         *("registered chats read", "told that a chat is gone", "copies tracked over HTTP"),
     )
 
@@ -57,7 +63,9 @@ class RegisteredChats(Feature):
     def register_chat(self, new=None):
         account, fields, created_at, owner = new or self._new_chat(self.age)
         refusals = (InvalidInput,) if created_at < clock.now() - DAY else ()
-        call = self._create(self._put(account, **fields), account, fields, created_at, owner, refusals, is_activity=True)
+        call = self._create(
+            self._put(account, **fields), account, fields, created_at, owner, refusals, is_activity=True
+        )
         self.counts["chats registered"] += call.returned
         return call
 
@@ -65,19 +73,22 @@ class RegisteredChats(Feature):
     def register_again(self, chat=None):
         chat = chat or self.pick("chat")
         if chat is not None and not chat.has_lapsed:
-            call = self.sim.attempt(self._put(chat.account, chat_id=chat.id, user_id=chat.user), through=lambda: chat)
+            call = self.sim.attempt(
+                self._put(chat.account, chat_id=chat.id, user_id=chat.user), through=lambda: chat
+            )
             if call.returned:
                 chat.active_from = max(chat.active_from, call.started)
                 self.counts["repeats"] += 1
 
     @step(3, meanwhile=0, stalls=SECONDS)
     def track_before_registering(self):
-        """The backend repeats a call that failed. From then on the copy must go with the chat, and no sooner."""
+        """The backend repeats a call that failed. The copy must then go with the chat, and no sooner."""
         account, fields, *_ = new = self._new_chat(lambda _: 0)
         if CONNECTION in self.model.out_of_reach or self.product.settings.get("sources"):
             return
         remote_id = f"resp_early{next(self._numbers)}"
         named = {"connection": CONNECTION, "remote_ids": [remote_id], "chat_id": fields["chat_id"]}
+        named["model"] = "gpt-5"
         work = lambda: self.product.api("POST", "copies", account_id=account, **named)  # noqa: E731
         if self.sim.present(account).may_go_from is not None or not self.sim.attempt(work).returned:
             return
