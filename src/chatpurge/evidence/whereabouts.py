@@ -31,6 +31,7 @@ from chatpurge.purge.triggers import offboarding
 from chatpurge.retention import facts, kept_by_providers, kept_by_stores, tracked_copies
 from chatpurge.retention.scope import Scope, SharedReads, unstored
 from chatpurge.retention.tracked_copies import TrackedCopies
+from chatpurge.sources.builtin.source import footprint
 
 Keeper = Literal[
     "period", "cooldown", "hold", "pause", "error", "folder", "account", "user", "app", "backup", "provider",
@@ -285,7 +286,17 @@ class Whereabouts:
             purges, cursor = self._with_pending_copies(cursor)
         erased = [one for one in purges if one.kind != "request" and one.state in ("erased", "confirmed")]
         erased += self._erased_but_not_recorded(purges)
-        return Page(merged(chain(summary, self._left_by(erased))), cursor)
+        done = {one.key for one in erased}
+        rowless = self._without_a_row([one for one in purges if one.key not in done])
+        return Page(merged(chain(summary, self._left_by(erased), rowless)), cursor)
+
+    def _without_a_row(self, purges: Sequence[PurgeRecord]) -> Iterator[Place]:
+        """A late upload opens a purge again. No search finds its chat or file, because the row is gone."""
+        own = [one for one in purges if one.source == BUILTIN and one.kind in _STORED]
+        wanted = {row: one for one in own if (row := footprint(self._stores, one).own_row)}
+        present = self._stores.chats.get_many(wanted, (keys.PARTITION, keys.SORT))
+        if targets := [Target(one) for row, one in wanted.items() if row not in present]:
+            yield from self._stored(targets)
 
     def _erased_but_not_recorded(self, purges: Sequence[PurgeRecord]) -> Iterator[PurgeRecord]:
         """A pass can fail after its last delete. The chat is then in no source, and its copies remain."""
