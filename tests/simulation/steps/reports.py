@@ -22,6 +22,9 @@ class Reports(Feature):
         self._owed, self._summed = Counter(), Counter()
 
     def observe(self, call, changes):
+        # A waiver ends if its source comes back.
+        present = self.product.settings.get("sources", {})
+        self._waived_at = {named: at for named, at in self._waived_at.items() if named[1] not in present}
         for change in changes:
             before, row = change.before or {}, change.after
             if row is None:
@@ -43,11 +46,7 @@ class Reports(Feature):
         return changes
 
     def _is_left_in_source(self, record):
-        is_removed = record["source"] not in self.product.settings.get("sources", {})
-        return (
-            is_removed
-            and self._waived_at.get((record["account"], record["source"]), 0) >= record["hidden_at"]
-        )
+        return self._waived_at.get((record["account"], record["source"]), 0) >= record["hidden_at"]
 
     def record_lapsed(self, row):
         """A later purge under the same key is another one, and is counted too."""
