@@ -62,7 +62,7 @@ class ProviderService:
         self.missed = set()
         # It is called with the id of each copy that is deleted.
         self.on_delete = lambda remote_id: None
-        self._numbers = itertools.count(1)
+        self.numbers = itertools.count(1)
         self._lock = threading.RLock()
 
     def stored(self, kind=None):
@@ -73,7 +73,7 @@ class ProviderService:
     def add(self, kind, remote_id=None, *, running=False, items=0, conversation=None):
         with self._lock:
             prefix = dict(COLLECTIONS[self.provider].values()).get(kind, "msg_")
-            remote_id = remote_id or f"{prefix}{next(self._numbers)}"
+            remote_id = remote_id or f"{prefix}{next(self.numbers)}"
             self.objects[remote_id] = Stored(kind, {"id": remote_id, "object": kind}, running, conversation)
             for _ in range(items):
                 self.add("item", conversation=remote_id)

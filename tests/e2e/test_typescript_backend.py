@@ -1,5 +1,6 @@
 """The TypeScript example keeps its chats in PostgreSQL, and an offboarding event erases one of its users."""
 
+import itertools
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -27,6 +28,8 @@ def stores(deployed):
     """Not `set_up_outside`: the database would then be on the receipts of the other stories."""
     schema = (typescript.EXAMPLE / "schema.sql").read_text()
     with ProviderMock("openai") as mock, postgres.running() as server, server.database(schema) as db:
+        # Earlier stories' living chats have `resp_1` and so on. A copy with their id would count as shared.
+        mock.numbers = itertools.count(9001)
         connections = json.loads((typescript.EXAMPLE / "connections.json").read_text())
         connections["app-openai"]["base_url"] = mock.base_url
         for name, value in {"app-openai-key": mock.key, "app-db": db.url}.items():
