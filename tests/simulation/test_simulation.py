@@ -5,7 +5,7 @@ from itertools import count
 
 from tests.simulation import machine
 
-LEAST_WORLDS, MOST_WORLDS = 12, 48
+LEAST_WORLDS, MOST_WORLDS = 12, 150
 
 
 def test_the_guarantees_hold_under_faults_and_all_drains_when_they_stop():
