@@ -299,7 +299,8 @@ class World:
             },
         }
         start_sweep = lambda: sweep.sweep(self.pipeline, Deadline(60), scheduled=False)  # noqa: E731
-        with mock.patch.object(callers, "may_list_holds", lambda *_, **__: self.role != "app"):
+        # A lambda, because making a MagicMock for each call would slow the simulation.
+        with mock.patch.object(callers, "may_list_holds", lambda *_, **__: self.role != "app"):  # noqa: PT008
             service = Service(
                 self.pipeline,
                 *(partial(_run, False, work) for work in (start_lanes, start_sweep, self.look)),

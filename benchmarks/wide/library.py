@@ -97,7 +97,6 @@ ROWS = {
     "Chat.rename": lambda s: s.chat.rename("New"),
     "Chat.set_metadata": lambda s: s.chat.set_metadata({"pinned": True}),
     "Chat.append": lambda s: s.long_chat.append("user", "Hello"),
-    "Chat.active_at": lambda s: s.account.chat(s.long_chat.id).active_at,
     "Chat.messages, all of the long chat": lambda s: s.long_chat.messages(),
     "Chat.messages, the last 10": lambda s: s.long_chat.messages(10),
     "Chat.edit_message": lambda s: s.long_chat.edit_message("m5", "New"),

@@ -111,7 +111,7 @@ class Finding(Stored):
     def days_restorable(self, now: int) -> int:
         """For a backup with no end date that still exists: more days than have passed since it was taken.
 
-        A restore from it needs the tombstone of everything that was erased since. The number doubles in steps,
+        A restore from it needs the tombstone of everything that was erased since. The number doubles,
         because each increase costs a scan of the ledger.
         """
         if self.topic not in BACKUPS or self.has_end or self.gone_at is not None:

@@ -13,7 +13,7 @@ from chatpurge.retention.scope import Scope
 
 
 def _may_lack_a_root(scope: Scope) -> bool:
-    """Whether it may cover a chat whose root an attached app had deleted, so that the mapping had no start."""
+    """Whether it may cover a chat whose root an attached app had deleted, leaving the mapping no start."""
     progress = scope.record.progress
     return bool(progress and progress.id_parts) or any(
         one.kind == "chat" and (one.created_at is None or (one.source != BUILTIN and one.reason == "deleted"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from chatpurge.core.clock import Deadline
 from chatpurge.core.earlier_english import StoredPhrase
