@@ -54,14 +54,15 @@ def each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
             pool.shutdown(cancel_futures=True)
 
 
-def try_each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R | Exception]:
-    def attempt(item: T) -> R | Exception:
-        try:
-            return call(item)
-        except Exception as error:
-            return error
+def attempt(call: Callable[..., R], *arguments: Any) -> R | Exception:
+    try:
+        return call(*arguments)
+    except Exception as error:
+        return error
 
-    return each(attempt, items, threads)
+
+def try_each(call: Callable[[T], R], items: Iterable[T], threads: int) -> list[R | Exception]:
+    return each(lambda item: attempt(call, item), items, threads)
 
 
 def together(*calls: Callable[[], Any], threads: int) -> list[Any]:

@@ -9,6 +9,8 @@ from chatpurge.core.keys import FIRST_LANES, MOST_LANES
 DEFAULT_NAME = "chatpurge"
 # The format of the built-in store's rows. The library connects only to a deployment of the same version.
 FORMAT_VERSION = 2
+# Stored where a library of format version 1 expects a number. Its error then quotes this text.
+STOPS_OLD_LIBRARIES = "format 2: upgrade chatpurge"
 
 Days = Annotated[int, Field(ge=1, le=3650)]
 

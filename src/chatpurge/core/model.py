@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from chatpurge.core import keys
+from chatpurge.core.config import STOPS_OLD_LIBRARIES
 
 VERSION = 1
 BUILTIN = "builtin"
@@ -15,10 +16,6 @@ BUILTIN = "builtin"
 UNKNOWN_USER = "unknown"
 # The user id under which LangGraph threads were stored if their runs named no user. They may be anybody's.
 ANONYMOUS = "anonymous"
-
-# In an account's `until`, a library of format version 1 cannot parse this key as a number. It raises an error
-# that quotes the key, and so neither counts from creation nor saves the row without the fields that it lacks.
-_STOPS_OLD_LIBRARIES = "format 2: upgrade chatpurge"
 
 CountedFrom = Literal["creation", "last_activity"]
 # What ended a chat: its account's period, counted in one of the two ways, or a temporary chat's own end.
@@ -98,12 +95,13 @@ class AccountPolicy(Stored):
     @field_validator("until", mode="before")
     @classmethod
     def _only_periods(cls, until: dict[Any, Any]) -> dict[Any, Any]:
-        return {days: at for days, at in until.items() if days != _STOPS_OLD_LIBRARIES}
+        return {days: at for days, at in until.items() if days != STOPS_OLD_LIBRARIES}
 
     def row(self) -> dict[str, Any]:
         row = super().row()
         if self.has_counted_activity:
-            return row | {"until": row["until"] | {_STOPS_OLD_LIBRARIES: 0}}
+            # An older library would count from creation, and save the row without the fields that it lacks.
+            return row | {"until": row["until"] | {STOPS_OLD_LIBRARIES: 0}}
         return {name: value for name, value in row.items() if name not in ("counted_from", "idle_until")}
 
 

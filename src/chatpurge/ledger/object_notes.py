@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, Subject
+from chatpurge.core.model import Subject
+from chatpurge.ledger.note_lifetime import lasting, lifetime
 
 
 def _key(account: str, chat_id: str) -> Key:
@@ -19,20 +20,15 @@ def _key(account: str, chat_id: str) -> Key:
     return Key(f"{keys.account(account).pk}#objects#{keys.encode(chat_id)}", "NOTE")
 
 
-def _lifetime(stores: Stores) -> int:
-    return max(stores.config.receipt_days, *stores.config.retention_choices) * clock.DAY
-
-
 def write(stores: Stores, account: str, chat_id: str) -> None:
     """Call this before anything that can put an object under the chat's prefix."""
-    row = {"version": VERSION, keys.TTL: (clock.now() + _lifetime(stores)) // clock.SECOND}
-    stores.db.commit(stores.ledger.put(_key(account, chat_id), row))
+    stores.db.commit(stores.ledger.put(_key(account, chat_id), lasting(stores)))
 
 
 def without_note(stores: Stores, chats: Iterable[Subject]) -> set[Key]:
     """The keys of the purge records of those chats that are sure never to have had a note."""
     # A hold or the rule of last activity can keep a chat for longer than its note, so old chats are left out.
-    since = clock.now() - _lifetime(stores)
+    since = clock.now() - lifetime(stores)
     purges = {_key(chat.account, chat.id): chat.key for chat in chats if (chat.created_at or 0) > since}
     noted = stores.ledger.get_many(purges)
     return {purge for key, purge in purges.items() if key not in noted}

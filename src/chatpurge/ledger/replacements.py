@@ -11,12 +11,13 @@ differ only if the row has been put back.
 
 from collections.abc import Sequence
 
-from chatpurge.aws.dynamo import EXISTS, Row, Write
+from chatpurge.aws.dynamo import EXISTS, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Stored, Subject
+from chatpurge.ledger.note_lifetime import lasting, lifetime
 
 # Add this to the owner's row in every transaction that has `count`.
 ONE_MORE = {"revisions": 1}
@@ -56,33 +57,24 @@ def _note_key(revision: Subject) -> Key:
     return Key(_partition(*_owner(revision)), _NOTES + keys.encode(revision.id))
 
 
-def _lifetime(stores: Stores) -> int:
-    """As long as a tombstone, and as long as a chat can live that is not written to again."""
-    return max(stores.config.receipt_days, *stores.config.retention_choices) * clock.DAY
-
-
-def _lasting(stores: Stores) -> Row:
-    return {"version": VERSION, keys.TTL: (clock.now() + _lifetime(stores)) // clock.SECOND}
-
-
 def renew(stores: Stores, account: str, kind: str, owner_id: str, created_at: int) -> None:
     """Extend the TTL of a living owner's count and notes, once half of their lifetime has passed.
 
     A folder, or a chat that stays in use, can outlive them, and a backup of any age may be restored.
     """
-    half = _lifetime(stores) // 2
+    half = lifetime(stores) // 2
     if created_at + half > clock.now():
         return
     rows = stores.ledger.rows(in_partition(_partition(account, kind, owner_id)))
     aging = (row for row in rows if row[keys.TTL] * clock.SECOND < clock.now() + half)
     stores.db.commit_each_unless_refused(
-        [[stores.ledger.update(key_of(row), _lasting(stores), when=EXISTS)] for row in aging]
+        [[stores.ledger.update(key_of(row), lasting(stores), when=EXISTS)] for row in aging]
     )
 
 
 def save(stores: Stores, revision: Subject, replaced: Sequence[Replaced]) -> Write:
     note = Note(revision=revision, replaced=tuple(replaced))
-    return stores.ledger.put(_note_key(revision), note.row() | _lasting(stores))
+    return stores.ledger.put(_note_key(revision), note.row() | lasting(stores))
 
 
 def count(stores: Stores, revision: Subject, so_far: int | None, created_at: int | None = None) -> Write:
@@ -92,10 +84,10 @@ def count(stores: Stores, revision: Subject, so_far: int | None, created_at: int
     goes on from the row's. If it began again at one, it could equal that of a row that a restore puts back.
     """
     key, more = count_key(*_owner(revision)), ONE_MORE
-    is_old = created_at is not None and created_at < clock.now() - _lifetime(stores)
+    is_old = created_at is not None and created_at < clock.now() - lifetime(stores)
     if so_far and (revision.folder_id or is_old) and stores.ledger.get(key) is None:
         more = {"revisions": so_far + 1}
-    return stores.ledger.update(key, _lasting(stores), add=more)
+    return stores.ledger.update(key, lasting(stores), add=more)
 
 
 def of_revision(stores: Stores, revision: Subject) -> tuple[Replaced, ...]:

@@ -16,7 +16,7 @@ from typing import Any
 from boto3.dynamodb.conditions import Attr
 
 from chatpurge.aws.dynamo import ABSENT, Refused, Row, tries
-from chatpurge.aws.parallel import chunks, together
+from chatpurge.aws.parallel import attempt, chunks, together
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import key_of
 from chatpurge.core import clock, keys, validate
@@ -116,7 +116,7 @@ def _write(
     calls.append(partial(vacant_rows.make, stores, chat, end))
     # Each call but the last returns the chat's row as it left it. Only the first, which stores the messages,
     # has to succeed: activity is noted again below, and the next append can do without a vacant row.
-    *chats, token = together(*(partial(_outcome, call) for call in calls), threads=stores.threads)
+    *chats, token = together(*(partial(attempt, call) for call in calls), threads=stores.threads)
     written_by = clock.now()
     latest = chat if isinstance(chats[-1], Exception) else chats[-1]
     if written_by - checked_at >= messages.BRIEFLY:
@@ -128,13 +128,6 @@ def _write(
     # While this writer was slow, others may have used the next number and deleted that message.
     is_next = latest.message_count <= end and latest.dates == chat.dates
     return latest.but(tail=Tail(end, None if isinstance(token, Exception) else token) if is_next else None)
-
-
-def _outcome(call: Callable[[], Any]) -> Any:
-    try:
-        return call()
-    except Exception as error:
-        return error
 
 
 def _in_transaction(

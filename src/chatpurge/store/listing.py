@@ -72,7 +72,7 @@ def chats(
                 view.folder(folder_id)
             except Gone:
                 break
-        unexpired = list(takewhile(lambda candidate: candidate.at > view.cutoff, candidates))  # noqa: B023
+        unexpired = list(takewhile(lambda candidate: candidate.at > view.cutoffs.created, candidates))  # noqa: B023
         for candidate in unexpired:
             with suppress(Gone):
                 row = view.chat(candidate.chat_id)

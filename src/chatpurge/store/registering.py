@@ -172,7 +172,7 @@ def track(
         # A copy is always accepted for what is gone, and is then erased too.
         with suppress(Gone):
             _ensure_folder(stores, account, folder_id)
-    tracking.track(stores, account, chat_id=chat_id, folder_id=folder_id, user=user, **copy)
+    tracking.record(stores, account, parts, chat_id, folder_id, user)
 
 
 def _is_unknown(stores: Stores, account: str, chat_id: str) -> bool:

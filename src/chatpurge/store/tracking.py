@@ -36,6 +36,18 @@ def track(
 ) -> None:
     parts = checked(stores, account, connection=connection, kind=kind, remote_id=remote_id, model=model)
     check_owner(chat_id, folder_id, user)
+    record(stores, account, parts, chat_id, folder_id, user)
+
+
+def record(
+    stores: Stores,
+    account: str,
+    parts: Sequence[list[Copy]],
+    chat_id: str | None,
+    folder_id: str | None,
+    user: str | None,
+) -> None:
+    """Write the pointers to copies that `checked` has made."""
     policy = pointers.policy_for_tracking(stores, account)
     digest = None if user is None else keys.user_digest(account, user)
     for made in parts:

@@ -63,8 +63,6 @@ class View:
         self._read({keys.folder(account, one): ("folder", one) for one in sorted(in_folders - {*folders})})
         self.policy: AccountPolicy = accounts.parse(stores, account, self._ledger.get(keys.account(account)))
         self.cutoffs = rules.cutoffs(self.policy, self.now)
-        # Chats that were created at or before this instant have expired, however busy they are.
-        self.cutoff = self.cutoffs.created
         if self.policy.has_counted_activity and not read_only:
             self._mark_idle([keys.chat(account, one) for one in chats])
 
@@ -213,9 +211,9 @@ def _same(before: AnyRow, now: AnyRow) -> AnyRow:
     return now
 
 
-def require_writable(stores: Stores, chat: ChatRow) -> AccountPolicy:
+def require_writable(stores: Stores, chat: ChatRow) -> None:
     """Raise `Gone` if the ledger shows a deletion or expiry. The caller's write must check the chat's row."""
-    return _check_ledger(stores, chat)[0]
+    _check_ledger(stores, chat)
 
 
 def refreshed(stores: Stores, chat: ChatRow) -> ChatRow:
@@ -225,12 +223,12 @@ def refreshed(stores: Stores, chat: ChatRow) -> ChatRow:
     """
     if chat.revisions is None and chat.version == FORMAT_VERSION and chat.is_recent:
         count = replacements.count_key(chat.account, "chat", chat.id)
-        if count not in _check_ledger(stores, chat, count)[1]:
+        if count not in _check_ledger(stores, chat, count):
             return chat
     return reread(stores, chat)
 
 
-def _check_ledger(stores: Stores, chat: ChatRow, *also: Key) -> tuple[AccountPolicy, dict[Key, Row]]:
+def _check_ledger(stores: Stores, chat: ChatRow, *also: Key) -> dict[Key, Row]:
     now = clock.now()
     owners = [("chat", chat.id), *([("folder", chat.folder_id)] if chat.folder_id else [])]
     tombstones = {keys.record(chat.account, *owner): owner for owner in owners}
@@ -243,8 +241,8 @@ def _check_ledger(stores: Stores, chat: ChatRow, *also: Key) -> tuple[AccountPol
             raise Gone(f"{kind} {own_id!r} is gone")
     if expiry_queues.has_expired(chat, rules.cutoffs(policy, now)):
         # The caller's copy of the row lacks what others have written since, so only the stored row decides.
-        return reread_dates(stores, chat)[1], ledger
-    return policy, ledger
+        reread_dates(stores, chat)
+    return ledger
 
 
 def of_files(stores: Stores, account: str, files: Sequence[FileRow], *, read_only: bool = False) -> View:

@@ -12,7 +12,7 @@ from pydantic import AliasChoices, Field
 from chatpurge.aws.dynamo import EXISTS, Row, Write
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
-from chatpurge.core.config import FORMAT_VERSION
+from chatpurge.core.config import FORMAT_VERSION, STOPS_OLD_LIBRARIES
 from chatpurge.core.keys import Key
 from chatpurge.core.model import Stored, Subject
 from chatpurge.core.rules import Dates
@@ -29,7 +29,7 @@ IDS_ONLY = (
 
 # In format version 1, a chat's `messages` was its count of messages. A library of that version cannot parse
 # this text as a number, so it raises an error that quotes the text, and never misreads or misfiles a message.
-_STOPS_OLD_LIBRARIES = {"messages": "format 2: upgrade chatpurge"}
+_STOPS_OLD_LIBRARIES = {"messages": STOPS_OLD_LIBRARIES}
 
 # Moving a chat in the index of activity costs two write units. So the index holds the time of the last write
 # rounded up to a step of five minutes, and a busy chat moves only once in each step.
