@@ -136,14 +136,36 @@ def test_purging_a_user_again_without_the_index_spares_other_users(world, outsid
     assert outside.held == {("chat", "c10")}
 
 
-def test_purging_again_asks_no_store_that_has_answered(world, outside):
+def test_purging_a_chat_again_erases_what_the_app_wrote_after_the_confirmation(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    purge(world, chat_ids=["c1"])
+    world.run_for(hours=4)
+    outside.held.add(("chat", "c1"))
+    outside.asked.clear()
+    again = purge(world, chat_ids=["c1"])
+    assert world.receipt(**again)["state"] != "confirmed"
+    world.run_for(hours=4)
+    assert (outside.held, set(outside.asked)) == ({("chat", "c10")}, {("chat", "c1")})
+    assert world.receipt(**again)["state"] == world.receipt(chat_id="c1")["state"] == "confirmed"
+
+
+def test_offboarding_again_erases_what_the_app_wrote_after_the_confirmation(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    for _ in range(2):
+        outside.held.add(("chat", "c1"))
+        assert world.cli("offboard", "acme", "--ticket", "T-1", "--yes").code == 0
+        world.run_for(hours=6)
+        assert (outside.held, world.receipt()["state"]) == (set(), "confirmed")
+
+
+def test_a_purge_by_date_asks_no_store_about_the_chats_that_it_has_answered_for(world, outside):
     outside.deploy(connections={"search": SEARCH})
     purge(world, chat_ids=["c1"])
     world.run_for(hours=4)
     outside.asked.clear()
-    again = purge(world, chat_ids=["c1"])
+    purge(world, created_before=outside.between)
     world.run_for(hours=4)
-    assert (outside.asked, world.receipt(**again)["members"]["outcomes"]) == ([], {"already_gone": 1})
+    assert outside.asked == []
 
 
 def test_purging_again_waits_for_a_hold_and_for_no_store_that_has_gone(world, outside):

@@ -2,7 +2,8 @@
 
 That happens when somebody purges the same thing again, and when a store is added, enforced or corrected while
 a request, a folder's deletion or an offboarding is open. The confirmed record is opened for one more pass,
-and the eraser does the rest, under the same holds as ever.
+and the eraser does the rest, under the same holds as ever. A chat or an account that an operator names again
+is asked of every store, because an app may have written to one after it answered.
 
 The danger is that an attached app has given a purged chat's id to a new chat. A store that is told of that id
 would then erase the new chat's data, so such a record stays closed, and its receipt says what was not asked.
@@ -40,8 +41,9 @@ class _Position(Cursor):
 class _Unanswered:
     """Decides which of an account's confirmed purges a store has not answered for."""
 
-    def __init__(self, pipeline: Pipeline, account: str, asked_at: int) -> None:
+    def __init__(self, pipeline: Pipeline, account: str, asked_at: int, *, is_named: bool) -> None:
         self._pipeline, self._account, self._asked_at = pipeline, account, asked_at
+        self._is_named = is_named
         self._asked = known_stores.AskedStores(pipeline.terms, account)
         self._present = [one for one in pipeline.terms.present.told_stores(account) if one.enforced]
 
@@ -49,7 +51,7 @@ class _Unanswered:
     def is_possible(self) -> bool:
         return bool(self._present)
 
-    def why(self, record: PurgeRecord) -> Literal["not_asked", "unproven"] | None:
+    def why(self, record: PurgeRecord) -> Literal["not_asked", "in_doubt"] | None:
         kinds = known_stores.kinds_told(record)
         if record.state != "confirmed" or not (stores := [one for one in self._present if one.kinds & kinds]):
             return None
@@ -64,18 +66,20 @@ class _Unanswered:
         answers = self._answers(record, functions | (lookups.keys() & self._ever_without_answer))
         if any(one.outcome == "waived" or one.error in known_stores.DID_NOT_LOOK for one in answers):
             return "not_asked"
+        if self._is_named:
+            return "in_doubt"
         if any(one.error == OUT_OF_REACH for one in answers):
             # An operator may have made the rest of the store searchable, which would not show in the
             # settings.
-            return "unproven"
+            return "in_doubt"
         if any(lookup_proofs.came_too_early(self._proofs, lookups[one.connection], one) for one in answers):
-            return "unproven"
+            return "in_doubt"
         found_at = (
             lookup_proofs.found_at(self._proofs, one.lookup, lookup_proofs.proving(one.provider, kind))
             for one in stores
             for kind in one.kinds & kinds
         )
-        return "unproven" if any(at is None or at > (record.confirmed_at or 0) for at in found_at) else None
+        return "in_doubt" if any(at is None or at > (record.confirmed_at or 0) for at in found_at) else None
 
     @cached_property
     def _proofs(self) -> dict[str, store_proofs.Proof]:
@@ -133,7 +137,8 @@ def reopen_unanswered(
     Returns the cursor to continue from, or None when it is done.
     """
     stores, progress = pipeline.stores, parent.progress or Progress()
-    unanswered = _Unanswered(pipeline, parent.account, parent.asked_again_at or parent.hidden_at or 0)
+    asked_at = parent.asked_again_at or parent.hidden_at or 0
+    unanswered = _Unanswered(pipeline, parent.account, asked_at, is_named=selection.chat_ids is not None)
     if parent.kind == "account" or not unanswered.is_possible:
         return None
     at = _Position.read(progress.asking_at)
@@ -257,9 +262,9 @@ def _listing_again(pipeline: Pipeline, record: PurgeRecord) -> PurgeRecord:
 
 
 def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str) -> None:
-    """Reopen a confirmed offboarding if a store has not answered for it.
+    """Reopen a confirmed offboarding, so that every outside store is asked once more.
 
-    An offboarding that is still open asks such stores without this call.
+    An offboarding that is still open asks the stores that have not answered without this call.
     """
     stores = pipeline.stores
     for _ in tries():
@@ -268,7 +273,7 @@ def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str)
         if record is None or record.state != "confirmed":
             return
         is_unsearched = known_stores.unsearched_sources(pipeline.terms, record)
-        if not (is_unsearched or _Unanswered(pipeline, account, clock.now()).why(record)):
+        if not (is_unsearched or _Unanswered(pipeline, account, clock.now(), is_named=True).why(record)):
             return
         try:
             again = _listing_again(pipeline, record)
