@@ -105,7 +105,7 @@ class Counting(Protocol):
     If a source cannot, whoever shortens a period is told that there may be more chats than were counted.
     """
 
-    def count_created(
+    def count_expiring(
         self, account: str, present: Cutoffs, cutoffs: Sequence[Cutoffs], deadline: Deadline
     ) -> list[int] | None:
         """For each of the cutoffs, how many of the chats that can be read now it would expire.

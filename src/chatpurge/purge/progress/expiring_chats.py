@@ -37,7 +37,7 @@ def by_cutoffs(
         found = None
         try:
             if isinstance(source, Counting):
-                found = source.count_created(policy.account, present, cutoffs, deadline)
+                found = source.count_expiring(policy.account, present, cutoffs, deadline)
         except Exception as error:
             # An attached app that is broken must not keep anyone from changing their period.
             if name == BUILTIN:

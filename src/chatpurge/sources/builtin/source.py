@@ -126,7 +126,7 @@ class BuiltinSource:
         left = anything_in(stores, [footprint(stores, one) for one in placed])
         return [*(target.subject for page in pages for target in page.targets), *compress(placed, left)]
 
-    def count_created(
+    def count_expiring(
         self, account: str, present: rules.Cutoffs, cutoffs: Sequence[rules.Cutoffs], deadline: Deadline
     ) -> list[int] | None:
         return counting.readable(self._stores, account, present, cutoffs, deadline)

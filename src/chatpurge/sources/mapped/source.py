@@ -76,7 +76,7 @@ class MappedSource:
     def of_unknown_user(self, account: str) -> Collection[unknown_users.Sort]:
         return unknown_users.sorts(self.app, account) if self._may_hold(account) else ()
 
-    def count_created(
+    def count_expiring(
         self, account: str, present: Cutoffs, cutoffs: Sequence[Cutoffs], deadline: Deadline
     ) -> list[int] | None:
         # `present` plays no part, because the app shows an expired chat until a sweep hides it.
