@@ -55,3 +55,18 @@ def test_a_chats_document_proves_only_a_right_folder_field(request, deploy, name
     app.world.account().create_chat(user="u1", chat_id="c1", folder_id="f1")
     app.store.add(tenant="acme", chat_id="c1", folder_id="f1")
     assert doubts(app, app.decide("purges", folder_id="f1")) == (unproven, unproven)
+
+
+@pytest.mark.parametrize("request_id", ["r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8"])
+def test_a_chats_session_proves_the_lookup_by_chat_even_if_its_users_purge_erased_it(deploy, request_id):
+    """The request's id decides the lane of the user's record, and so which of the two purges comes first."""
+    app = deploy(Memory())
+    app.chat("c1")
+    assert doubts(app, app.decide("purges", user_id="u1", request_id=request_id)) == ([], [])
+    assert app.store.stored() == set()
+
+
+def test_a_session_of_no_known_chat_proves_nothing_about_the_lookup_by_chat(deploy):
+    app = deploy(Memory())
+    app.chat("c1", items=0), app.store.put("acme", "session-c1", "u1")
+    assert doubts(app, app.decide("purges", user_id="u1")) == (["lookup by chat"], ["lookup by chat"])

@@ -341,6 +341,9 @@ class AgentCoreMemory:
         held = batch.owners.held(set(chats.values()) - needs.keys())
         if held or any(need.waits_for_hold for need in needs.values()):
             batch.held.add(user)
+        # A chat's own purge may come after this one and find nothing, although its session is named rightly.
+        if "chat" not in self.matching_kinds and batch.owners.purged(chats.values()):
+            self.matching_kinds.add("chat")
         yield from (one for one, chat in chats.items() if chat not in needs and chat not in held)
 
     def _sessions_of(self, batch: _Batch, actor: str) -> Iterator[str]:

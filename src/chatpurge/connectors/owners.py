@@ -39,6 +39,9 @@ class Owners(Protocol):
     def stored(self, chats: Collection[Owner]) -> set[Owner]:
         """Those of these chats that were created or registered, and are not erased yet. It never scans."""
 
+    def purged(self, chats: Collection[Owner]) -> set[Owner]:
+        """Those of these chats that have a purge record."""
+
     def has_holds(self, account: str) -> bool:
         """Whether the account has a hold. If it has none, a connector need not read its items' owners."""
 

@@ -81,6 +81,14 @@ class OtherOwners:
         with _as_fault():
             return {by_key[key] for key in self._stores.chats.get_many(by_key, (keys.PARTITION, keys.SORT))}
 
+    def purged(self, chats: Collection[Owner]) -> set[Owner]:
+        with _as_fault():
+            return {
+                Owner(account, kind, record.id)
+                for (account, kind), ids in _grouped(chats).items()
+                for record in members.records_of(self._stores, account, [(kind, id) for id in ids])
+            }
+
     def has_holds(self, account: str) -> bool:
         with _as_fault():
             return bool(self._holds(account))
