@@ -730,3 +730,19 @@ def test_an_accounts_receipt_still_doubts_a_corrected_function_once_its_answers_
     world.advance(days=2 * world.config.receipt_days)
     world.lapse()
     assert answers(world.receipt()) == {"search": "unproven"}
+
+
+def test_a_copy_that_is_tracked_before_its_chat_exists_starts_no_purge_in_a_told_store(make_world):
+    connections = {"search": SEARCH, "model": {"provider": "vertex"}}
+    world = make_world(connections=connections)
+    outside = Outside(world)
+    outside.deploy(connections=connections)
+    outside.held = {("chat", "new"), ("chat", "other")}
+    world.account().track(connection="model", remote_id="r1", chat_id="new")
+    world.run_for(hours=4)
+    assert (outside.held, outside.asked) == ({("chat", "new"), ("chat", "other")}, [])
+
+    world.account().create_chat(user="u1", chat_id="new").delete()
+    world.run_for(hours=4)
+    assert outside.held == {("chat", "other")}
+    assert "r1" in {one["remote_id"] for one in world.receipt(chat_id="new")["copies"]}

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from chatpurge.aws.api import Api, result
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition
-from chatpurge.core import clock, keys, rules, validate
+from chatpurge.core import clock, keys, kinds, rules, validate
 from chatpurge.core.errors import Conflict, Gone, NotFound
 from chatpurge.core.model import CountedFrom
 from chatpurge.ledger import accounts, audit
@@ -225,9 +225,10 @@ class Account:
         `user` says whose chat it is, for a chat of an attached app. A purge of that user then finds the copy,
         even if the app has deleted the chat before chatpurge read it.
         """
-        # An unknown owner may be alive in PostgreSQL and not registered yet. A purge would erase it there.
-        has_database = "postgres" in self._stores.config.providers.values()
-        (registering.track if has_database else tracking.track)(
+        # An unknown owner may be alive in a store that is told of purges, and not be registered yet. Taking
+        # it for an erased one would erase it there.
+        has_told_store = any(map(kinds.is_told, self._stores.config.providers.values()))
+        (registering.track if has_told_store else tracking.track)(
             self._stores,
             self.id,
             connection=connection,
