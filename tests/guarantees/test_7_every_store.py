@@ -147,6 +147,49 @@ def test_purging_a_chat_again_erases_what_the_app_wrote_after_the_confirmation(w
     world.run_for(hours=4)
     assert (outside.held, set(outside.asked)) == ({("chat", "c10")}, {("chat", "c1")})
     assert world.receipt(**again)["state"] == world.receipt(chat_id="c1")["state"] == "confirmed"
+    assert "had been erased before it came" not in text(world.receipt(**again))
+
+
+def test_a_users_repeated_deletion_opens_no_receipt_again(world, outside):
+    outside.deploy(connections={"search": SEARCH})
+    purge(world, user_id="u1")
+    world.run_for(hours=4)
+    outside.asked.clear()
+    world.role = "app"
+    world.api("POST", "/v1/deletions", account_id="acme", chat_id="c1", actor="u1")
+    world.run_for(hours=4)
+    assert outside.asked == []
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "connections"),
+    [
+        ("builtin", "observe", {"search": SEARCH}),
+        ("attached", "observe", {"search": SEARCH}),
+        ("attached", "removed", {"search": SEARCH}),
+        ("attached", "observe", {}),
+        ("attached", "removed", {}),
+    ],
+)
+def test_purging_again_spares_an_id_that_an_unenforced_app_may_use(world, outside, first, later, connections):
+    app = apps.preset("genu", world.now)
+    app.create(world.dynamodb, world.s3)
+    chat = min(app.chats, key=lambda one: one.days)
+    if first == "builtin":
+        outside.deploy(connections=connections)
+        world.account().create_chat(user="u1", chat_id=chat.id)
+    else:
+        outside.deploy(connections=connections, sources={"app": app.source | {"mode": "enforce"}})
+    outside.held.add(("chat", chat.id))
+    purge(world, chat_ids=[chat.id])
+    world.run_for(hours=4)
+
+    sources = {"app": app.source | {"mode": "observe"}} if later == "observe" else {}
+    outside.deploy(connections={"search": SEARCH}, sources=sources)
+    outside.held.add(("chat", chat.id))
+    purge(world, chat_ids=[chat.id])
+    world.run_for(hours=4)
+    assert outside.held == {("chat", "c1"), ("chat", "c10"), ("chat", chat.id)}
 
 
 def test_offboarding_again_erases_what_the_app_wrote_after_the_confirmation(world, outside):

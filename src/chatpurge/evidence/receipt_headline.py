@@ -102,7 +102,7 @@ def _was_already_gone(receipt: Receipt) -> bool:
     """Whether this is a request that erased nothing, not even in a store that it asked again."""
     asked_at = receipt.hidden_at or receipt.issued_at
     deleted = (one.settled_at for one in receipt.copies if one.outcome == "deleted")
-    has_deleted = any(at is not None and at > asked_at for at in deleted)
+    has_deleted = any(at is not None and at >= asked_at for at in deleted)
     return receipt.kind == "request" and not receipt.outcomes.get("purged") and not has_deleted
 
 

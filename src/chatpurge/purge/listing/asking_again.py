@@ -3,7 +3,7 @@
 That happens when somebody purges the same thing again, and when a store is added, enforced or corrected while
 a request, a folder's deletion or an offboarding is open. The confirmed record is opened for one more pass,
 and the eraser does the rest, under the same holds as ever. A chat or an account that an operator names again
-is asked of every store, because an app may have written to one after it answered.
+is asked of every connection, because an app may have written to one after it answered.
 
 The danger is that an attached app has given a purged chat's id to a new chat. A store that is told of that id
 would then erase the new chat's data, so such a record stays closed, and its receipt says what was not asked.
@@ -20,7 +20,7 @@ from chatpurge.connectors.protocol import OUT_OF_REACH
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.errors import Conflict
-from chatpurge.core.model import Copy, Progress, PurgeRecord, Selection
+from chatpurge.core.model import BUILTIN, Copy, Progress, PurgeRecord, Selection
 from chatpurge.core.paging import Cursor, in_time
 from chatpurge.deployment import known_stores, lookup_proofs
 from chatpurge.deployment.context import Pipeline
@@ -55,6 +55,9 @@ class _Unanswered:
         kinds = known_stores.kinds_told(record)
         if record.state != "confirmed" or not (stores := [one for one in self._present if one.kinds & kinds]):
             return None
+        if record.kind == "chat" and record.source != BUILTIN and not self._is_enforced(record.source):
+            # Nobody can see whether the app has given this id to a new chat.
+            return None
         if known_stores.lacking(stores, self._asked.last(record), kinds):
             return "not_asked"
         # For the reasons below, a store may well give the same answer again. So it is asked only once for
@@ -80,6 +83,10 @@ class _Unanswered:
             for kind in one.kinds & kinds
         )
         return "in_doubt" if any(at is None or at > (record.confirmed_at or 0) for at in found_at) else None
+
+    def _is_enforced(self, source: str) -> bool:
+        terms = self._pipeline.terms.present.sources.get(source)
+        return terms is not None and terms.enforced
 
     @cached_property
     def _proofs(self) -> dict[str, store_proofs.Proof]:
@@ -138,7 +145,10 @@ def reopen_unanswered(
     """
     stores, progress = pipeline.stores, parent.progress or Progress()
     asked_at = parent.asked_again_at or parent.hidden_at or 0
-    unanswered = _Unanswered(pipeline, parent.account, asked_at, is_named=selection.chat_ids is not None)
+    # An app that is only observed may have a living chat with a named id, and the eraser may not look there.
+    is_observed = any(not one.enforced for one in pipeline.terms.present.holding(parent.account).values())
+    is_named = parent.reason == "purged" and selection.chat_ids is not None and not is_observed
+    unanswered = _Unanswered(pipeline, parent.account, asked_at, is_named=is_named)
     if parent.kind == "account" or not unanswered.is_possible:
         return None
     at = _Position.read(progress.asking_at)
@@ -262,7 +272,7 @@ def _listing_again(pipeline: Pipeline, record: PurgeRecord) -> PurgeRecord:
 
 
 def offboard_again(pipeline: Pipeline, account: str, *, actor: str, ticket: str) -> None:
-    """Reopen a confirmed offboarding, so that every outside store is asked once more.
+    """Reopen a confirmed offboarding, so that every connection is asked once more.
 
     An offboarding that is still open asks the stores that have not answered without this call.
     """
