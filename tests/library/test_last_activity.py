@@ -11,7 +11,7 @@ from chatpurge import Conflict, Gone, InvalidInput, aio
 from chatpurge.aws.stores import Stores
 from chatpurge.core import keys
 from chatpurge.sources.builtin import counting
-from chatpurge.store import activity
+from chatpurge.store import activity, visibility
 from chatpurge.store.connecting import Deployment
 from chatpurge.store.state import State
 from tests.races.scene import SETTINGS, meanwhile, naming
@@ -56,7 +56,9 @@ WRITES = {
     "attach": lambda world, chat: chat.attach("a", b"1"),
     "upload": lambda world, chat: chat.upload("a", max_bytes=1),
     "scratch": lambda world, chat: chat.write_scratch("a", b"1"),
-    "note": lambda world, chat: activity.note(world.stores, chat._row),
+    "note": lambda world, chat: activity.note(
+        world.stores, *visibility.reread_dates(world.stores, chat._row)
+    ),
 }
 
 
@@ -79,6 +81,14 @@ def test_a_write_starts_the_period_again_and_reading_does_not(world, account, wr
         WRITES[write](world, busy)
     world.settle()
     assert world.content() == {}
+
+
+def test_noting_a_write_costs_one_update_and_one_more_read(world, account):
+    chat = chat_with_message(account, "c1")
+    with world.hook("*", lambda _: None) as hook:
+        chat.rename("New")
+    # Two reads of the chat, which take two calls each, and two writes.
+    assert hook.calls == 6
 
 
 def test_an_old_handle_can_write_to_a_chat_that_others_kept_alive(world, account):

@@ -132,6 +132,22 @@ def test_a_repeat_that_contradicts_the_chat_is_refused_and_is_no_activity(world,
     assert everything(world) == before
 
 
+def test_a_repeat_reads_the_chat_once(world):
+    put(world, "c10")
+    with world.hook("*", lambda _: None) as first:
+        put(world)
+    with world.hook("*", lambda _: None) as repeat:
+        put(world)
+    assert (first.calls, repeat.calls) == (7, 4)
+
+
+def test_a_repeat_that_is_overtaken_by_a_deletion_hears_410(world):
+    put(world)
+    with world.hook("UpdateItem", lambda _: world.account().chat("c1").delete(), times=1) as hook:
+        put(world, expect=410)
+    assert hook.calls == 1
+
+
 def test_a_repeat_never_moves_the_date_of_creation(world):
     first = put(world, created_at=ago(world, days=5))
     assert put(world, created_at=ago(world, days=0)) == put(world, created_at=ago(world, days=90)) == first

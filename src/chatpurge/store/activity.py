@@ -17,16 +17,22 @@ def reread_to_write(stores: Stores, chat: ChatRow) -> ChatRow:
     current, policy = visibility.reread_with_policy(stores, chat)
     if policy.counted_from == "creation":
         return current
-    note(stores, current)
+    note(stores, current, policy)
     return visibility.reread(stores, chat)
 
 
-def note(stores: Stores, chat: ChatRow) -> tuple[ChatRow, AccountPolicy]:
-    """Count now as activity, or raise `Gone`. Returns the row, without its content, and the policy."""
+def note(stores: Stores, chat: ChatRow, policy: AccountPolicy) -> tuple[ChatRow, AccountPolicy]:
+    """Count now as activity, or raise `Gone`. Returns the row with its new times, and the policy.
+
+    Both arguments must come from a `View` that this call has just read. The write checks only the chat's row,
+    so an older one could hide that the chat has expired, or that its folder or account is gone.
+    """
     for _ in tries():
+        times = chat.activity()
         try:
-            stores.db.commit(visibility.reread_dates(stores, chat)[0].writing(stores))
+            stores.db.commit(chat.writing(stores, times))
         except Refused:
-            continue
-        return visibility.reread_dates(stores, chat)
+            chat, policy = visibility.reread_dates(stores, chat)
+        else:
+            return chat.but(**times), policy
     raise too_many_writers("chat", chat.id)

@@ -91,6 +91,7 @@ def register(stores: Stores, account: str, chat: Described) -> Living:
     """Create the chat, or note activity in it if it exists. Raises `Gone` if it is gone."""
     stores = ids_only.of(stores)
     # The first call may have failed halfway, so a repeat hands over early copies too, even if it is late.
+    # They are looked for after the chat was found. A read beside that one could come before a copy's note.
     try:
         living = _create_or_note(stores, account, chat)
     except Gone:
@@ -101,10 +102,11 @@ def register(stores: Stores, account: str, chat: Described) -> Living:
 
 
 def _create_or_note(stores: Stores, account: str, chat: Described) -> Living:
+    view = visibility.View(stores, account, chats=[chat.id], ids_only=True)
     try:
-        stored = read(stores, account, chat.id).row
+        stored = Living(view.chat(chat.id), view.policy)
     except NotFound:
-        new = Living(chat.row(account), accounts.read(stores, account))
+        new = Living(chat.row(account), view.policy)
         if new.expires_at <= clock.now():
             raise InvalidInput(
                 f"chat {chat.id!r} would have expired already, and was not registered. "
@@ -113,11 +115,11 @@ def _create_or_note(stores: Stores, account: str, chat: Described) -> Living:
         _ensure_folder(stores, account, chat.folder_id)
         if _create(stores, new.row):
             return new
-        stored = read(stores, account, chat.id).row
-    if (mismatch := chat.mismatch(stored)) in _CONFLICTS:
+        stored = read(stores, account, chat.id)
+    if (mismatch := chat.mismatch(stored.row)) in _CONFLICTS:
         at_fault, words = _CONFLICTS[mismatch]
         raise Conflict(f"chat {chat.id!r} {words}").about(at_fault, mismatch)
-    return Living(*activity.note(stores, stored))
+    return Living(*activity.note(stores, *stored))
 
 
 def _create(stores: Stores, row: ChatRow | FolderRow) -> bool:
