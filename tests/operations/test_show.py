@@ -40,9 +40,20 @@ def test_a_users_memories_are_out_of_reach_only_in_a_store_that_is_observed(make
     for selector in (["--user", "u1"], ["--chat", "a"], []):
         memories = [one for one in show(world, *selector)["places"] if "long-term memory" in one["what"]]
         assert [(one["kept_by"], one["goes_at"]) for one in memories] == [(keeper, None)]
-    text = world.cli("show", "acme", "--user", "u1").out
+    text = world.cli("show", "acme", "--chat", "a").out
     assert "\nConnection memory\n" in text
     assert "Unknown" not in text
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_users_own_data_is_listed_once_whether_or_not_they_have_chats(make_world, mode):
+    world = make_world(
+        connections={"memory": INDEX | {"user_field": "user", "created_field": "at", "mode": mode}}
+    )
+    chats(world, "a")
+    for user in ("u1", "u2"):
+        own = [one for one in show(world, "--user", user)["places"] if "of the user" in one["what"]]
+        assert [(one["holder"], one["goes_at"]) for one in own] == [("Connection memory", None)]
 
 
 def test_a_living_chat_goes_when_show_said_and_its_backups_after_that(world):

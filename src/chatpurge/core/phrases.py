@@ -128,7 +128,7 @@ class Say(Enum):
     data_of_chats = "Anything that this store has of the chats"
     data_of_files = "Anything that this store has of the files"
     data_of_folders = "Anything that this store has of the work folders"
-    data_of_user = "Anything that this store has of the user alone"
+    data_of_user = "Anything that this store has of the user alone, such as long-term memory"
 
     # The notes at the foot of a receipt, which say what it does not cover.
     untracked_calls = "Calls to model providers that the app did not track are not covered."

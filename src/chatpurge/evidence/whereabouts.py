@@ -131,7 +131,8 @@ class Whereabouts:
         self._policy = accounts.read(self._stores, account)
         self._holds = holds.in_force(self._stores, account)
         self._paused = holds.is_paused(self._stores)
-        self._goes_with_user = kept_by_stores.erased_with_the_user(pipeline.terms.present, account)
+        self._of_users = kept_by_stores.of_users(pipeline.terms.present, account)
+        self._lists_own_data = user is not None and self._policy.closed_at is None
 
     def page(self, at: Position, deadline: Deadline) -> tuple[list[Place], Position | None]:
         places = list(self._not_searched()) if at == Position() else []
@@ -166,8 +167,10 @@ class Whereabouts:
                 what = Say.will_not_be_asked if one.why == "removed" else _IN_A_STORE[scope.record.kind]
                 yield _place(holder, what(), where, unreached if one.why else fate)
         for fact in found.remaining:
-            if fact.end > self._now and not fact.is_gone:
-                yield Place.of(fact, "user" if fact.copy_named in self._goes_with_user else None)
+            # `_not_searched` gives a user one line for all of their own data in a store.
+            is_listed = self._lists_own_data and fact.copy_named in self._of_users
+            if fact.end > self._now and not (fact.is_gone or is_listed):
+                yield Place.of(fact, "user" if self._of_users.get(fact.copy_named) else None)
 
     def _unstored(self, kind: Kind, **fields: Any) -> PurgeRecord:
         user = self._user and keys.user_digest(self._account, self._user)
@@ -178,7 +181,7 @@ class Whereabouts:
         # A chat's own dates say whether a former table has it. This tally stops the request from listing one.
         request = self._unstored("request", progress=Progress(tally=Tally()) if self._chat_id else None)
         yield from self._places(Scope("forecast", request, []))
-        if self._user is not None and self._policy.closed_at is None:
+        if self._lists_own_data:
             # This is listed after a purge of the user too, since the user's id stays usable.
             user = self._unstored("user")
             places = self._places(Scope("forecast", user, [user]), ("user", None))

@@ -43,13 +43,13 @@ def keeps(store: StoreTerms) -> tuple[Kept, ...]:
     return (*store.keeps, _OF_THE_USER) if is_unsaid else store.keeps
 
 
-def erased_with_the_user(terms: Terms, account: str) -> set[tuple[str, str, str]]:
-    """The `copy_named` of each fact that outlasts a chat, but that a purge of its user would reach."""
-    asked = {one.name for one in terms.told_stores(account) if one.enforced and "user" in one.kinds}
+def of_users(terms: Terms, account: str) -> dict[tuple[str, str, str], bool]:
+    """The `copy_named` of each fact about a user's own data, with whether their purge would reach it."""
     return {
-        (str(Say.connection(name=name)), kept.what, kept.place)
-        for name in asked
-        for kept in keeps(terms.stores[name])
+        (str(Say.connection(name=one.name)), kept.what, kept.place): one.enforced
+        for one in terms.told_stores(account)
+        if "user" in one.kinds
+        for kept in keeps(terms.stores[one.name])
         if kept.goes_with_user
     }
 
