@@ -26,6 +26,9 @@ def forget_claims(world):
     """As the ledger was before providers' copies had claims."""
     for key in claims(world):
         world.stores.db.commit(world.stores.ledger.delete(keys.Key(*key)))
+    for key, row in world.rows("ledger").items():
+        if "claim_checked" in row:
+            world.stores.db.commit(world.stores.ledger.update(keys.Key(*key), {"claim_checked": None}))
 
 
 @pytest.mark.parametrize("kind", ["file", "vector_store", "conversation", "container", "response"])

@@ -8,6 +8,8 @@ import pytest
 from chatpurge import Gone
 from chatpurge.aws.dynamo import marshal
 from chatpurge.core.keys import user_digest
+from chatpurge.ledger import key_claims, user_entries
+from functions import check_store, wiring
 from tests.format import pins, scenario
 from tests.guarantees.test_6_number_of_lanes import deploy
 from tests.library.kit import go_to, ids, offboard, places, release_hold
@@ -146,6 +148,38 @@ def test_its_purges_are_found_by_user_and_by_ticket(opened, dump):
     request = next(row for row in purges if row["kind"] == "request" and row.get("ticket"))
     answer = world.cli("receipt", "acme", "--ticket", request["ticket"])
     assert request["id"] in answer.out + answer.err
+
+
+def test_the_schedule_migrates_it_and_no_answer_changes(opened, dump, monkeypatch):
+    world, provider = opened
+    monkeypatch.setattr(wiring, "stores", lambda: world.stores)
+    monkeypatch.setattr(wiring, "settings", lambda: world.settings)
+    monkeypatch.setattr(check_store.metrics, "publish", lambda *_: None)
+
+    def under_way():
+        status = world.api("GET", "/v1/status")
+        return {name for name in ("migration", "claims_migration") if status[name]}
+
+    def answers():
+        users = ("u1", "leaver", "aiko@example.com")
+        found = [world.receipt(user_id=user)["items"] for user in users]
+        return found, world.content(), provider.stored()
+
+    def owned():
+        pointers = (row for row in dump["ledger"] if row["pk"] == "COPY#acme" and "remote_id" in row)
+        names = ("connection", "provider", "kind", "remote_id")
+        return {key_claims.has_owner(world.stores, **{name: row[name] for name in names}) for row in pointers}
+
+    before = answers()
+    assert (under_way(), owned()) == ({"migration", "claims_migration"}, {False})
+    for hours, left in ((0, {"migration", "claims_migration"}), (1, {"claims_migration"})):
+        world.advance(hours=hours)
+        check_store.handler({}, None)
+        assert (under_way(), owned(), answers()) == (left, {True}, before)
+    assert user_entries.are_complete(world.stores, "acme")
+    world.advance(days=7)
+    check_store.handler({}, None)
+    assert under_way() == set()
 
 
 def test_its_receipts_are_signed(opened, dump):

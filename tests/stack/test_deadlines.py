@@ -27,7 +27,7 @@ def test_a_handler_begins_by_starting_its_deadline(verb):
     with mock.patch.object(clock, "invocation", side_effect=Started) as invocation, pytest.raises(Started):
         handler({}, lambda_context(900))
     invocation.assert_called_once_with(
-        {"serve": 20, "render": 20, "register": 20, "check_store": 120}.get(verb, 720)
+        {"serve": 20, "render": 20, "register": 20, "check_store": 180}.get(verb, 720)
     )
 
 

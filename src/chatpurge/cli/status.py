@@ -11,6 +11,7 @@ from chatpurge.cli.client import Client
 from chatpurge.cli.options import Json, Name, Wait, out, print_json, print_table, report
 from chatpurge.core.config import DEFAULT_NAME
 from chatpurge.core.wording import count, moment, shown
+from chatpurge.ledger.claims_backfill import ClaimsMigration
 from chatpurge.operations import reading
 from chatpurge.operations.schemas import Status
 from chatpurge.purge.monitoring.dead_letters import DeadLetters
@@ -106,6 +107,11 @@ def _show_migration(migration: Migration) -> None:
     )
 
 
+def _show_claims_migration(migration: ClaimsMigration) -> None:
+    out.print(f"Migration: finding the owners of provider copies, {count(migration.rounds, 'round')} done")
+    out.print(f"  It ends after {moment(migration.ends_after)}, unless an older library tracks another copy.")
+
+
 def _show_status(status: Status, as_json: bool, *, in_detail: bool = False) -> None:
     if as_json:
         print_json(status)
@@ -137,6 +143,8 @@ def _show_status(status: Status, as_json: bool, *, in_detail: bool = False) -> N
         _show_check(status.check)
     if status.migration:
         _show_migration(status.migration)
+    if status.claims_migration:
+        _show_claims_migration(status.claims_migration)
     if status.last_retry:
         out.print(retry_result(status.last_retry))
     for cause in status.causes:

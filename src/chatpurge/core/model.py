@@ -384,6 +384,8 @@ class Copy(Stored):
     retry_at: int | None = None
     # On a pointer: the connector's own cursor, from which it continues.
     resume: str | None = None
+    # On a pointer: its claim needs no backfill. An older library leaves this out.
+    claim_checked: bool | None = None
     settled_at: int | None = None
     ticket: str | None = None
     expires_at: int | None = None

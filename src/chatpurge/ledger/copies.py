@@ -27,7 +27,7 @@ def outcome_key(copy: Copy) -> Key:
 
 
 def point(stores: Stores, copy: Copy) -> Write:
-    return stores.ledger.put(pointer_key(copy), copy.but(token=new_token()).row())
+    return stores.ledger.put(pointer_key(copy), copy.but(token=new_token(), claim_checked=True).row())
 
 
 def note_failure(stores: Stores, copy: Copy) -> Write:
@@ -51,7 +51,8 @@ def point_unless_answered(stores: Stores, copy: Copy, before: Copy | None) -> li
 
 def write_outcome(stores: Stores, copy: Copy, before: Copy | None) -> list[Write]:
     """Replace a pointer with its outcome, unless the pointer or the earlier outcome has changed meanwhile."""
-    outcome = stores.ledger.put(outcome_key(copy), copy.replacing(before).row(), when=_is_still(before))
+    row = copy.replacing(before).but(claim_checked=None).row()
+    outcome = stores.ledger.put(outcome_key(copy), row, when=_is_still(before))
     if not copy.token:
         return [outcome]
     return [outcome, stores.ledger.delete(pointer_key(copy), when=Attr("token").eq(copy.token))]
@@ -104,7 +105,7 @@ def note_usage(stores: Stores, finished: Iterable[Copy]) -> None:
     a date. `first_tracked_at` tells whether the row also covers copies from before the account was reopened.
     """
     day_end = (clock.now() // clock.DAY + 1) * clock.DAY
-    blank = dict.fromkeys(("remote_id", "for_user", "former", "ticket", "expires_at"))
+    blank = dict.fromkeys(("remote_id", "for_user", "former", "ticket", "expires_at", "claim_checked"))
     earliest = {
         Key(keys.usage_partition(copy.account), usage_group(copy)): copy
         for copy in sorted(finished, key=lambda copy: -copy.known_since)

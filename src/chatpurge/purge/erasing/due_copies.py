@@ -209,11 +209,16 @@ def one_owner_for_each(work: Sequence[Work], results: dict[Key, CopiesResult]) -
 
 
 def after_backfill(pipeline: Pipeline, work: list[Work], results: dict[Key, CopiesResult]) -> list[Work]:
-    """Leave out the tracked copies until the backfill has given every stored pointer its claim."""
-    tracked = [pair for pair in work if key_claims.applies_to(pair[1])]
-    if not tracked or claims_backfill.advance(pipeline.stores, Deadline(_BACKFILL_SECONDS)):
+    """Leave out the tracked copies that may have an owner to whom the backfill has not given a claim yet."""
+    tracked = [(owner.record, copy) for owner, copy in work if key_claims.applies_to(copy)]
+    if not tracked:
         return work
-    for owner, copy in tracked:
-        results[owner.record.key].moved = True
-        results[owner.record.key].out_of_time(copy.connection)
-    return [pair for pair in work if not key_claims.applies_to(pair[1])]
+    backfill = claims_backfill.catch_up(pipeline.stores, tracked, Deadline(_BACKFILL_SECONDS))
+    ready = []
+    for owner, copy in work:
+        if not key_claims.applies_to(copy) or backfill.covers(owner.record, copy):
+            ready.append((owner, copy))
+        else:
+            results[owner.record.key].moved = True
+            results[owner.record.key].out_of_time(copy.connection)
+    return ready

@@ -15,7 +15,8 @@ from chatpurge.core import clock, keys
 from chatpurge.core.keys import Index
 from chatpurge.core.model import WaitingOn
 from chatpurge.deployment.context import Pipeline
-from chatpurge.ledger import holds, lane_use
+from chatpurge.ledger import claims_backfill, holds, lane_use
+from chatpurge.ledger.claims_backfill import ClaimsMigration
 from chatpurge.purge.monitoring import failure_causes, late_purges
 from chatpurge.purge.monitoring.failure_causes import FailureCause, RetryResult
 from chatpurge.purge.monitoring.late_purges import LISTED_IN_ALL, Found, Overdue
@@ -67,6 +68,7 @@ class Status(BaseModel):
     last_retry: RetryResult | None = Field(description="What came of a retry in the last hour.")
     stores: list[StoreProblem] = Field([], description="Stores where a purge may finish and leave data.")
     migration: Migration | None = Field(None, description="Null unless an upgrade or a restore needs one.")
+    claims_migration: ClaimsMigration | None = Field(None, description="Null unless an upgrade needs one.")
 
 
 def _count(
@@ -116,6 +118,7 @@ def status(pipeline: Pipeline) -> Status:
         stores=store_health.problems(pipeline),
         check=_check(stores, pipeline.settings.check_days),
         migration=entries_backfill.under_way(stores),
+        claims_migration=claims_backfill.under_way(stores),
     )
 
 
