@@ -8,6 +8,7 @@ import pytest
 from chatpurge import Gone
 from chatpurge.ledger import accounts
 from tests.operations.sample import DENIED, QUICK, hold
+from tests.world import Crash
 
 THROTTLED = {
     "Error": {"Code": "TransactionCanceledException", "Message": ""},
@@ -393,3 +394,58 @@ def test_throttling_is_a_429_and_never_passes_for_another_users_chat(world):
     with pytest.raises(Gone):
         world.account().chat("c1")
     put(world)
+
+
+@pytest.mark.parametrize("missed_by", ["a race", "a crash"])
+def test_a_chats_purge_takes_the_early_copy_that_its_creation_missed(world, provider, missed_by):
+    going, kept = provider.add("response"), provider.add("response")
+    track(world, [kept], chat_id="c10")
+
+    def of_the_chat(params):
+        return "'chats'" in repr(params)
+
+    def track_meanwhile(_):
+        track(world, [going], chat_id="c1")
+
+    def crash(_):
+        raise Crash
+
+    create = partial(world.account().create_chat, user="u1", chat_id="c1")
+    if missed_by == "a race":
+        with world.hook("TransactWriteItems", track_meanwhile, times=1, when=of_the_chat):
+            create()
+    else:
+        track(world, [going], chat_id="c1")
+        with pytest.raises(Crash), world.hook("TransactWriteItems", crash, after=True, when=of_the_chat):
+            create()
+    world.account().chat("c1").delete()
+    world.settle()
+    receipt = world.receipt(chat_id="c1")
+    assert provider.stored() == {kept}
+    assert (receipt["state"], [one["remote_id"] for one in receipt["copies"]]) == ("confirmed", [going])
+
+
+def test_a_copy_of_an_unknown_chat_is_erased_if_its_folder_is_gone(world, provider):
+    world.account().create_folder("Q3", folder_id="f1").delete()
+    world.account().create_folder("Q4", folder_id="f2")
+    world.settle()
+    going, kept = provider.add("response"), provider.add("response")
+    for remote_id, chat_id, folder_id in ((going, "c1", "f1"), (kept, "c2", "f2")):
+        track(world, [remote_id], chat_id=chat_id, folder_id=folder_id)
+    world.settle()
+    assert provider.stored() == {kept}
+
+
+def test_a_users_receipt_says_that_copies_wait_for_their_chats(world, provider):
+    put(world)
+    track(world, [provider.add("response")], chat_id="c2")
+    world.role = "operator"
+    request = world.api("POST", "/v1/purges", account_id="acme", user_id="u1", ticket="T-1")
+    world.settle()
+
+    def of_unknown_user():
+        return world.receipt(request_id=request["request_id"])["stayed"]["of_unknown_user"]
+
+    assert of_unknown_user() == ["provider_copies"]
+    world.account().create_chat(user="u2", chat_id="c2")
+    assert of_unknown_user() == []

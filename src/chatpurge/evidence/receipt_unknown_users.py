@@ -7,6 +7,7 @@ from chatpurge.core.receipt import OfUnknownUser
 from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import folder_files
 from chatpurge.ledger import anonymous_chats
+from chatpurge.store import early_copies
 
 
 @runtime_checkable
@@ -21,6 +22,8 @@ def sorts(pipeline: Pipeline, account: str) -> list[OfUnknownUser]:
         found.add("chats")
     if folder_files.may_be_anyones(pipeline.stores, account):
         found.add("folder_files")
+    if pipeline.config.providers and early_copies.any_waiting(pipeline.stores, account):
+        found.add("provider_copies")
     for source in pipeline.sources.values():
         if isinstance(source, _HasUnknownUsers):
             found.update(source.of_unknown_user(account))

@@ -11,6 +11,8 @@ copy always has an owner, and any step can be repeated.
 
 from collections.abc import Iterable, Sequence
 
+from boto3.dynamodb.conditions import Attr
+
 from chatpurge.aws.dynamo import Row
 from chatpurge.aws.stores import Stores
 from chatpurge.aws.table import in_partition, key_of
@@ -44,16 +46,28 @@ def keep(stores: Stores, chat_id: str, parts: Iterable[list[Copy]]) -> None:
         pointers.track(stores, pointers.policy_for_tracking(stores, owner.account), owner, made)
 
 
-def hand_over(stores: Stores, account: str, chat_ids: Sequence[str]) -> None:
-    """Give these chats their early copies. If a chat has no row, that starts its purge."""
+def any_waiting(stores: Stores, account: str) -> bool:
+    """Whether a copy may have been tracked for a chat that has not been created or purged since.
+
+    It reads one page, and says yes if the account has more markers than that.
+    """
+    notes = in_partition(_partition(account))
+    page = stores.ledger.page(notes, where=Attr("copy").exists(), attributes=(keys.SORT,))
+    return bool(page.rows or page.cursor)
+
+
+def hand_over(stores: Stores, account: str, chat_ids: Sequence[str]) -> bool:
+    """Give these chats their early copies. False if they have none. A chat with no row is then purged."""
     wanted = {keys.encode(chat_id): chat_id for chat_id in chat_ids}
     if not wanted:
-        return
-    prefix = f"{next(iter(wanted))}#" if len(wanted) == 1 else ""
+        return False
+    prefix, has_any = f"{next(iter(wanted))}#" if len(wanted) == 1 else "", False
     for note in stores.ledger.rows(in_partition(_partition(account), prefix)):
         chat, _, owner_id = note[keys.SORT].partition("#")
         if chat in wanted and "copy" in note:
             _hand_over(stores, note, Subject(account=account, kind="copy", id=owner_id), wanted[chat])
+            has_any = True
+    return has_any
 
 
 def _hand_over(stores: Stores, note: Row, former: Subject, chat_id: str) -> None:

@@ -164,6 +164,7 @@ def track(
         chat_id
         and _is_unknown(stores, account, chat_id)
         and not pointers.policy_for_tracking(stores, account).attached
+        and not _is_gone_folder(stores, account, folder_id)
     ):
         early_copies.keep(stores, chat_id, parts)
         # A call that registered the chat meanwhile may have looked for early copies too soon.
@@ -182,6 +183,15 @@ def _is_unknown(stores: Stores, account: str, chat_id: str) -> bool:
         read(stores, account, chat_id)
     except Gone as gone:
         return isinstance(gone, NotFound)
+    return False
+
+
+def _is_gone_folder(stores: Stores, account: str, folder_id: str | None) -> bool:
+    try:
+        if folder_id is not None:
+            visibility.View(stores, account, folders=[folder_id], ids_only=True).folder(folder_id)
+    except Gone as gone:
+        return not isinstance(gone, NotFound)
     return False
 
 

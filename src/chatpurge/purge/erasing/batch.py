@@ -12,7 +12,7 @@ Any step may crash or run twice. Until step 4 commits, the record claims nothing
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,6 +25,7 @@ from chatpurge.aws.parallel import together
 from chatpurge.core import clock, keys, rules
 from chatpurge.core.clock import Deadline
 from chatpurge.core.keys import Key
+from chatpurge.core.kinds import is_told
 from chatpurge.core.model import Hold, PassResult, Progress, PurgeRecord, Wait
 from chatpurge.deployment.context import Pipeline
 from chatpurge.ledger import folder_purges, holds, records, summaries
@@ -34,6 +35,7 @@ from chatpurge.purge.erasing.copies_pass import CopiesResult, OwnerInPass
 from chatpurge.purge.listing import removed_sources, user_data
 from chatpurge.purge.progress import waived_source
 from chatpurge.purge.triggers import offboarding
+from chatpurge.store import early_copies
 
 logger = Logger(child=True)
 
@@ -105,9 +107,10 @@ def _pass(pipeline: Pipeline, steps: Sequence[_Step], deadline: Deadline, alone:
     paused, in_force, markers = together(
         lambda: holds.is_paused(stores),
         lambda: holds.of_accounts(stores, (step.record.account for step in steps)),
-        lambda: stores.ledger.get_many(filter(None, (_marker(step.record) for step in steps))),
+        lambda: stores.ledger.get_many(key for step in steps for key in _markers(pipeline, step.record)),
         threads=stores.threads,
     )
+    steps = [step for step in steps if not _takes_early_copies(pipeline, step, markers)]
     folder_purges.note(stores, [step.record for step in steps])
     kept = user_data.kept_for_chats(pipeline, [step.record for step in steps], in_force)
     free = []
@@ -185,6 +188,25 @@ def _marker(record: PurgeRecord) -> Key | None:
     """
     is_unsure = record.kind in ("chat", "folder") and record.state == "hidden"
     return keys.tracked_marker(record.account, record.kind, record.id) if is_unsure else None
+
+
+def _markers(pipeline: Pipeline, record: PurgeRecord) -> list[Key]:
+    """`_marker`, and the row that says whether copies were tracked before the chat was created."""
+    may_have_early = record.kind == "chat" and not all(map(is_told, pipeline.config.providers.values()))
+    early = early_copies.marker(record.account, record.id) if may_have_early else None
+    return [key for key in (_marker(record), early) if key is not None]
+
+
+def _takes_early_copies(pipeline: Pipeline, step: _Step, markers: Container[Key]) -> bool:
+    """Give a chat the copies that its creation missed. That changes its record, so the pass skips it."""
+    record = step.record
+    if record.kind != "chat" or early_copies.marker(record.account, record.id) not in markers:
+        return False
+    try:
+        return early_copies.hand_over(pipeline.stores, record.account, [record.id])
+    except Exception as error:
+        step.record = _failed(pipeline, record, error, "ledger")
+        return True
 
 
 def _erase_own_stores(
