@@ -1,5 +1,6 @@
 """However long a purge waits, and whoever uses its ids later, its receipt says what happened."""
 
+import json
 from contextlib import contextmanager
 from functools import partial
 
@@ -22,6 +23,10 @@ def years_pass(world):
 
 def listed(receipt):
     return {copy["remote_id"]: copy["outcome"] for copy in receipt["copies"]}
+
+
+def shown_places(world, chat_id):
+    return json.loads(world.cli("show", "acme", "--chat", chat_id, "--json").out)["places"]
 
 
 def pinned(world):
@@ -367,3 +372,32 @@ def test_show_lists_the_copies_of_a_chat_whose_pass_failed_after_its_last_delete
     assert (world.content(), record(world, "c1")["state"]) == ({}, "hidden")
     places = world.api("GET", "/v1/places", account_id="acme", chat_id="c1")["places"]
     assert any("batch" in place["what"].lower() for place in places)
+
+
+@pytest.mark.parametrize("second_model", [None, "gpt-5", "gpt-5-mini"])
+def test_a_chat_with_a_lapsed_id_inherits_no_copies(connect, store_copy, second_model):
+    world = connect()
+    account = world.account()
+    first = account.create_chat("u1", chat_id="c1")
+    store_copy(account, "batch", chat_id="c1")
+    account.track(connection="main", kind="response", model="gpt-5", chat_id="c1")
+    first.delete()
+    world.settle()
+    world.advance(days=world.config.receipt_days + 5)
+    world.lapse()
+    assert len(copies.outcomes(world.stores, "acme", "")) == 2
+
+    # Its twin has the same history, under an id that is new.
+    for chat_id in ("c1", "twin"):
+        account.create_chat(f"user-of-{chat_id}", chat_id=chat_id)
+        store_copy(account, "file", chat_id=chat_id)
+        if second_model:
+            account.track(connection="main", kind="response", model=second_model, chat_id=chat_id)
+    shown = [shown_places(world, one) for one in ("c1", "twin")]
+    purge(world, chat_ids=["c1", "twin"])
+    world.settle()
+
+    receipts = [world.receipt(chat_id=one) for one in ("c1", "twin")]
+    assert [list(listed(one).values()) for one in receipts] == [["deleted"], ["deleted"]]
+    for own, twins in (shown, [one["remaining_copies"] for one in receipts]):
+        assert sorted(line["what"] for line in own) == sorted(line["what"] for line in twins)

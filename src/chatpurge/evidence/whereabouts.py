@@ -217,7 +217,7 @@ class Whereabouts:
             begun = record.model_dump(include={"hidden_at", "redated"}) if record else {}
             forecast = unstored(subject, erased_at=fate[1], **begun)
             alike[subject.source, subject.kind, fate[0]].append(
-                (forecast, [self._once_erased(one, fate) for one in own])
+                (forecast, [self._once_erased(one, fate) for one in tracked_copies.of_owner(forecast, own)])
             )
         for (_, _, keeper), group in alike.items():
             forecasts, end = [one for one, _ in group], max(one.erased_at or 0 for one, _ in group) or None

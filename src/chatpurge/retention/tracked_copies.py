@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.kinds import is_told
-from chatpurge.core.model import Copy, PurgeRecord
+from chatpurge.core.model import BUILTIN, Copy, PurgeRecord
 from chatpurge.core.receipt import ProviderCopy
 from chatpurge.deployment import known_stores
 from chatpurge.ledger import copies, prefix_reads
@@ -95,7 +95,9 @@ def _of_subjects(
 ) -> TrackedCopies:
     account, paths = record.account, _paths_with_copies(subjects)
     pending = [copy for path in paths or () for copy in found.pending[path]]
-    rows = [*(copy for path in paths or () for copy in found.outcomes[path]), *pending]
+    owners = {one.path: one for one in subjects or ()}
+    settled = [copy for path in paths or () for copy in of_owner(owners[path], found.outcomes[path])]
+    rows = [*settled, *pending]
     overflow = len({copy.sort_key for copy in rows}) > MAX_LISTED
     rows = [copy for copy in rows if reopened_at is None or copy.known_since < reopened_at]
     # If a copy has both, its pointer counts, because the pointer is going to replace the outcome.
@@ -126,6 +128,22 @@ def _of_subjects(
         summary=list(filter(is_current, summary)),
         complete=complete,
     )
+
+
+def of_owner(owner: PurgeRecord, rows: Iterable[Copy]) -> list[Copy]:
+    """These rows, less the outcomes of an earlier chat that had the owner's id.
+
+    An id can be used again once its record has lapsed, and outcomes lapse later. Only the built-in store's
+    dates are sure enough to tell the two chats apart.
+    """
+    if owner.kind != "chat" or owner.source != BUILTIN or owner.redated:
+        return list(rows)
+    began = min(owner.created_at or 0, owner.hidden_at or 0)
+    return [
+        copy.but(former=[one for one in copy.former or () if (one.settled_at or began) >= began] or None)
+        for copy in rows
+        if (copy.settled_at or began) >= began
+    ]
 
 
 def _paths_with_copies(subjects: Sequence[PurgeRecord] | None) -> list[str] | None:
