@@ -31,7 +31,7 @@ class Guarantees:
         world, self.features = harness.world, harness.features
         self._receipt = ReceiptCache(world, harness.product).receipt
         self.world, self.model, self.counts = world, harness.model, harness.counts
-        self.receipts = ConfirmedReceipts(self._receipt, harness.counts, harness.rng)
+        self.receipts = ConfirmedReceipts(self._receipt, harness.model, harness.counts, harness.rng)
         self._rng, self._last_seen, self._ttl = harness.rng, {}, harness.ttl
         # The state of each purge record, by account and then by kind and id.
         self._states = defaultdict(dict)

@@ -9,11 +9,12 @@ from tests.simulation.violation import require
 # Reading every receipt after every step would be most of a run's time.
 _SAMPLED = 1
 _RECEIPT_DAYS = 400
+_GOES_WITH_USER = "when the user or the account is"
 
 
 class ConfirmedReceipts:
-    def __init__(self, read, counts, rng):
-        self._read, self._counts, self._rng = read, counts, rng
+    def __init__(self, read, model, counts, rng):
+        self._read, self._model, self._counts, self._rng = read, model, counts, rng
         self._said = {}
         self._to_read = {}
 
@@ -45,16 +46,27 @@ class ConfirmedReceipts:
             if then and (subject[1] != "account" or (now and now["hidden_at"] == then["hidden_at"])):
                 self._counts["confirmed receipts read again"] += 1
                 require(now is not None, f"a receipt shrank: that of {subject} is gone")
-                losses = list(_losses(then, now))
+                losses = list(_losses(then, now, self._emptied_since(subject, then)))
                 require(not losses, f"a receipt shrank: that of {subject} lost {losses}")
             if now and now["state"] == "confirmed":
                 self._said[subject] = now
         self._to_read.clear()
 
+    def _emptied_since(self, subject, then):
+        """The stores that a purge of users had not erased, and in which the model has nothing left over."""
+        account, kind, _ = subject
+        left = {
+            one.place for one in self._model.things if one.account == account and one.excused and one.pieces
+        }
+        unerased = set(map(store_of_line, then["remaining_copies"])) - {None}
+        return unerased - left if kind in ("account", "request") else set()
 
-def _losses(then, now):
+
+def _losses(then, now, emptied):
     # A store that is asked after all loses its line. `leftovers` requires it while the store has anything.
     for said in (line for line in then["remaining_copies"] if store_of_line(line) is None):
+        if _GOES_WITH_USER in (said["note"] or "") and said["holder"].rpartition(" ")[2] in emptied:
+            continue
         same = [one for one in now["remaining_copies"] if _name(one) == _name(said)]
         if not any(_is_as_late(one["lapses_at"], said["lapses_at"]) for one in same):
             yield *_name(said), said["lapses_at"], "now", [one["lapses_at"] for one in same]
