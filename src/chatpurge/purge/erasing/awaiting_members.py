@@ -63,11 +63,16 @@ def advance(
         return record, hiding_members.lost_source(pipeline, record) or wait, True
     if record.kind == "folder":
         return record, wait, True
+    was_owed = later_rounds.is_owed(record)
     # A request has no stores of its own.
     record = record.but(state="erased", erased_at=tally.last_erased_at or record.erased_at or now)
     if wait is not None:
         return rules.waiting(record, wait, now, config), None, False
-    return _confirm(pipeline, record, of_batch.at_most(TURN_SECONDS)), None, False
+    record = _confirm(pipeline, record, of_batch.at_most(TURN_SECONDS))
+    if was_owed and record.progress is not None and not record.progress.listed_again:
+        # One round serves for both `erased` and `confirmed` here, and it has not ended.
+        record = rules.unerased(record)
+    return record, None, False
 
 
 def _with_earlier_purges(pipeline: Pipeline, folder: PurgeRecord, tally: Tally) -> tuple[PurgeRecord, Tally]:
