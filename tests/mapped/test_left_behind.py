@@ -63,6 +63,20 @@ def test_nothing_takes_it_by_a_user_or_a_date_that_it_does_not_have(world, app, 
     assert left(app) == {("settings", "1"), *C1["rows"], *C1["keys"]}
 
 
+def test_a_users_receipt_says_that_it_exists_until_it_is_erased(world, app, purge, finish):
+    placed = place_hold(world, chat_id="c1")
+    purge("c1")
+    request = purge(user_id="u1")
+    finish()
+    receipt = world.receipt(request_id=request)
+    assert (receipt["state"], receipt["stayed"]["of_unknown_user"]) == ("confirmed", ["chats"])
+    assert left(app) == {("settings", "1"), *C1["rows"], *C1["keys"], "named/both"}
+    release_hold(world, placed)
+    finish()
+    assert left(app) == {("settings", "1")}
+    assert world.receipt(request_id=request)["stayed"]["of_unknown_user"] == []
+
+
 @pytest.mark.parametrize("hold", [{"user_id": "anybody"}, {"chat_id": "c1"}])
 def test_a_hold_that_may_be_its_owners_keeps_it(world, app, purge, finish, hold):
     placed, before = place_hold(world, **hold), app.state()

@@ -15,6 +15,7 @@ from chatpurge.ledger import members, records, user_entries
 from chatpurge.purge.repair import entries_backfill
 from chatpurge.store import backdating
 from tests import tables
+from tests.library.kit import place_hold, release_hold
 from tests.operations.sample import deliver, event
 from tests.races.scene import DECISION, hold, meanwhile, naming, offboard, track
 
@@ -235,6 +236,40 @@ def test_a_later_round_goes_on_over_several_turns(world, account, monkeypatch, s
     assert ("z-stalled" in stored(world)) == stalls_past_the_first_pass
     world.run_for(hours=3)
     assert (items(world)[0], stored(world)) == ("confirmed", BYSTANDERS)
+
+
+def test_a_request_with_no_members_is_not_erased_in_the_middle_of_its_round(world, account, monkeypatch):
+    monkeypatch.setattr("chatpurge.purge.erasing.awaiting_members.TURN_SECONDS", 0)
+    for chat in create(account, *(f"c{number}" for number in range(7))):
+        chat.delete()
+    world.settle()
+    with meanwhile(world, "TransactWriteItems", lambda: purge(world)):
+        create(account, "z-stalled")
+    states = []
+
+    def note(_):
+        if "z-stalled" in stored(world):
+            states.append(world.rows("ledger")[keys.record("acme", "request", "r1")]["state"])
+
+    with world.hook("Query", note):
+        world.run_for(hours=3)
+    assert set(states) == {"hidden"}
+    assert (items(world), stored(world)) == (("confirmed", {"z-stalled"}), BYSTANDERS)
+
+
+def test_a_users_receipt_says_that_a_late_copy_of_an_unknown_chat_is_kept(world, account):
+    create(account, "c1")
+    purge(world)
+    world.settle()
+    placed = place_hold(world, user_id="u10")
+    track(world, "late", chat_id="forgotten")
+    world.run_for(hours=3)
+    assert world.provider.copies == {"late"}
+    assert world.receipt(user_id="u1")["stayed"]["of_unknown_user"] == ["provider_copies"]
+    release_hold(world, placed)
+    world.run_for(hours=3)
+    assert (world.provider.copies, world.receipt(user_id="u1")["stayed"]["of_unknown_user"]) == (set(), [])
+    assert entries(world, lasting=True) == BYSTANDERS
 
 
 def import_chat(world, chat_id="imported"):

@@ -233,7 +233,10 @@ class Guarantees:
         for account, user in sorted({(chat.account, chat.user) for chat in chats}):
             theirs = [chat for chat in chats if (chat.account, chat.user) == (account, user)]
             if self._may_be_false(account, ("user", user), theirs):
-                self._check_receipt(self._receipt(account, "user", user), theirs)
+                receipt = self._receipt(account, "user", user)
+                # Once a chat's record has lapsed, nothing says whose its late copies are.
+                is_said = receipt and "provider_copies" in receipt["stayed"]["of_unknown_user"]
+                self._check_receipt(receipt, [one for one in theirs if not (is_said and one.outlived_at)])
             # While a chat is stored, the check above keeps the user's receipt from being confirmed.
             if not any(chat.is_stored for chat in theirs):
                 purged = [chat for chat in theirs if chat.recorded]
@@ -244,6 +247,7 @@ class Guarantees:
             own += [thing for thing in request.left_to_it() if not thing.outlived_at]
             purge = {"began": request.at, "passed_by": request.passed_by}
             self._check_leftovers((request.account, "request", request.id), own, **purge)
+            self._check_nameless(request)
             if self._may_be_false(request.account, request.id, request.covers):
                 receipt = self._receipt(request.account, "request", request.id)
                 # What had lost its row to another purge when the request looked is that purge's to finish.
@@ -253,6 +257,13 @@ class Guarantees:
                 items = {(item["kind"], item["id"]) for item in found} | request.hid
                 own = [t for t in request.covers if (t.kind, t.id) in items]
                 self._check_receipt(receipt, [*own, *request.left_to_it()], unreached=request.unreached)
+
+    def _check_nameless(self, request):
+        stored = [chat for chat in request.nameless if chat.is_stored]
+        if self._may_be_false(request.account, ("nameless", request.id), stored):
+            receipt = self._receipt(request.account, "request", request.id)
+            is_said = "chats" in receipt["stayed"]["of_unknown_user"] or names_store(receipt, stored[0].place)
+            require(is_said, f"false receipt: {request.id} does not say that {stored} may be its user's")
 
     # Once the faults have stopped
 

@@ -78,6 +78,8 @@ class Thing:
     passed_on: set = field(default_factory=set)
     # An attached chat whose user and date the product has noted, and so still knows once the app deletes it.
     noted: bool = False
+    # An attached chat whose root the app deleted. Nothing that is left names its user.
+    has_lost_user: bool = False
     # A copy that nobody need delete: it was waived, or its connection was gone when its purge began.
     excused: bool = False
     # The connections that were gone then.
@@ -168,6 +170,9 @@ class Request:
     # The kinds and ids that were hidden in its name.
     hid: set[tuple[str, str]] = field(default_factory=set)
     by_id: bool = False
+    by_user: bool = False
+    # The user's chats that it cannot know to be theirs. Its receipt must say that such chats exist.
+    nameless: list[Thing] = field(default_factory=list)
     # The sources and connections that were out of reach when it began.
     unreached: frozenset = frozenset()
     # The chats that it selects in those sources.
@@ -330,6 +335,8 @@ class Model:
         covers = [t for t in covers if t.kind != "file" or t.chat not in chats_of_folders]
         request.passed_by = list(filter(self.is_passed_by, covers))
         covers = [thing for thing in covers if thing not in request.passed_by]
+        request.nameless = [thing for thing in covers if request.by_user and thing.has_lost_user]
+        covers = [thing for thing in covers if thing not in request.nameless]
         for thing in covers:
             thing.owed = True
         request.covers, request.unreached = covers, frozenset(self.out_of_reach)

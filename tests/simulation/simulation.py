@@ -240,6 +240,7 @@ class Simulation(Harness):
             # Without a date, the request's own time is some instant of the call.
             possibly=lambda: _selector(things, user, before or clock.now() + 1, with_files),
             by_id=bool(things),
+            by_user=user is not None,
             refusals=refusals,
         )
         if request and call.returned and call.result["all_hidden"]:
@@ -249,7 +250,7 @@ class Simulation(Harness):
                     thing.hide(call.started)
         return call
 
-    def _request(self, work, account, selects, *, possibly=None, by_id=False, refusals=()):
+    def _request(self, work, account, selects, *, possibly=None, by_id=False, by_user=False, refusals=()):
         call, made = Call(commits=_ledger_row(account=account, kind="request", state="hidden")), []
 
         def recorded(changes):
@@ -261,6 +262,7 @@ class Simulation(Harness):
                         call.started,
                         possibly() if possibly else selects,
                         by_id=by_id,
+                        by_user=by_user,
                     )
                     made.append(self.model.submit(request, selects))
 
@@ -279,7 +281,7 @@ class Simulation(Harness):
         detail = {"account_ids": [account, account]} if form % 2 else {"account_id": account}
         detail |= {"with_files": True, "ticket": _TICKET} if form > 1 else {}
         event = self._event("User Offboarded", at, user_id=user, **detail)
-        return self._request(event, account, _selector((), user, at + 1, form > 1))[0]
+        return self._request(event, account, _selector((), user, at + 1, form > 1), by_user=True)[0]
 
     def account_event(self, account, at=None):
         tenant, at = self.model.tenants[account], at or clock.now()

@@ -1,13 +1,21 @@
 """For a user's receipt: what the account has whose user is unknown, and so may be that user's."""
 
 from collections.abc import Collection
+from functools import partial
+from itertools import islice
 from typing import Protocol, get_args, runtime_checkable
 
+from chatpurge.aws.stores import Stores
+from chatpurge.core.model import UNKNOWN_USER
+from chatpurge.core.paging import pages
 from chatpurge.core.receipt import OfUnknownUser
 from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import folder_files
-from chatpurge.ledger import anonymous_chats
+from chatpurge.ledger import anonymous_chats, records, user_entries
 from chatpurge.store import early_copies
+
+# An account with more pages of chats of unknown user than this is assumed to have an open purge of one.
+_PAGES = 5
 
 
 @runtime_checkable
@@ -22,9 +30,25 @@ def sorts(pipeline: Pipeline, account: str) -> list[OfUnknownUser]:
         found.add("chats")
     if folder_files.may_be_anyones(pipeline.stores, account):
         found.add("folder_files")
-    if pipeline.config.providers and early_copies.any_waiting(pipeline.stores, account):
+    if pipeline.config.providers and (
+        early_copies.any_waiting(pipeline.stores, account) or _any_late_copies(pipeline.stores, account)
+    ):
         found.add("provider_copies")
     for source in pipeline.sources.values():
         if isinstance(source, _HasUnknownUsers):
             found.update(source.of_unknown_user(account))
     return [one for one in get_args(OfUnknownUser) if one in found]
+
+
+def _any_late_copies(stores: Stores, account: str) -> bool:
+    """Whether a copy was tracked for a chat of which nothing else is known, and its purge is still open."""
+    for chats, cursor in islice(
+        pages(partial(user_entries.page, stores, account, UNKNOWN_USER, "chat")), _PAGES
+    ):
+        if any(
+            one.state != "confirmed" for one in records.read_many(stores, (c.key for c in chats)).values()
+        ):
+            return True
+        if cursor is None:
+            return False
+    return True

@@ -12,11 +12,21 @@ from boto3.dynamodb.conditions import Attr
 
 from chatpurge.aws.dynamo import ABSENT, Refused, Write, tries
 from chatpurge.aws.stores import Stores
-from chatpurge.core import keys
+from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict
 from chatpurge.core.keys import Key
 from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
-from chatpurge.ledger import accounts, audit, copies, hiding, key_claims, owners, records, reopening
+from chatpurge.ledger import (
+    accounts,
+    audit,
+    copies,
+    hiding,
+    key_claims,
+    owners,
+    records,
+    reopening,
+    user_entries,
+)
 
 
 def policy_for_tracking(stores: Stores, account: str) -> AccountPolicy:
@@ -26,6 +36,13 @@ def policy_for_tracking(stores: Stores, account: str) -> AccountPolicy:
         # across the account.
         policy = policy.but(attached=True)
     return policy
+
+
+def own_subject(copy: Copy) -> Subject:
+    """The subject of a copy that belongs to no chat or folder, but to the account."""
+    # A call that stored nothing has nothing to delete, so a day of them can share a row.
+    since = copy.tracked_at if copy.remote_id else copy.tracked_at // clock.DAY * clock.DAY
+    return Subject(account=copy.account, kind="copy", id=f"{since:013d}-{copy.sort_key[-16:]}")
 
 
 def track(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> None:
@@ -65,9 +82,9 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
         # If nothing says whose chat it was, a hold on any user has to cover it.
         owner = owner.but(user=owner.user or UNKNOWN_USER) if owner.kind == "chat" else owner
         record = hiding.new_record(stores, owner, Cause(reason="late_copy"), urgent=True).but(tracked=True)
-        stores.db.commit(
-            *pointing, records.save(stores, record), audit.about(stores, record, "Hidden"), *proof_of_absence
-        )
+        entry = user_entries.add(stores, owner, clock.now()) if owner.user == UNKNOWN_USER else []
+        hidden = [records.save(stores, record), audit.about(stores, record, "Hidden"), *entry]
+        stores.db.commit(*pointing, *hidden, *proof_of_absence)
         return True
     writes = [*pointing, records.no_tombstone(stores, owner.key)]
     if owner.kind != "copy":

@@ -37,9 +37,9 @@ def key(subject: Subject) -> Key:
 
 
 def is_needed(subject: Subject) -> bool:
-    """A file in no folder goes with its chat. A folder's file has an entry even if its user is unknown."""
+    """A file in no folder goes with its chat. What has an unknown user has an entry too, for receipts."""
     if subject.kind == "chat":
-        return subject.user not in (None, UNKNOWN_USER)
+        return subject.user is not None
     return subject.kind == "file" and subject.folder_id is not None
 
 

@@ -52,7 +52,6 @@ class AttachedApp(Feature):
 
     def start(self):
         self._numbers, self._chats, self._writing = count(), [], None
-        self._without_root = []
         self.world.s3.create_bucket(Bucket=BUCKET)
         self.world.s3.put_bucket_versioning(Bucket=BUCKET, VersioningConfiguration={"Status": "Enabled"})
         source = {"bucket": BUCKET, "mode": "enforce", "scan_hours": 1} | self._create_stores()
@@ -118,7 +117,7 @@ class AttachedApp(Feature):
     def _is_listing_of(self, chat, subject):
         """What a root left behind names no user. The app has deleted that root, or a waived purge has."""
         is_waived = chat.place and chat.excused and self.root(chat) not in chat.pieces
-        is_rootless = chat in self._without_root or (is_waived and subject.get("user") == "unknown")
+        is_rootless = chat.has_lost_user or (is_waived and subject.get("user") == "unknown")
         if is_rootless and (chat.id, chat.account) == (subject["id"], subject["account"]):
             self.counts["chats found without their root"] += 1
             return True
@@ -235,7 +234,7 @@ class AttachedApp(Feature):
             return
         chat = self.rng.choice(unread)
         chat.hide(clock.now())
-        self._without_root.append(chat)
+        chat.has_lost_user = True
         partition, sort = self.root(chat)[1]
         with self.sim.injecting():
             named = {"pk": {"S": partition}, "sk": {"S": sort}}

@@ -16,7 +16,7 @@ from chatpurge.core.model import Selection
 from chatpurge.core.paging import page_of
 from chatpurge.ledger import records
 from chatpurge.ledger.hiding import Target
-from chatpurge.sources.mapped import hidden_rows, table
+from chatpurge.sources.mapped import hidden_rows, table, unknown_users
 from chatpurge.sources.mapped.app import App
 from chatpurge.sources.mapped.chats import Chat
 from chatpurge.sources.mapped.expressions import Scope
@@ -53,10 +53,10 @@ def find(
     are_left = try_each(
         lambda chat: _is_left(app, chat, by_id=by_id), list(chats.values()), app.stores.threads
     )
+    left = [chat for chat, is_left in zip(chats.values(), are_left, strict=True) if is_left is True]
+    unknown_users.note(app, left)
     targets = [
-        Target(chat.subject, hidden_rows.add(app.stores, chat.subject, []), chat.user)
-        for chat, is_left in zip(chats.values(), are_left, strict=True)
-        if is_left is True
+        Target(chat.subject, hidden_rows.add(app.stores, chat.subject, []), chat.user) for chat in left
     ]
     return SearchPage(targets, errors=sum(isinstance(one, Exception) for one in are_left))
 
