@@ -180,6 +180,18 @@ def test_a_dry_run_shows_that_no_actor_fits_the_pattern(deploy):
     assert app.trial(chat_id="c1")["error"] == "AgentCore:NoActorFits"
 
 
+def test_an_accounts_receipt_does_not_list_erased_memories_once_its_outcomes_have_lapsed(app):
+    app.chat()
+    app.decide("offboardings")
+    app.world.run_for(hours=8)
+    said = {line["what"] for line in app.world.receipt()["remaining_copies"]}
+    app.world.advance(days=900)
+    app.world.lapse()
+    receipt = app.world.receipt()
+    assert (receipt["copies"], app.store.mock.stored()) == ([], set())
+    assert {line["what"] for line in receipt["remaining_copies"]} == said
+
+
 def test_a_memory_that_is_extracted_after_the_request_goes_if_it_was_said_before(app):
     memory, said_at = app.store.mock, time.time()
     app.chat()

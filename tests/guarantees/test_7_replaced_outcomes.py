@@ -4,6 +4,7 @@ import pytest
 
 from chatpurge.core import clock, keys
 from chatpurge.core.copies import Attempt
+from chatpurge.ledger import copies
 from chatpurge.purge.erasing import batch
 from tests.connectors.conftest import deploy  # noqa: F401
 from tests.connectors.stores import DELETED, Function, Provider, Vectors
@@ -92,3 +93,16 @@ def test_a_worker_that_was_overtaken_leaves_the_outcome_alone(deploy, monkeypatc
         batch.erase_batch(app.world.pipeline, [keys.record("acme", "chat", "c1")], clock.Deadline(60))
     app.world.run_for(hours=4)
     assert app.outcome() == DELETED
+
+
+def test_a_delete_whose_outcome_was_lost_puts_no_summary_line_on_an_accounts_receipt(deploy):
+    app = deploy(Provider())
+    app.chat(items=1)
+    app.store.mock.objects.clear()
+    app.decide("offboardings")
+    said = app.world.receipt()["remaining_copies"]
+    [missed] = copies.outcomes(app.world.stores, "acme", "")
+    assert missed.outcome == "not_found"
+    # A crash between the two writes leaves this row. A later delete of the same sort would displace it.
+    copies.note_usage(app.world.stores, [missed.but(outcome="deleted")])
+    assert app.world.receipt()["remaining_copies"] == said

@@ -80,8 +80,14 @@ def declared(pipeline: Pipeline, scope: Scope, terms: Terms) -> Iterator[Fact]:
 def _has_erased_the_users(subjects: Sequence[PurgeRecord], own: Sequence[Copy]) -> bool:
     """Whether the store has erased these users' data, judged by the account's summary.
 
-    This is for a request with too many outcomes to read. A summary row has no id.
+    This is for a request with too many outcomes to read, and for an account whose outcomes have lapsed. A
+    summary row has no id, and is dated by the day of its last outcome.
     """
+    if len(subjects) == 1 and (account := subjects[0]).kind == "account":
+        answers = [copy for copy in own if copy.kind == "account" and copy.remote_id is None]
+        last_day = max([account.hidden_at or 0, *(copy.settled_at or 0 for copy in answers)])
+        last = [copy.outcome in _GONE for copy in answers if copy.settled_at == last_day]
+        return account.state == "confirmed" and bool(last) and all(last)
     of_users = [copy for copy in own if copy.kind == "user"]
     if not (
         any(copy.remote_id is None for copy in of_users) and all(copy.outcome in _GONE for copy in of_users)

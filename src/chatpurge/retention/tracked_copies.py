@@ -112,6 +112,9 @@ def _of_subjects(
         covered = {copies.usage_group(copy) for copy in (*latest.values(), *former)}
         # A call that stored nothing gets its summary row just before its outcome, which is always `seen`.
         covered |= {copies.usage_group(copy.but(outcome="seen")) for copy in pending if not copy.remote_id}
+        # If the outcome of a delete was lost after its summary row was written, the next try found nothing.
+        missing = (copy for copy in (*latest.values(), *former) if copy.outcome == "not_found")
+        covered |= {copies.usage_group(copy.but(outcome="deleted")) for copy in missing}
         kept_since = clock.now() - stores.config.receipt_days * clock.DAY
         summary = [
             copy
