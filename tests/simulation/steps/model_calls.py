@@ -164,6 +164,12 @@ class ModelCalls(Feature):
         send = lambda client: client.responses.retrieve(used.id, **answer)  # noqa: E731
         self._call(chat, _openai(), CONNECTION, send, leaves=leaves, call=call)
 
+    def record_lapsed(self, row):
+        """A late copy gives the chat a new receipt, which cannot know what the lapsed one listed."""
+        for chat in self._must:
+            if chat.has_lapsed:
+                self._must[chat].clear()
+
     def check_drained(self, owed):
         for chat, may in self._may.items():
             receipt = chat.recorded and self.product.receipt(chat.account, "chat", chat.id)

@@ -28,6 +28,10 @@ class RestoredMessages(Feature):
         with self.sim.injecting():
             before = _messages(chat, table)
             self.sim.append(chat)
+            # The chat may have expired in the millisecond that the call took.
+            self.model.expire(clock.now())
+            if chat.may_go_from is not None:
+                return
             [row] = _messages(chat, table) - before
             backup = [table[key] for _, key in (row, *chat.own_rows)]
             message_id, replaced_at = [*chat.handle.messages()][-1].id, clock.now()
