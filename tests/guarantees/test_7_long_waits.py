@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 
 import pytest
@@ -401,3 +402,21 @@ def test_a_chat_with_a_lapsed_id_inherits_no_copies(connect, store_copy, second_
     assert [list(listed(one).values()) for one in receipts] == [["deleted"], ["deleted"]]
     for own, twins in (shown, [one["remaining_copies"] for one in receipts]):
         assert sorted(line["what"] for line in own) == sorted(line["what"] for line in twins)
+
+
+def test_a_reopened_request_keeps_the_erasure_date_of_a_member_that_has_lapsed(connect, store_copy):
+    world = connect()
+    chats(world, "first", "last")
+    held = place_hold(world, chat_id="last")
+    purge(world, request_id="r", chat_ids=["first", "last"])
+    world.settle()
+    world.advance(days=2)
+    release_hold(world, held)
+    world.settle()
+    erased_at = world.receipt(request_id="r")["erased_at"]
+    world.stores.db.commit(world.stores.ledger.delete(keys.record("acme", "chat", "last")))
+    store_copy(world.account(), "response", chat_id="first")
+    world.settle()
+    assert world.receipt(request_id="r")["erased_at"] == erased_at
+    stored = world.rows("ledger")[keys.record("acme", "request", "r")]
+    assert clock.to_datetime(int(stored["erased_at"])) == datetime.fromisoformat(erased_at)

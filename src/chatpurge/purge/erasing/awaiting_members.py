@@ -64,8 +64,9 @@ def advance(
     if record.kind == "folder":
         return record, wait, True
     was_owed = later_rounds.is_owed(record)
-    # A request has no stores of its own.
-    record = record.but(state="erased", erased_at=tally.last_erased_at or record.erased_at or now)
+    # A request has no stores of its own. If it was reopened, its last member's record may have lapsed.
+    erased_at = max(filter(None, (tally.last_erased_at, record.erased_at)), default=now)
+    record = record.but(state="erased", erased_at=erased_at)
     if wait is not None:
         return rules.waiting(record, wait, now, config), None, False
     record = _confirm(pipeline, record, of_batch.at_most(TURN_SECONDS))
