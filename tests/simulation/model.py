@@ -330,6 +330,9 @@ class Model:
         for thing in selected:
             thing.doom(request.at)
         covers = list(filter(surely_selects, selected))
+        # An import that overlaps the call may count as coming after the request, which then leaves it.
+        imports = {one for one in self.of_kind("chat") if not one.place and one.entered_at > request.at}
+        covers = [thing for thing in covers if request.by_id or thing.chat not in imports]
         # A folder's request reaches a chat's exports only through the chat, which may be gone by then.
         chats_of_folders = {chat for thing in covers if thing.kind == "folder" for chat in thing.members}
         covers = [t for t in covers if t.kind != "file" or t.chat not in chats_of_folders]

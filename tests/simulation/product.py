@@ -35,6 +35,7 @@ __all__ = ["DUE_INDEX", "FAILURES", "HIDDEN", "SPILL_BYTES", "Attempt", "Product
 
 DUE_INDEX, HIDDEN = keys.DUE.name, keys.HIDDEN
 _REFUSALS = {400: InvalidInput, 404: NotFound, 409: Conflict, 410: Gone}
+_WITH_USER = "They are erased when the user or the account is."
 
 
 class ServerError(Exception):
@@ -91,7 +92,9 @@ class Product:
         """So that receipts have a store's remaining copies to lose. A function declares none by itself."""
         keeps = (
             Kept(after=("chat", "user"), what="Snapshots", bound="up_to", days=14),
-            Kept(after=("chat",), what="Memories", bound="until_deleted", goes_with_user=True),
+            Kept(
+                after=("chat",), what="Memories", bound="until_deleted", note=_WITH_USER, goes_with_user=True
+            ),
         )
         self._world._exits.enter_context(mock.patch.object(FunctionConnector, "keeps", keeps))
 

@@ -1,6 +1,6 @@
 """What a confirmed receipt said never shrinks."""
 
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 from tests.simulation.leftovers import store_of_line
 from tests.simulation.product import clock
@@ -68,16 +68,23 @@ def _losses(then, now, emptied):
         if _GOES_WITH_USER in (said["note"] or "") and said["holder"].rpartition(" ")[2] in emptied:
             continue
         same = [one for one in now["remaining_copies"] if _name(one) == _name(said)]
-        if not any(_is_as_late(one["lapses_at"], said["lapses_at"]) for one in same):
+        if not any(_is_as_late(one["lapses_at"], _at_least(then, said["lapses_at"])) for one in same):
             yield *_name(said), said["lapses_at"], "now", [one["lapses_at"] for one in same]
     # With nothing remaining there is no last date either, and that is not the latest of all.
     has_end = then["last_copy_lapses_at"] or not _has_unerased_store(then)
-    is_as_late = _is_as_late(now["last_copy_lapses_at"], then["last_copy_lapses_at"])
+    is_as_late = _is_as_late(now["last_copy_lapses_at"], _at_least(then, then["last_copy_lapses_at"]))
     if then["remaining_copies"] and has_end and not is_as_late:
         yield "the last date", then["last_copy_lapses_at"], "now", now["last_copy_lapses_at"]
     # These two can outlive their members' records. After `receipt_days`, their lines speak for the copies.
     if now["copies_complete"] and not (now["kind"] in ("account", "request") and _is_over_a_year_old(then)):
         yield from sorted(_copies(then) - _copies(now))
+
+
+def _at_least(receipt, end):
+    """A receipt that cannot list each copy rounds dates up to midnight. A later one may be exact."""
+    if end is None or receipt["copies_complete"] or (at := datetime.fromisoformat(end)).time() != time():
+        return end
+    return (at - timedelta(days=1)).isoformat()
 
 
 def _has_unerased_store(receipt):

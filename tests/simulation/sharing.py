@@ -40,6 +40,8 @@ class Sharing:
         # Tracking it again gives the owner a new pointer, and so a new thing in the model.
         for former in [one for one in self._not_found if (one.owner, one.id) == (owner, remote_id)]:
             del self._not_found[former]
+        for former in owner.members:
+            former.passed_on.discard(piece)
         if owner in [copy.owner for copy in others]:
             return
         self._counts["copies shared"] += bool(others)
