@@ -26,22 +26,30 @@ def clients(session):
     return [session.client(name, config=Config(max_pool_connections=THREADS)) for name in ("dynamodb", "s3")]
 
 
-def purge_on_threads(dynamodb, s3, config, chats):
-    """The same calls, with no thread waiting for another and no value converted."""
+def purge_on_threads(dynamodb, s3, config, chats, *, reads_back=False):
+    """The same calls, with no thread waiting for another and no value converted.
 
-    def purge_one(chat):
-        rows = dynamodb.query(
+    `reads_back` adds the least that it takes to know that a chat is gone: one more read wherever it deleted.
+    """
+
+    def message_keys(chat):
+        return dynamodb.query(
             TableName=config.chats_table,
             KeyConditionExpression="pk = :pk",
             ExpressionAttributeValues={":pk": {"S": keys.chat_partition(chat.account, chat.id)}},
             ProjectionExpression="pk, sk",
         )["Items"]
-        rows.append({"pk": {"S": chat.key.pk}, "sk": {"S": chat.key.sk}})
+
+    def purge_one(chat):
+        rows = [*message_keys(chat), {"pk": {"S": chat.key.pk}, "sk": {"S": chat.key.sk}}]
         # No chat of the workload has more rows than one batch holds.
         left = {config.chats_table: [{"DeleteRequest": {"Key": key}} for key in rows]}
         while left:
             left = dynamodb.batch_write_item(RequestItems=left).get("UnprocessedItems")
-        _delete_versions(s3, config, chat)
+        had_objects = _delete_versions(s3, config, chat)
+        if reads_back:
+            assert not message_keys(chat)
+            assert not (had_objects and _delete_versions(s3, config, chat))
 
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(purge_one, chats))
@@ -53,3 +61,4 @@ def _delete_versions(s3, config, chat):
     if found:
         objects = [{"Key": one["Key"], "VersionId": one["VersionId"]} for one in found]
         s3.delete_objects(Bucket=config.bucket, Delete={"Objects": objects, "Quiet": True})
+    return bool(found)

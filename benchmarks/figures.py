@@ -19,7 +19,7 @@ AT_MOST = {
     "peak_mb": 128,
     "langgraph_ratio": 1.0,
 }
-NO_AIM = ("speedup", "growth_with_listings")
+NO_AIM = ("steady_read_back_ratio", "speedup", "growth_with_listings")
 _LEAST_SHOWN = 0.05
 
 
@@ -82,6 +82,7 @@ def _steady(results):
     lines = {
         "AWS calls to erase it": "{calls:.1f}",
         "Time to erase it, in ms": "{ms:.1f}",
+        "Of which on a processor": "{cpu_ms:.1f}",
         "A million purges": "${dollars:.1f}",
     }
     yield _beside_peers("A chat in steady expiry", results["steady"], lines)

@@ -121,13 +121,13 @@ def _in_bulk(rig, chats):
     return workload.fill(rig.admin, chats)
 
 
-def threaded_script(chats, fill):
+def threaded_script(chats, fill, *, reads_back=False):
     """What it took, and the price of its bare deletes."""
     with fresh_rig() as rig:
         roots, clients = fill(rig, chats), baseline.clients(rig.session)
         floor = prices.dollars(_floor(rig.rows("chats"), chats))
         with rig.measured(NETWORK_SECONDS) as run:
-            baseline.purge_on_threads(*clients, rig.config, roots)
+            baseline.purge_on_threads(*clients, rig.config, roots, reads_back=reads_back)
         rig.require_emptied()
     return _spent(run), floor
 

@@ -14,16 +14,19 @@ def measure(chats, turns_file=None):
     with reference.no_listing_shared():
         life = reference.whole_life(chats, ours)
     compressed_script, compressed_floor = reference.threaded_script(chats, compressing)
+    reading_back, _ = reference.threaded_script(chats, plain, reads_back=True)
     runs = {"chatpurge": life.profiles["first pass"], "plain": script, "compressing": compressed_script}
     dollars = {"chatpurge": life.dollars, "plain": floor, "compressing": compressed_floor}
     a_chat = life.dollars / chats
     return {
         "steady_threaded_ratio": script.seconds / runs["chatpurge"].seconds,
+        "steady_read_back_ratio": script.seconds / reading_back.seconds,
         "steady_cost_ratio": life.dollars / floor,
         "steady": {
             side: {
                 "calls": run.calls.total() / chats,
                 "ms": 1000 * run.seconds / chats,
+                "cpu_ms": 1000 * run.cpu_seconds / chats,
                 "dollars": 1e6 * dollars[side] / chats,
             }
             for side, run in runs.items()
