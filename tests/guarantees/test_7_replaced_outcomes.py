@@ -106,3 +106,17 @@ def test_a_delete_whose_outcome_was_lost_puts_no_summary_line_on_an_accounts_rec
     # A crash between the two writes leaves this row. A later delete of the same sort would displace it.
     copies.note_usage(app.world.stores, [missed.but(outcome="deleted")])
     assert app.world.receipt()["remaining_copies"] == said
+
+
+def test_an_accounts_receipt_keeps_an_answer_that_a_call_without_the_users_id_replaced(deploy):
+    app = deploy(Function())
+    app.chat()
+    app.decide("offboardings")
+    stores, said = app.world.stores, app.world.receipt()["copies"]
+    [before] = (one for one in copies.outcomes(stores, "acme", "") if one.kind == "chat")
+    # A store that is added later makes a purge ask again, when only a digest of the user is left.
+    unasked = before.but(outcome="undeletable", error="UnknownUser", settled_at=clock.now())
+    stores.db.commit(*copies.write_outcome(stores, unasked.but(token=""), before))
+    assert [(one["kind"], one["outcome"]) for one in app.world.receipt()["copies"]] == [
+        (one["kind"], one["outcome"]) for one in said
+    ]

@@ -125,9 +125,13 @@ def _of_subjects(
     if reopened_at is not None:
         summary = [copy for copy in summary if (copy.first_tracked_at or 0) < reopened_at]
     is_current = _current_answers(list(latest.values()), subjects or ())
+    former = list(filter(is_current, former))
+    # Where a store's last answer no longer counts, the one before it is the latest.
+    current = {copy.sort_key: copy for copy in reversed(former)}
+    current |= {key: copy for key, copy in latest.items() if is_current(copy)}
     return TrackedCopies(
-        latest=list(filter(is_current, latest.values())),
-        former=list(filter(is_current, former)),
+        latest=[current[key] for key in latest if key in current],
+        former=[copy for copy in former if copy is not current[copy.sort_key]],
         summary=list(filter(is_current, summary)),
         complete=complete,
     )
