@@ -169,6 +169,10 @@ class StalledWriters(Feature):
                     self.counts["late vacant rows"] += 1
         return changes
 
+    def run_schedules(self):
+        if any(piece in chat.unseen for chat, piece in self._late):
+            self.finish()
+
     def finish(self):
         self.sim.check_on_schedule()
         for chat, piece in self._late:
