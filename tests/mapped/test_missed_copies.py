@@ -1,7 +1,7 @@
 """Copies of an attached app's chats that a key of another project did not find."""
 
 from chatpurge.ledger import records
-from tests.library.kit import offboard, place_hold, release_hold
+from tests.library.kit import offboard
 from tests.mapped.test_ownerless_copies import builtin, scene
 
 __all__ = ["builtin", "scene"]
@@ -29,16 +29,15 @@ def test_a_missed_copy_of_a_chat_that_only_an_offboarding_reached_is_tried_again
     assert [copy["outcome"] for copy in world.receipt()["copies"]] == ["deleted"]
 
 
-def test_it_is_tried_again_after_a_reopening_unless_it_is_held(scene):
+def test_after_a_reopening_it_is_its_chats_again_since_the_app_may_still_have_that(scene):
     world, provider = missed_by_an_offboarding(scene)
     missed = provider.stored()
     assert world.cli("reopen", "acme", "--ticket", "T-1").code == 0
-    scene.chat("new")
-    new, held = provider.stored() - missed, place_hold(world, chat_id="unreached")
     world.api("POST", "/v1/retries")
     world.run_for(hours=5)
-    assert (len(missed), len(new), provider.stored()) == (1, 1, missed | new)
-    release_hold(world, held)
-    world.run_for(hours=5)
-    assert provider.stored() == new
-    assert records.of_subject(world.stores, "acme", "chat", "unreached") == []
+    assert (len(missed), provider.stored()) == (1, missed)
+    assert [copy["outcome"] for copy in world.receipt()["copies"]] == ["not_found"]
+
+    scene.source("app", mode="enforce")
+    receipt = scene.purge(chat_ids=["unreached"])
+    assert (provider.stored(), [copy["outcome"] for copy in receipt["copies"]]) == (set(), ["deleted"])

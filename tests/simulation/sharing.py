@@ -80,8 +80,6 @@ class Sharing:
     def _is_pointer_of(self, copy, pointer):
         if (copy.kind, copy.account, copy.id) != ("copy", pointer["account"], pointer.get("remote_id")):
             return False
-        if (copy.owner.subject_kind, copy.owner.id) == ("chat", pointer.get("for_chat")):
-            return True
         return copy.owner.kind == "account" or self._harness.product.is_owner(copy.owner, pointer["path"])
 
     def _missed(self, call, pointer):

@@ -18,8 +18,8 @@ from chatpurge.aws.table import in_partition, key_of
 from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.keys import Key
-from chatpurge.core.model import VERSION, Cause, Copy, Subject
-from chatpurge.ledger import hiding, pointers, records
+from chatpurge.core.model import VERSION, Copy, Subject
+from chatpurge.ledger import pointers
 
 PAGE = 100
 # An old copy that is missing makes no connection suspect, so the key may have been wrong for a while before.
@@ -101,14 +101,14 @@ def _point_again(stores: Stores, rows: Sequence[Row], suspect_since: int = 0) ->
         if listed_at < stored["settled_at"] < suspect_since:
             # It was already tried again before this suspicion arose.
             return False
-        _track_again(stores, Copy.model_validate(stored), key_of(row))
+        _track_again(stores, Copy.model_validate(stored))
         return True
 
     # One after another, since the copies of one chat or request would all change its record.
     return sum(map(again, rows))
 
 
-def _track_again(stores: Stores, outcome: Copy, listed_as: Key) -> None:
+def _track_again(stores: Stores, outcome: Copy) -> None:
     """The eraser checks the owner's holds and the copy's other owners, as it does for a late copy."""
     # The owner may have no purge record. An offboarding also deletes the copies of chats that it never found.
     ids = keys.path_ids(outcome.path)
@@ -118,16 +118,4 @@ def _track_again(stores: Stores, outcome: Copy, listed_as: Key) -> None:
         {"account": outcome.account, "kind": kind, "id": owner_id, "folder_id": folder_id}
     )
     policy = pointers.policy_for_tracking(stores, outcome.account)
-    was_offboarded = policy.closed_at is None and (outcome.settled_at or 0) <= (policy.reopened_at or 0)
-    is_apps_chat = kind == "chat" and policy.attached
-    if not (was_offboarded and is_apps_chat) or records.of_subject(stores, owner.account, kind, owner_id):
-        pointers.track(stores, policy, owner, [outcome.as_pointer()])
-        return
-    # The offboarding cannot be opened over a living account, where the chat would pass for a living one. So
-    # the copy gets a purge of its own, which lists it anew if it is missed again.
-    alone = pointers.own_subject(outcome).but(chat_id=owner_id)
-    pointers.track(stores, policy, alone, [outcome.as_pointer().but(for_chat=owner_id)])
-    hidden = hiding.hide(stores, [hiding.Target(alone)], Cause(reason="late_copy"), urgent=True)
-    for failure in hidden.failures.values():
-        raise failure
-    stores.db.commit(stores.ledger.delete(listed_as))
+    pointers.track(stores, policy, owner, [outcome.as_pointer()])

@@ -108,7 +108,9 @@ def owner_of(copy: Copy, chat_id: str | None, folder_id: str | None) -> Subject:
         return Subject(account=copy.account, kind="chat", id=chat_id)
     if folder_id is not None:
         return Subject(account=copy.account, kind="folder", id=folder_id)
-    return pointers.own_subject(copy)
+    # A call that stored nothing has nothing to delete, so a day of them can share a row.
+    since = copy.tracked_at if copy.remote_id else copy.tracked_at // clock.DAY * clock.DAY
+    return Subject(account=copy.account, kind="copy", id=f"{since:013d}-{copy.sort_key[-16:]}")
 
 
 def provider_of(stores: Stores, connection: str) -> str:

@@ -137,7 +137,9 @@ class AttachedApp(Feature):
 
     def finish(self):
         """The copies of a chat that the app deleted before any sweep saw it go when they expire."""
-        if any(not chat.noted and not chat.is_stored and left_of([chat]) for chat in self._chats):
+        missed = {copy.chat for copy in self.sim.sharing.not_found()}
+        unseen = (chat for chat in self._chats if not chat.noted and not chat.is_stored)
+        if any(chat in missed or left_of([chat]) for chat in unseen):
             self.world.advance(days=self.model.tenants[ACCOUNT].days)
 
     def _follow_the_app(self, changes):
