@@ -10,6 +10,7 @@ import pytest
 from chatpurge.core import clock, keys
 from chatpurge.ledger import copies, members, missing_copies
 from chatpurge.purge.erasing import keeping_evidence
+from chatpurge.retention import tracked_copies
 from chatpurge.retention.discovery import keeping_receipts
 from tests.library.kit import offboard, place_hold, record, release_hold
 from tests.operations.sample import chats, purge, stored_chats
@@ -420,3 +421,36 @@ def test_a_reopened_request_keeps_the_erasure_date_of_a_member_that_has_lapsed(c
     assert world.receipt(request_id="r")["erased_at"] == erased_at
     stored = world.rows("ledger")[keys.record("acme", "request", "r")]
     assert clock.to_datetime(int(stored["erased_at"])) == datetime.fromisoformat(erased_at)
+
+
+def test_an_earlier_chats_outcomes_do_not_hide_that_a_list_was_cut(connect, store_copy, monkeypatch):
+    monkeypatch.setattr(tracked_copies, "MAX_LISTED", 5)
+    world = connect()
+    for kind, count in (("response", 20), ("batch", 4)):
+        world.advance(days=world.config.receipt_days + 5)
+        world.lapse()
+        chat = world.account().create_chat("u1", chat_id="c1")
+        for _ in range(count):
+            store_copy(world.account(), kind, chat_id="c1")
+        chat.delete()
+        world.settle()
+    receipt = world.receipt(chat_id="c1")
+    assert not receipt["copies_complete"]
+    assert any("atch" in line["what"] for line in receipt["remaining_copies"])
+
+
+def test_a_users_receipt_mentions_a_forgotten_chats_second_copy_while_it_is_held(connect, store_copy):
+    world = connect()
+    store_copy(world.account(), chat_id="forgotten")
+    world.settle()
+    world.advance(days=world.config.receipt_days - 10)
+    held = place_hold(world, user_id="u10")
+    store_copy(world.account(), chat_id="forgotten")
+    world.run_for(hours=3)
+    years_pass(world)
+    chats(world, "c1")
+    assert world.receipt(user_id="u1")["stayed"]["of_unknown_user"] == ["provider_copies"]
+    release_hold(world, held)
+    world.settle()
+    assert world.receipt(user_id="u1")["stayed"]["of_unknown_user"] == []
+    assert "expires_at" in world.rows("ledger")["ACCOUNT#acme#users", "unknown#chat#forgotten"]

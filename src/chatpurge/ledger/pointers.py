@@ -15,7 +15,16 @@ from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.errors import Conflict
 from chatpurge.core.keys import Key
-from chatpurge.core.model import UNKNOWN_USER, VERSION, AccountPolicy, Cause, Copy, Subject
+from chatpurge.core.model import (
+    BUILTIN,
+    UNKNOWN_USER,
+    VERSION,
+    AccountPolicy,
+    Cause,
+    Copy,
+    PurgeRecord,
+    Subject,
+)
 from chatpurge.ledger import (
     accounts,
     audit,
@@ -38,13 +47,6 @@ def policy_for_tracking(stores: Stores, account: str) -> AccountPolicy:
     return policy
 
 
-def own_subject(copy: Copy) -> Subject:
-    """The subject of a copy that belongs to no chat or folder, but to the account."""
-    # A call that stored nothing has nothing to delete, so a day of them can share a row.
-    since = copy.tracked_at if copy.remote_id else copy.tracked_at // clock.DAY * clock.DAY
-    return Subject(account=copy.account, kind="copy", id=f"{since:013d}-{copy.sort_key[-16:]}")
-
-
 def track(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Copy]) -> None:
     """Write pointers in one transaction, whether their owner lives, is being purged or is gone."""
     for _ in tries(20):
@@ -61,7 +63,7 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
     """Write the pointers. Returns False if a purge of the owner began meanwhile, so the caller must retry."""
     if known := records.of_subject(stores, owner.account, owner.kind, owner.id):
         opening = reopening.for_late_copy(stores, known, max(copy.tracked_at for copy in made))
-        stores.db.commit(*_write(stores, made, known[0].path), *opening)
+        stores.db.commit(*_write(stores, made, known[0].path), *opening, *_enter_if_unknown(stores, known[0]))
         return True
     row = None
     if owner.kind == "copy":
@@ -82,9 +84,8 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
         # If nothing says whose chat it was, a hold on any user has to cover it.
         owner = owner.but(user=owner.user or UNKNOWN_USER) if owner.kind == "chat" else owner
         record = hiding.new_record(stores, owner, Cause(reason="late_copy"), urgent=True).but(tracked=True)
-        entry = user_entries.add(stores, owner, clock.now()) if owner.user == UNKNOWN_USER else []
-        hidden = [records.save(stores, record), audit.about(stores, record, "Hidden"), *entry]
-        stores.db.commit(*pointing, *hidden, *proof_of_absence)
+        hidden = [records.save(stores, record), audit.about(stores, record, "Hidden")]
+        stores.db.commit(*pointing, *hidden, *_enter_if_unknown(stores, record), *proof_of_absence)
         return True
     writes = [*pointing, records.no_tombstone(stores, owner.key)]
     if owner.kind != "copy":
@@ -103,6 +104,12 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
     # The key of an attached chat's purge record is known only to its source, so the transaction could not
     # check that there is none. That is checked here, afterwards.
     return not (policy.attached and records.of_subject(stores, owner.account, owner.kind, owner.id))
+
+
+def _enter_if_unknown(stores: Stores, purge: PurgeRecord) -> list[Write]:
+    """An entry lets users' receipts say that a copy may be theirs. The purge's next pass gives it a TTL."""
+    is_unknown = (purge.kind, purge.source, purge.user) == ("chat", BUILTIN, UNKNOWN_USER)
+    return user_entries.add(stores, purge, clock.now()) if is_unknown else []
 
 
 def move(stores: Stores, copy: Copy, path: str) -> None:

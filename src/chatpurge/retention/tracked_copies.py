@@ -95,11 +95,11 @@ def _of_subjects(
 ) -> TrackedCopies:
     account, paths = record.account, _paths_with_copies(subjects)
     pending = [copy for path in paths or () for copy in found.pending[path]]
+    stored = (copy for path in paths or () for copy in found.outcomes[path])
+    overflow = len({copy.sort_key for copy in (*stored, *pending)}) > MAX_LISTED
     owners = {one.path: one for one in subjects or ()}
     settled = [copy for path in paths or () for copy in of_owner(owners[path], found.outcomes[path])]
-    rows = [*settled, *pending]
-    overflow = len({copy.sort_key for copy in rows}) > MAX_LISTED
-    rows = [copy for copy in rows if reopened_at is None or copy.known_since < reopened_at]
+    rows = [copy for copy in (*settled, *pending) if reopened_at is None or copy.known_since < reopened_at]
     # If a copy has both, its pointer counts, because the pointer is going to replace the outcome.
     latest = {copy.sort_key: copy for copy in rows}
     former = [one for copy in rows for one in copy.with_former() if one is not latest[copy.sort_key]]

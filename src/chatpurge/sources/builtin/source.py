@@ -21,7 +21,16 @@ from chatpurge.core.config import Config
 from chatpurge.core.errors import Conflict
 from chatpurge.core.facts import Fact
 from chatpurge.core.keys import Key
-from chatpurge.core.model import BUILTIN, Hold, PassResult, PurgeRecord, Selection, Subject, Wait
+from chatpurge.core.model import (
+    BUILTIN,
+    UNKNOWN_USER,
+    Hold,
+    PassResult,
+    PurgeRecord,
+    Selection,
+    Subject,
+    Wait,
+)
 from chatpurge.core.phrases import Say, text
 from chatpurge.ledger import accounts, findings, open_markers, records, replacements, user_entries
 from chatpurge.sources.builtin import counting, expiry, old_content, search
@@ -156,7 +165,9 @@ class BuiltinSource:
         erased = {record.key for record in records if record.state == "erased"}
         no_objects = [record for record in records if record.no_objects and record.key in erased]
         results = stopped | erase(self._stores, free, deadline, look_only=erased, no_objects=no_objects)
-        self._note_erased([one for one in records if one.key not in erased], results)
+        # A late copy renews the entry of a chat whose user is unknown, also after the first pass.
+        entered = [one for one in records if one.key not in erased or one.user == UNKNOWN_USER]
+        self._note_erased(entered, results)
         return results
 
     def _note_erased(self, records: Sequence[PurgeRecord], results: dict[Key, PassResult]) -> None:
