@@ -70,7 +70,9 @@ def _is_listed(receipt, thing, piece):
         # No purge has reached the chat.
         return True
     staying = [one for one in receipt["copies"] if one["outcome"] not in _GONE]
-    staying = [one["remote_id"] for one in staying if one["connection"] == thing.place]
+    # The owner of a shared copy may have left it at another of the provider's connections.
+    anywhere = thing.is_shared and piece[0] == "provider"
+    staying = [one["remote_id"] for one in staying if anywhere or one["connection"] == thing.place]
     if piece[0] not in _TRACKED:
         return bool(staying) or names_store(receipt, thing.place)
     # An account's or a request's receipt can outlive the rows of single copies. Its lines must stay.
