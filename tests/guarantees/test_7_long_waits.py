@@ -454,3 +454,20 @@ def test_a_users_receipt_mentions_a_forgotten_chats_second_copy_while_it_is_held
     world.settle()
     assert world.receipt(user_id="u1")["stayed"]["of_unknown_user"] == []
     assert "expires_at" in world.rows("ledger")["ACCOUNT#acme#users", "unknown#chat#forgotten"]
+
+
+def test_a_copy_that_is_missed_again_can_be_retried_for_as_long_again(connect, store_copy, provider):
+    world = connect()
+    [chat] = chats(world, "c1")
+    store_copy(world.account(), "file", chat_id="c1")
+    objects = dict(provider.objects)
+    provider.objects.clear()
+    chat.delete()
+    for _ in range(2):
+        world.settle()
+        world.advance(days=300)
+        world.lapse()
+        world.api("POST", "/v1/retries")
+    provider.objects.update(objects)
+    world.settle()
+    assert (provider.stored(), list(listed(world.receipt(chat_id="c1")).values())) == (set(), ["deleted"])

@@ -41,3 +41,21 @@ def test_after_a_reopening_it_is_its_chats_again_since_the_app_may_still_have_th
     scene.source("app", mode="enforce")
     receipt = scene.purge(chat_ids=["unreached"])
     assert (provider.stored(), [copy["outcome"] for copy in receipt["copies"]]) == (set(), ["deleted"])
+
+
+def test_a_missed_copy_of_a_folders_chat_is_tried_again_after_its_record_has_lapsed(scene):
+    world, provider = scene.world, scene.provider
+    world.account().create_folder("work", "f1")
+    chat = world.account().create_chat("ann", chat_id="ours", folder_id="f1")
+    scene.track("ours")
+    objects = dict(provider.objects)
+    provider.objects.clear()
+    chat.delete()
+    world.run_for(hours=5)
+    provider.objects.update(objects)
+    [record] = records.of_subject(world.stores, "acme", "chat", "ours")
+    world.stores.db.commit(world.stores.ledger.delete(record.key))
+
+    world.api("POST", "/v1/retries")
+    world.run_for(hours=5)
+    assert (len(objects), provider.stored()) == (1, set())

@@ -19,7 +19,7 @@ from chatpurge.core import clock, keys
 from chatpurge.core.clock import Deadline
 from chatpurge.core.keys import Key
 from chatpurge.core.model import VERSION, Copy, Subject
-from chatpurge.ledger import pointers
+from chatpurge.ledger import members, pointers
 
 PAGE = 100
 # An old copy that is missing makes no connection suspect, so the key may have been wrong for a while before.
@@ -101,6 +101,9 @@ def _point_again(stores: Stores, rows: Sequence[Row], suspect_since: int = 0) ->
         if listed_at < stored["settled_at"] < suspect_since:
             # It was already tried again before this suspicion arose.
             return False
+        # A copy that is missed again is not listed again, so this row has to last as long as its new outcome.
+        lapses_at = (clock.now() + stores.config.receipt_days * clock.DAY + members.SPARE) // clock.SECOND
+        stores.ledger.put_many({key_of(row): row | {keys.TTL: max(lapses_at, row.get(keys.TTL) or 0)}})
         _track_again(stores, Copy.model_validate(stored))
         return True
 

@@ -77,7 +77,10 @@ def _record(stores: Stores, policy: AccountPolicy, owner: Subject, made: list[Co
                 folder_id=row.get("folder_id"), user=keys.user_digest(owner.account, row["user"])
             )
         # An attached app's chats are in its own table, so a missing row does not mean that the chat is gone.
-        alive = row is not None or (owner.kind == "chat" and bool(policy.attached))
+        # Only a built-in chat can be in a folder.
+        alive = row is not None or (
+            owner.kind == "chat" and bool(policy.attached) and owner.folder_id is None
+        )
         proof_of_absence = [stores.chats.check(own_row, ABSENT)]
     pointing = _write(stores, made, owner.path)
     if not alive:
