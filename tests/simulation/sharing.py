@@ -91,10 +91,18 @@ class Sharing:
             require(was_said, f"false receipt: {copy} is called not found, which its provider never said")
             harness.guarantees.check_destruction(copy, piece, call.holds & self._model.holds)
             if len(owners) == 1:
-                harness.own(Thing(_NOBODY, copy.account, copy.id, None, clock.now()), piece)
+                nobody = Thing(_NOBODY, copy.account, copy.id, None, clock.now())
+                if self._has_early_pointer(copy):
+                    nobody.doom(copy.may_go_from)
+                harness.own(nobody, piece)
             owners.remove(copy)
             del copy.pieces[piece]
             self._not_found[copy] = clock.now()
+
+    def _has_early_pointer(self, copy):
+        """Whether the account still has the pointer that it kept until the copy's chat was created."""
+        early = {"remote_id": copy.id, "for_chat": copy.owner.id, "outcome": "pending"}.items()
+        return any(early <= row.items() for row in self._harness.world.rows("ledger").values())
 
     def _keep_other_pointers(self, gone):
         """An owner can have a pointer through each of two connections. It has a say until the last goes."""

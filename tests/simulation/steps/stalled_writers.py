@@ -170,8 +170,8 @@ class StalledWriters(Feature):
         return changes
 
     def run_schedules(self):
-        if any(piece in chat.unseen for chat, piece in self._late):
-            self.finish()
+        if any(piece in chat.pieces for chat, piece in self._late):
+            self.sim.check_on_schedule()
 
     def finish(self):
         self.sim.check_on_schedule()
