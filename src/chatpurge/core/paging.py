@@ -7,6 +7,7 @@ A cursor is text, so it can be stored in a record or handed to a caller. It is N
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from chatpurge.core.clock import Deadline
@@ -58,6 +59,18 @@ def collect(all_pages: Iterable[Page[T]], deadline: Deadline, *, enough: int | N
         if enough is not None and len(items) >= enough:
             break
     return Page(items, cursor)
+
+
+def may_have(
+    read: Callable[[str | None], Page[T]], has_one: Callable[[Sequence[T]], bool], most_pages: int
+) -> bool:
+    """Whether a page has what is looked for, or there are too many pages to rule that out."""
+    for items, cursor in islice(pages(read), most_pages):
+        if has_one(items):
+            return True
+        if cursor is None:
+            return False
+    return True
 
 
 class Cursor(Stored):

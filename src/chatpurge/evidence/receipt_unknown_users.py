@@ -1,13 +1,12 @@
 """For a user's receipt: what the account has whose user is unknown, and so may be that user's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import islice
 from typing import Protocol, get_args, runtime_checkable
 
 from chatpurge.aws.stores import Stores
-from chatpurge.core.model import UNKNOWN_USER
-from chatpurge.core.paging import pages
+from chatpurge.core.model import UNKNOWN_USER, Subject
+from chatpurge.core.paging import may_have
 from chatpurge.core.receipt import OfUnknownUser
 from chatpurge.deployment.context import Pipeline
 from chatpurge.evidence import folder_files
@@ -42,13 +41,9 @@ def sorts(pipeline: Pipeline, account: str) -> list[OfUnknownUser]:
 
 def _any_late_copies(stores: Stores, account: str) -> bool:
     """Whether a copy was tracked for a chat of which nothing else is known, and its purge is still open."""
-    for chats, cursor in islice(
-        pages(partial(user_entries.page, stores, account, UNKNOWN_USER, "chat")), _PAGES
-    ):
-        if any(
-            one.state != "confirmed" for one in records.read_many(stores, (c.key for c in chats)).values()
-        ):
-            return True
-        if cursor is None:
-            return False
-    return True
+
+    def has_one(chats: Sequence[Subject]) -> bool:
+        purges = records.read_many(stores, (chat.key for chat in chats))
+        return any(one.state != "confirmed" for one in purges.values())
+
+    return may_have(partial(user_entries.page, stores, account, UNKNOWN_USER, "chat"), has_one, _PAGES)

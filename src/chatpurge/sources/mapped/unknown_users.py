@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 from typing import Literal
 
 from chatpurge.core import clock, keys
 from chatpurge.core.keys import Key
-from chatpurge.core.model import UNKNOWN_USER, VERSION
-from chatpurge.core.paging import pages
+from chatpurge.core.model import UNKNOWN_USER, VERSION, Subject
+from chatpurge.core.paging import may_have
 from chatpurge.ledger import owners
 from chatpurge.sources.mapped import hidden_rows
 from chatpurge.sources.mapped.app import App
@@ -50,21 +49,15 @@ def sorts(app: App, account: str) -> list[Sort]:
 
 def _any_hidden(app: App, account: str) -> bool:
     read = partial(hidden_rows.page, app.stores, app.name, keys.hidden_prefix(account))
-    for hidden, cursor in islice(pages(read), _PAGES):
-        if any(one.user == UNKNOWN_USER for one in hidden):
-            return True
-        if cursor is None:
-            return False
-    return True
+    return may_have(read, lambda hidden: any(one.user == UNKNOWN_USER for one in hidden), _PAGES)
 
 
 def _any_copies(app: App, account: str) -> bool:
     stores = app.stores
-    for marked, cursor in islice(pages(partial(owners.marked, stores, account)), _PAGES):
-        for one in owners.rowless(stores, [one for one in marked if one.kind == "chat" and one.user is None]):
-            is_unknown = not one.is_builtin and one.selected_as == UNKNOWN_USER
-            if is_unknown and owners.tracked(stores, [one.subject])[0].count:
-                return True
-        if cursor is None:
-            return False
-    return True
+
+    def has_one(marked: Sequence[Subject]) -> bool:
+        rowless = owners.rowless(stores, [one for one in marked if one.kind == "chat" and one.user is None])
+        unknown = (one for one in rowless if not one.is_builtin and one.selected_as == UNKNOWN_USER)
+        return any(owners.tracked(stores, [one.subject])[0].count for one in unknown)
+
+    return may_have(partial(owners.marked, stores, account), has_one, _PAGES)
