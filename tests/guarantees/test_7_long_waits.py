@@ -1,6 +1,5 @@
 """However long a purge waits, and whoever uses its ids later, its receipt says what happened."""
 
-import json
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -28,7 +27,7 @@ def listed(receipt):
 
 
 def shown_places(world, chat_id):
-    return json.loads(world.cli("show", "acme", "--chat", chat_id, "--json").out)["places"]
+    return world.api("GET", "/v1/places", account_id="acme", chat_id=chat_id)["places"]
 
 
 def pinned(world):
@@ -372,8 +371,7 @@ def test_show_lists_the_copies_of_a_chat_whose_pass_failed_after_its_last_delete
     with world.hook("BatchWriteItem", fail, after=True, when=lambda p: "CHAT#" in repr(p)):
         world.erase()
     assert (world.content(), record(world, "c1")["state"]) == ({}, "hidden")
-    places = world.api("GET", "/v1/places", account_id="acme", chat_id="c1")["places"]
-    assert any("batch" in place["what"].lower() for place in places)
+    assert any("batch" in place["what"].lower() for place in shown_places(world, "c1"))
 
 
 @pytest.mark.parametrize("second_model", [None, "gpt-5", "gpt-5-mini"])

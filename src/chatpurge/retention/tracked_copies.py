@@ -7,7 +7,7 @@ from typing import NamedTuple
 from chatpurge.aws.stores import Stores
 from chatpurge.core import clock, keys
 from chatpurge.core.kinds import is_told
-from chatpurge.core.model import BUILTIN, Copy, PurgeRecord
+from chatpurge.core.model import BUILTIN, Copy, FormerOutcome, PurgeRecord
 from chatpurge.core.receipt import ProviderCopy
 from chatpurge.deployment import known_stores
 from chatpurge.ledger import copies, prefix_reads
@@ -146,10 +146,13 @@ def of_owner(owner: PurgeRecord, rows: Iterable[Copy]) -> list[Copy]:
     if owner.kind != "chat" or owner.source != BUILTIN or owner.redated:
         return list(rows)
     began = min(owner.created_at or 0, owner.hidden_at or 0)
+
+    def is_own(outcome: Copy | FormerOutcome) -> bool:
+        return (outcome.settled_at or began) >= began
+
     return [
-        copy.but(former=[one for one in copy.former or () if (one.settled_at or began) >= began] or None)
-        for copy in rows
-        if (copy.settled_at or began) >= began
+        copy.but(former=list(filter(is_own, copy.former)) or None) if copy.former else copy
+        for copy in filter(is_own, rows)
     ]
 
 
